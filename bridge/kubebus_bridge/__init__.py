@@ -1,0 +1,1 @@
+"""The bridge: watches to mirrors, reports to status, status to the feed."""

@@ -1,0 +1,150 @@
+"""What the one active bridge does: it keeps a mirror for each view that a live service declares."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from typing import NoReturn
+
+from kubebus.bus.errors import BusError
+from kubebus.bus.streams import StreamClient, stream_names
+from kubebus.controller.events import Recorder
+from kubebus.host import Host
+from kubebus.sharding.lease import NotHolder
+from kubebus.sharding.roster import Roster
+from kubebus.timing import cancel
+from kubebus_bridge.feed import ensure_feed_streams
+from kubebus_bridge.liveness import BRIDGE, Liveness
+from kubebus_bridge.mirror import Mirror
+from kubebus_bridge.mirror_writer import STATUS_OF
+from kubebus_bridge.source import Source
+from kubebus_bridge.status_writer import StatusWriter
+from kubebus_schemas.presence import ViewHealth
+from kubebus_schemas.subjects import resource_tokens
+from kubebus_schemas.views import View
+
+log = logging.getLogger(__name__)
+
+
+class ActiveBridge:
+    def __init__(self, host: Host, roster: Roster, guard: Callable[[], None]) -> None:
+        self.liveness = Liveness(host, roster, guard)
+        self.status_writers: dict[str, StatusWriter] = {}
+        """By resource: two releases may declare a kind, but one writer serves both."""
+        self._host = host
+        self._roster = roster
+        self._guard = guard
+        self._recorder = Recorder(host.kube, BRIDGE)
+        self._mirrors: dict[str, Mirror] = {}
+        self._sources: dict[tuple[str, ...], Source] = {}
+        self._tasks: dict[object, asyncio.Task[None]] = {}
+        self._declared_at: dict[str, float] = {}
+        self._heard: set[int] = set()
+
+    def views(self) -> tuple[ViewHealth, ...]:
+        return tuple(mirror.health() for mirror in self._mirrors.values())
+
+    async def run(self) -> NoReturn:
+        try:
+            async with asyncio.TaskGroup() as self._group:
+                self._group.create_task(self.liveness.run())
+                self._group.create_task(self._recorder.run())
+                self._group.create_task(self._keep_streams())
+                while True:
+                    await self._follow_declarations()
+                    await asyncio.sleep(0.1)
+        finally:
+            for mirror in self._mirrors.values():
+                mirror.close()
+            self._host.health.forget("streams")
+
+    async def _follow_declarations(self) -> None:
+        moment = self._roster.working_seconds
+        for view in self._newly_heard():
+            name = view.name
+            self._declared_at[name] = moment
+            if name not in self._mirrors:
+                self._add(view)
+        for name in [name for name in self._mirrors if self._expired(name)]:
+            await self._remove(name)
+        for mirror in self._mirrors.values():
+            view = mirror.view
+            if view.projection == "status" and view.api.resource not in self.status_writers:
+                writer = StatusWriter(self._host, view, self._guard, self._recorder)
+                self.status_writers[view.api.resource] = writer
+                self._tasks[view.name] = self._group.create_task(writer.run())
+
+    def _newly_heard(self) -> list[View]:
+        peers, before = self._roster.peers.values(), self._heard
+        self._heard = {peer.sequence for peer in peers}
+        return [view for p in peers if p.sequence not in before for view in p.heartbeat.views]
+
+    def _expired(self, name: str) -> bool:
+        moment = self._roster.working_seconds
+        undeclared_for = moment - self._declared_at.setdefault(name, moment)
+        return undeclared_for > self._host.settings.view_expiry_seconds
+
+    def _add(self, view: View) -> None:
+        key = _watch_of(view)
+        if key not in self._sources:
+            self._sources[key] = source = Source(self._host, view.api, str(view.selector))
+            self._tasks[key] = self._group.create_task(source.run())
+        mirror = Mirror(self._host, view, self._guard)
+        self._mirrors[view.name] = self._sources[key].mirrors[view.name] = mirror
+
+    async def _remove(self, name: str) -> None:
+        mirror = self._mirrors.pop(name)
+        mirror.close()
+        view, key = mirror.view, _watch_of(mirror.view)
+        del self._sources[key].mirrors[name]
+        if not self._sources[key].mirrors:
+            del self._sources[key]
+            await cancel(self._tasks.pop(key))
+        if name in self._tasks:
+            del self.status_writers[view.api.resource]
+            await cancel(self._tasks.pop(name))
+
+    async def _keep_streams(self) -> NoReturn:
+        host, failures = self._host, 0
+        while True:
+            try:
+                await ensure_feed_streams(host)
+                for stream in (host.subjects.reports, host.subjects.presence):
+                    await StreamClient(host.bus, stream).ensure(scale=True)
+                await self._delete_undeclared()
+            except (BusError, NotHolder) as error:
+                failures += 1
+                if failures > 5:
+                    host.health.problem("streams", str(error))
+                await host.bus.pause_after_failure(failures)
+            else:
+                failures = 0
+                host.health.resolved("streams")
+                await asyncio.sleep(2)
+
+    async def _delete_undeclared(self) -> None:
+        """Finds mirrors by their streams, so that those an earlier bridge left are found too."""
+        subjects, bus = self._host.subjects, self._host.bus
+        streams = await stream_names(bus, subjects.mirrors.subject(">"))
+        names = {stream.removeprefix(f"{subjects.mirrors.name}_") for stream in streams}
+        for name in names:
+            if name not in self._mirrors and self._expired(name):
+                self._guard()
+                await self._purge_status(name)
+                await StreamClient(bus, subjects.mirror(name)).delete()
+                log.info("removed view %s, which no service declares any more", name)
+        for name in self._declared_at.keys() - names - self._mirrors.keys():
+            del self._declared_at[name]
+
+    async def _purge_status(self, name: str) -> None:
+        """Events and reports that nobody keeps up to date would mislead, and never go away."""
+        subjects, bus = self._host.subjects, self._host.bus
+        info = await StreamClient(bus, subjects.mirror(name)).call("STREAM.INFO", {})
+        group, _, plural = info["config"].get("metadata", {}).get(STATUS_OF, "").rpartition("/")
+        if plural and f"{plural}.{group}".rstrip(".") not in self.status_writers:
+            for stream in (subjects.status, subjects.reports):
+                below = stream.subject(resource_tokens(group, plural), ">")
+                await StreamClient(bus, stream).purge(below)
+
+
+def _watch_of(view: View) -> tuple[str, ...]:
+    return view.api.api_version, view.api.plural, str(view.selector)

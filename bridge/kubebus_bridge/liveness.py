@@ -1,0 +1,75 @@
+"""Puts on the feed whether each service has a live replica."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Callable
+from typing import NoReturn
+
+from kubebus.bus.errors import BusError
+from kubebus.host import Host
+from kubebus.sharding.lease import NotHolder
+from kubebus.sharding.roster import Roster
+from kubebus.timing import alongside, now
+from kubebus_bridge.feed import Feed
+from kubebus_schemas.feed import SERVICES, ObjectStatus
+from kubebus_schemas.objects import Json, Key, timestamp
+
+BRIDGE = "bridge"
+# Nobody is left to announce the last bridge's death, so it keeps saying that it is alive.
+RENEW_SECONDS = 10
+
+
+class Liveness:
+    def __init__(self, host: Host, roster: Roster, guard: Callable[[], None]) -> None:
+        self._roster = roster
+        self._feed = Feed(host, SERVICES, guard, lambda: None)
+        self._renewed_at = float("-inf")
+
+    async def run(self) -> NoReturn:
+        async with alongside(self._feed.follower.run()):
+            while True:
+                with contextlib.suppress(BusError, NotHolder):
+                    await self.publish()
+                await asyncio.sleep(0.25)
+
+    async def publish(self, leaving: str = "") -> None:
+        if not (self._roster.current and self._feed.current):
+            return
+        heard = {peer.heartbeat.service for peer in self._roster.peers.values()}
+        for service in sorted(heard | {key.name for key in self._feed.published()}):
+            beats = self._roster.replicas(service)
+            replicas = sum(beat.state == "member" and beat.replica != leaving for beat in beats)
+            last = self._feed.last(Key("", service))
+            due = service == BRIDGE and time.monotonic() - self._renewed_at >= RENEW_SECONDS
+            if last is None or last.status["replicas"] != replicas or due:
+                await self._feed.changed(_event(service, replicas, last))
+                if service == BRIDGE:
+                    self._renewed_at = time.monotonic()
+
+
+def _event(service: str, replicas: int, last: ObjectStatus | None) -> ObjectStatus:
+    moment = now()
+    condition: Json = {
+        "type": "Alive",
+        "status": str(replicas > 0),
+        "reason": "Running" if replicas else "NoReplicas",
+        "lastTransitionTime": timestamp(moment),
+    }
+    if last and (before := last.condition("Alive")) and before["status"] == condition["status"]:
+        condition = before
+    status: Json = {"replicas": replicas, "conditions": [condition]}
+    if service == BRIDGE:
+        status["renewTime"] = timestamp(moment)
+    return ObjectStatus(
+        api_version=SERVICES.api_version,
+        kind=SERVICES.kind,
+        namespace="",
+        name=service,
+        uid=service,
+        generation=0,
+        resource_version=str(round(moment.timestamp() * 1000)),
+        labels={},
+        status=status,
+        reporters=(),
+    )

@@ -1,0 +1,223 @@
+"""For one kind: merges reports into the stored status, then puts what is stored on the feed.
+
+Both happen in one step for each object, so an event's `reporters` never runs ahead of its `status`.
+"""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+from msgspec.structs import replace
+
+from kubebus.bus.errors import BusError
+from kubebus.controller.events import Recorder
+from kubebus.controller.queue import WorkQueue
+from kubebus.errors import KubebusError, explain
+from kubebus.host import Host
+from kubebus.kube.errors import ApiError, Conflict, NotFound
+from kubebus.mirror.cache import Cache, ViewIncomplete, decoded
+from kubebus.mirror.reader import ViewReader
+from kubebus.timing import alongside, now, retry_delay
+from kubebus_bridge.feed import Feed
+from kubebus_bridge.report_inbox import ReportInbox
+from kubebus_schemas.feed import ObjectStatus, Reporter
+from kubebus_schemas.objects import Json, Key, Object
+from kubebus_schemas.patches import merge_patch
+from kubebus_schemas.redaction import project
+from kubebus_schemas.reports import (
+    Report,
+    contested,
+    current_reports,
+    differs_only_in_messages,
+    merge,
+)
+from kubebus_schemas.views import SHARDS, View
+
+log = logging.getLogger(__name__)
+
+_MESSAGE_ONLY_SECONDS = 30.0
+
+
+class Stored(Object):
+    status: Any = None
+
+    @property
+    def fields(self) -> Json:
+        return self.status if isinstance(self.status, dict) else {}
+
+
+@dataclass
+class _Memory:
+    uid: str
+    failures: int = 0
+    written_at: float | None = None
+    futile: tuple[Json, list[Report]] | None = None
+    """A status and reports for which the API server is known to keep no more than it has."""
+
+
+class StatusWriter:
+    def __init__(self, host: Host, view: View, guard: Callable[[], None], recorder: Recorder):
+        self.queue: WorkQueue[Key] = WorkQueue()
+        self._host = host
+        self._view = view
+        self._kube = host.kube.guarded_by(guard)
+        self._recorder = recorder
+        self._reader = ViewReader(host.bus, view)
+        self._cache = Cache(Stored, self._reader, host.kube)
+        self._inbox = ReportInbox(host, view.api, self.queue.add, self._revisit_all)
+        self._feed = Feed(host, view.api, guard, self._revisit_all)
+        self._memories: dict[Key, _Memory] = {}
+        self._warned: set[str] = set()
+        self._reader.on_change.append(lambda key, parents, is_new: self.queue.add(key))
+        self._reader.on_whole.append(lambda shards: self._revisit_all())
+        self._reader.follow(range(SHARDS))
+
+    async def run(self) -> NoReturn:
+        async with alongside(
+            self._reader.run(),
+            self._inbox.follower.run(),
+            self._feed.follower.run(),
+            self.queue.run(self._work, self._host.settings.concurrency),
+        ):
+            while True:
+                await asyncio.sleep(30)
+                with contextlib.suppress(BusError):
+                    await self._feed.sweep()
+
+    def _revisit_all(self) -> None:
+        stored = [key for store in self._reader.stores.values() for key in store.parents()]
+        for key in (*stored, *self._inbox.reported(), *self._feed.published(), *self._memories):
+            self.queue.add(key)
+
+    async def _work(self, key: Key) -> None:
+        if not (self._inbox.current and self._feed.current):
+            return
+        try:
+            await self._settle(key)
+        except ViewIncomplete:
+            return
+        except Exception as error:
+            memory = self._memories.setdefault(key, _Memory(""))
+            memory.failures += 1
+            if not isinstance(error, KubebusError):
+                log.exception("%s %s: could not store its status", self._view.api.kind, key)
+            elif memory.failures == 3:
+                log.warning("%s %s: %s", self._view.api.kind, key, explain(error))
+            longest = 30.0 if isinstance(error, ApiError) and error.rejects_content else 2.0
+            self.queue.add_after(key, retry_delay(memory.failures, 0.02, longest))
+        else:
+            if key in self._memories:
+                self._memories[key].failures = 0
+
+    async def _settle(self, key: Key) -> None:
+        standing = self._inbox.standing(key)
+        stored = await self._cache.get(key, key)
+        reports = await self._inbox.reports(key, stored.metadata.generation if stored else 0)
+        if any(_runs_ahead(report, stored) for report in reports):
+            await self._cache.refresh(key)  # a service's mirror may be ahead of this one
+            stored = await self._cache.get(key, key)
+        if stored is None:
+            await self._feed.deleted(key)
+            await self._inbox.erase(standing)
+            self._memories.pop(key, None)
+            return
+        reports = [report for report in reports if not _runs_ahead(report, stored)]
+        reports = current_reports(reports, stored.metadata.uid, stored.fields)
+        try:
+            written = await self._store(stored, reports)
+        except (Conflict, NotFound):
+            await self._cache.refresh(key)
+            self.queue.add(key)
+        except ApiError as error:
+            if error.rejects_content:
+                message = f"the API server refused this status: {error}"
+                api = self._view.api
+                self._recorder.record(api, stored.metadata, "StatusRefused", message, warning=True)
+            await self._publish(stored, [])
+            raise
+        else:
+            await self._publish(written, reports)
+
+    async def _store(self, stored: Stored, reports: list[Report]) -> Stored:
+        memory = self._memories.get(stored.key)
+        if memory is None or memory.uid != stored.metadata.uid:
+            memory = self._memories[stored.key] = _Memory(stored.metadata.uid)
+        for claim in contested(reports):
+            self._warn_once(f"several services write {claim}; give it to one of them")
+        merged = merge(stored.fields, reports, now())
+        if merged == stored.fields or memory.futile == (stored.fields, _essence(reports)):
+            return stored
+        if memory.written_at is not None and differs_only_in_messages(stored.fields, merged):
+            wait = memory.written_at + _MESSAGE_ONLY_SECONDS - time.monotonic()
+            if wait > 0:
+                self.queue.add_after(stored.key, wait)
+                return stored
+        # The difference may be only what the installed CRD prunes, and then nothing is written.
+        untried = memory.written_at is None and stored.fields
+        if untried and (await self._patch(stored, merged, dry_run=True)).fields == stored.fields:
+            written = stored
+        else:
+            written = await self._patch(stored, merged)
+            memory.written_at = time.monotonic()
+        if written.fields != merged:
+            memory.futile = written.fields, _essence(reports)
+            for name in merged.keys() - written.fields.keys():
+                self._warn_once(f"the installed CRD drops status.{name}; `kubebus crds` keeps it")
+        return written
+
+    async def _patch(self, stored: Stored, status: Json, *, dry_run: bool = False) -> Stored:
+        metadata = {"resourceVersion": stored.metadata.resource_version}
+        patch = {"metadata": metadata, "status": merge_patch(stored.fields, status)}
+        document = await self._kube.patch(
+            self._view.api, stored.key, patch, subresource="status", dry_run=dry_run
+        )
+        if not dry_run:
+            self._cache.observe(document)
+        return decoded(Stored, stored.key, document, self._view.api.kind)
+
+    async def _publish(self, stored: Stored, reports: list[Report]) -> None:
+        metadata, api = stored.metadata, self._view.api
+        # A report that was refused or lost leaves its service at the generation last stored.
+        last = self._feed.last(stored.key)
+        seen = (
+            {r.service: r.generation for r in last.reporters if last.uid == metadata.uid}
+            if last
+            else {}
+        )
+        seen |= {report.service: report.generation for report in reports}
+        visible, _ = project({"metadata": {}, "status": stored.fields}, self._view)
+        await self._feed.changed(
+            ObjectStatus(
+                api_version=api.api_version,
+                kind=api.kind,
+                namespace=metadata.namespace,
+                name=metadata.name,
+                uid=metadata.uid,
+                generation=metadata.generation,
+                resource_version=metadata.resource_version,
+                labels=metadata.labels,
+                status=visible["status"],
+                reporters=tuple(Reporter(*each) for each in sorted(seen.items())),
+            )
+        )
+
+    def _warn_once(self, message: str) -> None:
+        if message not in self._warned:
+            self._warned.add(message)
+            log.warning("%s: %s", self._view.api.resource, message)
+
+
+def _runs_ahead(report: Report, stored: Stored | None) -> bool:
+    return (
+        stored is None
+        or report.uid != stored.metadata.uid
+        or report.generation > stored.metadata.generation
+    )
+
+
+def _essence(reports: list[Report]) -> list[Report]:
+    return [replace(report, waits=()) for report in reports]

@@ -1,0 +1,3 @@
+from kubebus.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""NATS and JetStream. No other package imports `nats`."""

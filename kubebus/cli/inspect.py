@@ -1,0 +1,132 @@
+"""`kubebus ps` and `kubebus describe`."""
+
+from typing import Annotated
+
+import typer
+import uvloop
+
+from kubebus import inspection
+from kubebus.bus.connection import connected
+from kubebus.catalog import kinds_of
+from kubebus.cli import options
+from kubebus.cli.options import NamespaceFlag, Output, OutputFlag
+from kubebus.cli.terminal import age, print_json, print_table, say
+from kubebus.cli.watch import summary
+from kubebus.errors import KubebusError
+from kubebus.inspection import Description, Overview, ServicePart
+from kubebus.settings import Settings
+from kubebus_schemas.objects import Key
+
+
+@options.with_settings(options.BUS)
+def ps(settings: Settings, output: OutputFlag = Output.TABLE) -> None:
+    """Show each service's replicas, shards, queue and lag, and the state of each view."""
+
+    async def look() -> Overview:
+        async with connected(settings, "kubebus-ps") as bus:
+            return await inspection.overview(bus)
+
+    seen = uvloop.run(look())
+    if output is Output.JSON:
+        print_json(seen)
+    else:
+        _print_overview(seen)
+
+
+def _print_overview(seen: Overview) -> None:
+    rows: list[list[object]] = []
+    notes = []
+    for service in seen.services:
+        for replica in service.replicas:
+            work = replica.activity
+            counts = [len(replica.shards), work.cached, work.unread, work.queued]
+            rows.append(
+                [service.name, replica.name, replica.state, *counts, f"{work.lag_seconds:.1f}s"]
+            )
+            notes += [f"{service.name} {replica.name}: {problem}" for problem in work.problems]
+        if not service.replicas:
+            rows.append([service.name, "", "stopped", 0, "", "", "", ""])
+        elif service.unheld_shards:
+            notes.append(f"{service.name}: {len(service.unheld_shards)} shards have no live holder")
+        notes += service.warnings
+    print_table(
+        ["SERVICE", "REPLICA", "STATE", "SHARDS", "CACHED", "UNREAD", "QUEUED", "LAG"], rows
+    )
+    print()
+    if seen.views:
+        views = ([v.name, v.resource, v.state, v.objects, v.message] for v in seen.views)
+        print_table(["VIEW", "RESOURCE", "STATE", "OBJECTS", "MESSAGE"], views)
+    else:
+        say("No bridge is mirroring any view.")
+    for note in notes:
+        say(f"! {note}")
+
+
+@options.with_settings(options.BUS)
+def describe(
+    settings: Settings,
+    target: Annotated[str, typer.Argument(metavar="RESOURCE/NAME", help="Such as cls/web.")],
+    namespace: NamespaceFlag = "default",
+    output: OutputFlag = Output.TABLE,
+) -> None:
+    """Show who reports what about an object, and what it is waiting for."""
+    resource, _, name = target.partition("/")
+    if not name:
+        raise KubebusError(f"{target!r} names no object; write RESOURCE/NAME, such as collaset/web")
+
+    async def look() -> Description:
+        async with connected(settings, "kubebus-describe") as bus:
+            seen = await inspection.overview(bus)
+            apis = [*(kind.api for kind in kinds_of([])), *seen.resources]
+            if (api := inspection.resolve(resource, apis)) is None:
+                choices = ", ".join(each.resource for each in seen.resources) or "none"
+                raise KubebusError(f"no service reports on {resource!r}; those reported: {choices}")
+            key = Key(namespace if api.namespaced else "", name)
+            return await inspection.describe(bus, seen, api, key)
+
+    description = uvloop.run(look())
+    if output is Output.JSON:
+        print_json(description)
+    else:
+        _print_description(description)
+
+
+def _print_description(description: Description) -> None:
+    stored = description.stored
+    say(f"{stored.kind} {stored.key}, generation {stored.generation}, shard {description.shard}")
+    say(f"Stored: {summary(stored)}")
+    for part in description.services:
+        print()
+        say(f"{part.service}:")
+        for label, text in _facts(part):
+            print(f"  {label + ':':<13}", end="")
+            say(text)
+    print()
+    if description.waiting:
+        rows = (
+            [each.subject, each.blocker, age(each.since) if each.since else "", each.reported_by]
+            for each in description.waiting
+        )
+        print_table(["WAITING", "BLOCKER", "FOR", "REPORTED BY"], rows)
+    else:
+        say("Waiting for nothing.")
+
+
+def _facts(part: ServicePart) -> list[tuple[str, str]]:
+    facts = [("Replica", part.replica or "none holds this object")]
+    if report := part.report:
+        facts.append(("Generation", str(report.generation)))
+        facts.append(("Fields", " ".join(f"{k}={v}" for k, v in report.fields.items()) or "none"))
+        facts += [
+            ("Condition", f"{c['type']}={c['status']} {c.get('reason', '')} {c.get('message', '')}")
+            for c in report.conditions
+        ]
+    if progress := part.progress:
+        if progress.last_error:
+            facts.append(("Last error", progress.last_error))
+        if progress.next_run:
+            retry = "Next retry" if progress.failures else "Next run"
+            facts.append((retry, f"in {age(progress.next_run)}"))
+        if progress.blocked_by:
+            facts.append(("Blocked by", progress.blocked_by))
+    return facts

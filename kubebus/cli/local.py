@@ -1,0 +1,120 @@
+"""`kubebus up`, `down` and `env`."""
+
+import asyncio
+import contextlib
+import os
+import shlex
+import signal
+import subprocess
+import sys
+import time
+from typing import Annotated
+
+import typer
+
+from kubebus.catalog import installed_names
+from kubebus.cli.options import FolderFlag
+from kubebus.cli.terminal import STOP_SIGNALS, progress, run_until_stopped, say
+from kubebus.errors import KubebusError
+from kubebus.local.folder import Folder, default_folder
+
+_ALWAYS = ("bridge", "simulated-node")
+_UP = "The cluster is up."
+_STOP_SECONDS = 90.0
+
+
+def up(
+    path: FolderFlag = None,
+    only: Annotated[
+        str | None,
+        typer.Option(help="Services to run beside the bridge and the node, with commas between."),
+    ] = None,
+    detach: Annotated[bool, typer.Option("--detach", help="Return once it is up.")] = False,
+) -> None:
+    """Start a local cluster with the services, or resume the one in the folder."""
+    folder, services = Folder(path or default_folder()), _chosen(only)
+    if detach:
+        _start_detached(folder, services)
+    else:
+        run_until_stopped(_supervise(folder, services))
+
+
+def _chosen(only: str | None) -> list[str]:
+    installed = installed_names()
+    names = (
+        installed if only is None else [name.strip() for name in only.split(",") if name.strip()]
+    )
+    if unknown := [name for name in names if name not in installed]:
+        raise KubebusError(f"--only names {unknown[0]!r}; choose from {', '.join(installed)}")
+    return list(dict.fromkeys([*_ALWAYS, *names]))
+
+
+async def _supervise(folder: Folder, names: list[str]) -> None:
+    from kubebus.local.cluster import local_cluster  # late: `env` and `down` need none of it
+
+    async with local_cluster(folder.path, progress) as cluster:
+        services = await cluster.start_services(names, progress)
+        where = "" if folder.path == default_folder() else f" --dir {shlex.quote(str(folder.path))}"
+        say(f'{_UP} Use it with: eval "$(kubebus env{where})"')
+        while all(server.running for server in cluster.servers.values()):
+            for service in [each for each in services if not each.running]:
+                services.remove(service)
+                say(f"{service.name} has ended; start it again with `kubebus run {service.name}`")
+            await asyncio.sleep(0.5)
+        raise next(each for each in cluster.servers.values() if not each.running).failure("exited")
+
+
+def _start_detached(folder: Folder, services: list[str]) -> None:
+    if folder.supervisor():
+        raise folder.already_running()
+    folder.claim()
+    log = folder.logs / "up.log"
+    arguments = ["up", f"--dir={folder.path}", f"--only={','.join(services)}"]
+    with log.open("wb") as output:
+        supervisor = subprocess.Popen(
+            [sys.executable, "-P", "-m", "kubebus", *arguments],
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+        )
+    for number in STOP_SIGNALS:
+        signal.signal(number, lambda *_: supervisor.terminate())
+    with log.open() as lines:
+        while True:
+            ended = supervisor.poll() is not None
+            for line in lines.readlines():
+                if line.startswith(_UP):
+                    say(line)
+                    return
+                print(line, end="", file=sys.stderr, flush=True)
+            if ended:
+                raise typer.Exit(1)
+            time.sleep(0.05)
+
+
+def down(path: FolderFlag = None) -> None:
+    """Stop the local cluster. Its folder keeps its state."""
+    folder = Folder(path or default_folder())
+    supervisor = folder.supervisor()
+    if supervisor is None:
+        say(f"No cluster is running in {folder.path}.")
+        return
+    with contextlib.suppress(ProcessLookupError):
+        os.kill(supervisor, signal.SIGTERM)
+    deadline = time.monotonic() + _STOP_SECONDS
+    while folder.supervisor() == supervisor:
+        if time.monotonic() > deadline:
+            os.kill(supervisor, signal.SIGKILL)
+            deadline = float("inf")
+        time.sleep(0.05)
+    say(f"The cluster is down. Its state is in {folder.path}.")
+
+
+def env(path: FolderFlag = None) -> None:
+    """Print shell commands that point kubectl and kubebus at the local cluster."""
+    folder = Folder(path or default_folder())
+    settings = folder.settings()
+    print(f"export KUBECONFIG={shlex.quote(str(folder.kubeconfig))}")
+    print(f"export NATS_URL={shlex.quote(settings.nats_url)}")
+    print(f'export PATH={shlex.quote(str(folder.bin))}:"$PATH"')

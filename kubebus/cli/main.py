@@ -1,0 +1,55 @@
+"""The entry point: the commands, and how their failures end."""
+
+import os
+import sys
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from kubebus.cli import demo, inspect, local, services, watch
+from kubebus.errors import KubebusError, explain
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (
+    demo.demo,
+    local.up,
+    local.down,
+    local.env,
+    services.run,
+    services.crds,
+    watch.watch,
+    inspect.ps,
+    inspect.describe,
+):
+    app.command()(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"kubebus {version('kubebus')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Kubernetes controllers as independent services on NATS."""
+
+
+def main() -> None:
+    try:
+        app(prog_name="kubebus")
+    except BrokenPipeError:
+        # The reader has had enough, as `head` does. Python would complain again on its way out.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (KubebusError, OSError) as error:
+        sys.exit(f"kubebus: {explain(error)}")

@@ -1,0 +1,82 @@
+"""The flags that commands share. Each sets the `Settings` field of its name."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any, get_type_hints
+
+import typer
+
+from kubebus.settings import Settings
+
+Flags = dict[str, dict[str, Any]]
+
+BUS: Flags = {
+    "nats_url": {"help": "NATS servers, with commas between.", "envvar": "NATS_URL"},
+    "nats_user": {"help": "The NATS user."},
+    "nats_password": {"help": "That user's password. Prefer the variable, which `ps` cannot show."},
+    "nats_credentials": {"help": "A NATS .creds file."},
+    "nats_ca": {"help": "The CA certificate that signed NATS's."},
+    "nats_certificate": {"help": "A client certificate for NATS."},
+    "nats_key": {"help": "That certificate's key."},
+    "cluster": {"help": "The cluster's name in subjects."},
+}
+SERVICE: Flags = {
+    "kubeconfig": {"help": "Defaults to KUBECONFIG, this pod's account, or ~/.kube/config."},
+    "context": {"help": "The kubeconfig context."},
+    "api_rate": {"help": "Most API requests per second; 0 for no limit.", "min": 0},
+    "concurrency": {"help": "Most reconciles at a time, for each controller.", "min": 1},
+    "stream_replicas": {"help": "Copies of each stream in a NATS cluster.", "min": 1, "max": 5},
+    "lease_seconds": {"help": "Silence after which a replica loses its shards.", "min": 1.5},
+    "drain_seconds": {"help": "How long a handover waits for a running reconcile.", "min": 0},
+    "reconcile_timeout": {"help": "Seconds after which a reconcile fails.", "min": 0.1},
+    "view_expiry_seconds": {"help": "How long the bridge keeps an undeclared view.", "min": 2},
+    "health_address": {"help": "HOST:PORT for /healthz and /readyz."},
+}
+
+
+class Output(StrEnum):
+    TABLE = "table"
+    JSON = "json"
+
+
+OutputFlag = Annotated[Output, typer.Option("--output", "-o", help="The format.")]
+NamespaceFlag = Annotated[str, typer.Option("--namespace", "-n", help="The namespace.")]
+FolderFlag = Annotated[
+    Path | None,
+    typer.Option(
+        "--dir",
+        envvar="KUBEBUS_DIR",
+        help="The cluster's folder. Defaults to ~/.local/state/kubebus/cluster.",
+    ),
+]
+
+
+def with_settings(flags: Flags) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Gives a command these flags in place of its first parameter, which receives `Settings`."""
+    types, defaults = get_type_hints(Settings), Settings()
+
+    def parameter(name: str, options: dict[str, Any]) -> inspect.Parameter:
+        variables = [f"KUBEBUS_{name.upper()}", *filter(None, [options.get("envvar")])]
+        named: dict[str, Any] = options | {"envvar": variables}
+        return inspect.Parameter(
+            name,
+            inspect.Parameter.KEYWORD_ONLY,
+            default=getattr(defaults, name),
+            annotation=Annotated[types[name], typer.Option(**named)],
+        )
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        @functools.wraps(command)
+        def wrapper(**given: Any) -> None:
+            command(Settings(**{name: given.pop(name) for name in flags}), **given)
+
+        own = list(inspect.signature(command).parameters.values())[1:]
+        parameters = [*own, *(parameter(name, options) for name, options in flags.items())]
+        vars(wrapper)["__signature__"] = inspect.Signature(parameters)
+        wrapper.__annotations__ = {each.name: each.annotation for each in parameters}
+        return wrapper
+
+    return decorate

@@ -1,0 +1,63 @@
+"""Output and signals for commands. Users' text is printed as text, never as markup or escapes."""
+
+import asyncio
+import signal
+import sys
+from collections.abc import Callable, Coroutine, Iterable, Sequence
+from datetime import datetime
+from typing import Any
+
+import msgspec
+import uvloop
+
+from kubebus.errors import one_line
+from kubebus.timing import now
+
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+def say(text: str) -> None:
+    print(one_line(text), flush=True)
+
+
+def progress(step: str) -> None:
+    print(f"... {one_line(step)}", file=sys.stderr, flush=True)
+
+
+def print_json(value: object, *, indent: int = 2) -> None:
+    print(msgspec.json.format(msgspec.json.encode(value), indent=indent).decode(), flush=True)
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    lines = [list(header), *([one_line(cell) or "-" for cell in row] for row in rows)]
+    widths = [max(len(line[column]) for line in lines) for column in range(len(header))]
+    for line in lines:
+        print("   ".join(map(str.ljust, line, widths)).rstrip())
+
+
+def age(moment: datetime) -> str:
+    seconds = round(abs((now() - moment).total_seconds()))
+    for unit, size in (("d", 86400), ("h", 3600), ("m", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds // size}{unit}"
+    return f"{seconds}s"
+
+
+def on_stop_signal(handler: Callable[[], object]) -> None:
+    for number in STOP_SIGNALS:
+        asyncio.get_running_loop().add_signal_handler(number, handler)
+
+
+def run_until_stopped(work: Coroutine[Any, Any, None]) -> bool:
+    """Runs `work`, which a stop signal cancels once. Returns whether it ran to its end."""
+
+    async def cancellable() -> bool:
+        task = asyncio.create_task(work)
+        # A second Ctrl-C must not cut the clean-up short.
+        on_stop_signal(lambda: task.cancelling() or task.cancel())
+        await asyncio.wait([task])
+        if not task.cancelled():
+            task.result()
+        return not task.cancelled()
+
+    return uvloop.run(cancellable())

@@ -1,0 +1,1 @@
+"""The runtime that turns a reconciler into a sharded service."""

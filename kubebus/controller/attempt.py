@@ -1,0 +1,173 @@
+"""One reconcile of one object: finalizers, the handler, and the report of how it went."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from kubebus.bus.errors import BusError
+from kubebus.controller.context import Caches, Context, Dependency, Memory
+from kubebus.controller.declaration import Controller
+from kubebus.controller.draft import Draft
+from kubebus.controller.events import Recorder
+from kubebus.controller.outcomes import Failed, Outdated, Stalled, Unfinished, Waiting
+from kubebus.controller.reporter import Reporter
+from kubebus.errors import KubebusError, explain
+from kubebus.host import Host
+from kubebus.mirror.cache import Undecodable, ViewIncomplete
+from kubebus.sharding.lease import NotHolder
+from kubebus.timing import now
+from kubebus_schemas.objects import Key, Object, Status
+from kubebus_schemas.reports import Report, merge
+
+log = logging.getLogger(__name__)
+
+
+class Result(NamedTuple):
+    unfinished: Unfinished | None = None
+    timer: datetime | None = None
+
+
+class _Unreadable(Object):
+    """What can be read of any object, however badly it fits its type."""
+
+    status: Any = None
+
+
+@dataclass(frozen=True)
+class Attempts:
+    """Runs reconciles for one controller."""
+
+    host: Host
+    service: str
+    controller: Controller[Any]
+    caches: Caches
+    reporter: Reporter | None
+    recorder: Recorder
+
+    async def run(
+        self,
+        key: Key,
+        memory: Memory,
+        guard: Callable[[], None],
+        depend_on: Callable[[Dependency], None],
+    ) -> Result | None:
+        """Returns `None` if the object does not exist."""
+        if self.caches.primary.store(key).get(key) is None:
+            return None
+        previous = await self.reporter.last(key) if self.reporter else None
+        subject, invalid = await self._read(key, previous)
+        if subject is None:
+            return None
+        if previous and previous.uid != subject.metadata.uid:
+            previous = None
+        draft = Draft(self.controller, previous)
+        kube = self.host.kube.guarded_by(guard)
+        context = Context(subject, self.caches, kube, memory, draft, self.recorder, depend_on)
+        if invalid is None and not self._concerns_us(subject):
+            return Result()
+        unfinished = invalid or await self._handle(_with_report(subject, previous), context)
+        if unfinished:
+            self._announce(subject, unfinished, draft)
+        if self.reporter:
+            report = draft.finish(self.service, subject, completed=unfinished is None)
+            await self.reporter.publish(key, report, guard)
+        return Result(unfinished, context._timer)
+
+    async def _read(
+        self, key: Key, previous: Report | None
+    ) -> tuple[Object | None, Stalled | None]:
+        cache = self.caches.primary
+        try:
+            subject: Object | None = await cache.get(key, key)
+            if subject and previous and previous.generation > subject.metadata.generation:
+                await cache.refresh(key)  # our predecessor's mirror was ahead of ours
+                subject = await cache.get(key, key)
+        except Undecodable as error:
+            slot = cache.store(key).get(key)
+            assert slot and isinstance(slot.content, bytes)
+            unreadable = msgspec.json.decode(slot.content, type=_Unreadable)
+            return unreadable, Stalled("InvalidObject", str(error))
+        return subject, None
+
+    def _concerns_us(self, subject: Object) -> bool:
+        finalizer = self.controller.finalizer
+        if not subject.deleting:
+            return True
+        if finalizer:
+            return finalizer in subject.metadata.finalizers
+        return self.controller.clean_up is not None
+
+    async def _handle(self, subject: Object, context: Context) -> Unfinished | None:
+        seconds = self.host.settings.reconcile_timeout
+        try:
+            async with asyncio.timeout(seconds) as limit:
+                await self._call_handler(subject, context)
+        except (Outdated, ViewIncomplete, NotHolder, BusError):
+            raise
+        except Unfinished as unfinished:
+            return unfinished
+        except Undecodable as error:
+            return Stalled("InvalidObject", str(error))
+        except Exception as error:
+            if limit.expired():
+                return Failed("ReconcileTimeout", f"the reconcile took more than {seconds:g} s")
+            if not isinstance(error, KubebusError):
+                log.exception("%s %s: the reconciler raised", subject.api.kind, subject.key)
+            return Failed("ReconcileFailed", explain(error))
+        return None
+
+    async def _call_handler(self, subject: Object, context: Context) -> None:
+        controller, held = self.controller, list(subject.metadata.finalizers)
+        finalizer = controller.finalizer
+        if finalizer and finalizer not in held:
+            patched = await context.patch(subject, {"metadata": {"finalizers": [*held, finalizer]}})
+            subject = replace(subject, metadata=patched.metadata)
+        handler = controller.clean_up if subject.deleting else controller.reconcile
+        if handler and (status := await handler(subject, context)) is not None:
+            context.report(status)
+        if finalizer and subject.deleting:
+            # The handler may have patched the object, and the precondition needs that version.
+            latest = await self.caches.primary.get(subject.key, subject.key)
+            if latest and latest.metadata.uid == subject.metadata.uid:
+                others = [each for each in latest.metadata.finalizers if each != finalizer]
+                await context.patch(latest, {"metadata": {"finalizers": others}})
+
+    def _announce(self, subject: Object, unfinished: Unfinished, draft: Draft) -> None:
+        type = unfinished.condition or self.controller.conditions[0]
+        draft.set_condition(type, False, unfinished.reason, unfinished.message)
+        if not isinstance(unfinished, Waiting) and not _already_shown(subject, type, unfinished):
+            self.recorder.record(
+                self.controller.kind.api,
+                subject.metadata,
+                unfinished.reason,
+                unfinished.message,
+                warning=True,
+            )
+
+
+def _already_shown(subject: Object, type: str, unfinished: Unfinished) -> bool:
+    status = msgspec.to_builtins(getattr(subject, "status", None))
+    conditions = status.get("conditions") if isinstance(status, dict) else None
+    wanted = {"type": type, "status": "False", "reason": unfinished.reason}
+    return isinstance(conditions, list | tuple) and any(
+        isinstance(each, dict) and wanted.items() <= each.items() for each in conditions
+    )
+
+
+def _with_report(subject: Object, report: Report | None) -> Object:
+    """The object as it will be once the bridge has stored this service's last report."""
+    status = getattr(subject, "status", None)
+    if report is None or not isinstance(status, Status):
+        return subject
+    stored = msgspec.json.decode(msgspec.json.encode(status))
+    merged = merge(stored, [replace(report, writers=())], now())
+    try:
+        return replace(subject, status=msgspec.convert(merged, type(status)))
+    except msgspec.ValidationError:
+        return subject  # an earlier release reported it, with another type

@@ -1,0 +1,128 @@
+"""What an author writes down about a controller. Its views and CRDs follow from it."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import TYPE_CHECKING, Generic, TypeAlias, TypeVar
+
+import msgspec
+
+from kubebus.errors import KubebusError
+from kubebus_schemas.objects import Object, Status
+from kubebus_schemas.redaction import secret_paths
+from kubebus_schemas.selectors import LabelSelector
+from kubebus_schemas.views import Route, View
+
+if TYPE_CHECKING:
+    from kubebus.controller.context import Context
+
+T = TypeVar("T", bound=Object)
+Handler: TypeAlias = Callable[[T, "Context"], Awaitable[Status | None]]
+
+
+@dataclass(frozen=True)
+class Watched:
+    """A kind in `owns` or `reads`, when the bare type does not say enough."""
+
+    kind: type[Object]
+    _: KW_ONLY
+    selector: LabelSelector = field(default_factory=LabelSelector)
+    """Only objects that match are cached and can wake the controller."""
+    parent_field: str | None = None
+    """For children without an ownerReference: the dotted path at which they name their parents."""
+
+
+class Controller(Generic[T]):
+    """Reconciles every object of one kind.
+
+    - `owns`: kinds of its children, read with `ctx.children`. A child's change wakes its parent.
+    - `reads`: kinds read with `ctx.get` and `ctx.list`. A change wakes the objects that read it.
+      Every replica caches these whole, so prefer `owns`, or narrow them with a selector.
+    - `selector`: reconcile only the objects that match.
+    - `finalizer`: held on each object until the `cleanup` handler returns.
+    - `conditions`: the condition types that it writes. Failures go to the first.
+    - `status_fields`: the status fields that it writes, if not all.
+    - `writers`: all services that write this kind's status, if there are several.
+    """
+
+    def __init__(
+        self,
+        kind: type[T],
+        *,
+        owns: Sequence[type[Object] | Watched] = (),
+        reads: Sequence[type[Object] | Watched] = (),
+        selector: LabelSelector | None = None,
+        finalizer: str | None = None,
+        conditions: Sequence[str] = ("Ready",),
+        status_fields: Sequence[str] | None = None,
+        writers: Sequence[str] = (),
+    ) -> None:
+        self.kind = kind
+        self.finalizer = finalizer
+        self.conditions = tuple(conditions)
+        self.writers = tuple(writers)
+        self.view = _view(Watched(kind, selector=selector or LabelSelector()), Route("name"))
+        self.owns = {each.kind: _view(each, self._child_route(each)) for each in _watched(owns)}
+        self.reads = {each.kind: _view(each, Route("everywhere")) for each in _watched(reads)}
+        self.status_type = _status_type(kind)
+        self.status_fields = self._wire_names(status_fields)
+        self.reconcile: Handler[T] | None = None
+        self.clean_up: Handler[T] | None = None
+        for path in self.view.secret_paths:
+            if path[0] == "status" and set(path[1:2]) & set(self.status_fields):
+                raise KubebusError(
+                    f"{kind.api.kind}'s {'.'.join(path)} is secret, but reports cross the bus; "
+                    "keep the value in a Secret"
+                )
+        if not self.conditions:
+            raise KubebusError(f"the controller of {kind.api.kind} needs at least one condition")
+
+    def reconciler(self, handler: Handler[T]) -> Handler[T]:
+        """Decorates the function that is called with each object that is not being deleted."""
+        self.reconcile = handler
+        return handler
+
+    def cleanup(self, handler: Handler[T]) -> Handler[T]:
+        """Decorates the function for objects that are being deleted. Raise `Waiting` until done."""
+        self.clean_up = handler
+        return handler
+
+    @property
+    def views(self) -> list[View]:
+        views = [self.view, *self.owns.values(), *self.reads.values()]
+        if self.status_type is not None:
+            in_status = tuple(path for path in self.view.secret_paths if path[0] == "status")
+            views.append(
+                View(self.kind.api, Route("name"), projection="status", secret_paths=in_status)
+            )
+        return views
+
+    def _child_route(self, child: Watched) -> Route:
+        if child.parent_field:
+            return Route("field", path=tuple(child.parent_field.split(".")))
+        return Route("owner", owner=self.kind.api)
+
+    def _wire_names(self, chosen: Sequence[str] | None) -> tuple[str, ...]:
+        fields = msgspec.structs.fields(self.status_type) if self.status_type else ()
+        names = {f.name: f.encode_name for f in fields if f.name not in Status.__struct_fields__}
+        if unknown := sorted(set(chosen or ()) - names.keys()):
+            raise KubebusError(
+                f"status_fields of {self.kind.api.kind} names {unknown}; choose from {list(names)}"
+            )
+        return tuple(names[name] for name in (names if chosen is None else chosen))
+
+
+def _watched(kinds: Sequence[type[Object] | Watched]) -> list[Watched]:
+    return [each if isinstance(each, Watched) else Watched(each) for each in kinds]
+
+
+def _view(watched: Watched, route: Route) -> View:
+    kind = watched.kind
+    if not hasattr(kind, "api"):
+        raise KubebusError(f"{kind.__name__} does not say where it is served; set its `api`")
+    return View(kind.api, route, watched.selector, secret_paths=secret_paths(kind))
+
+
+def _status_type(kind: type[Object]) -> type[Status] | None:
+    """Status is reported only for kinds whose `status` derives from `Status`."""
+    declared = next((f.type for f in msgspec.structs.fields(kind) if f.name == "status"), None)
+    return declared if isinstance(declared, type) and issubclass(declared, Status) else None

@@ -1,0 +1,35 @@
+"""How a reconciler says that it did not finish. The type decides what happens next."""
+
+from kubebus.errors import KubebusError
+
+
+class Unfinished(KubebusError):
+    """Sets a condition to False: the controller's main one, unless `condition` names another."""
+
+    def __init__(self, reason: str, message: str, *, condition: str | None = None) -> None:
+        super().__init__(message)
+        self.reason = reason
+        self.message = message
+        self.condition = condition
+
+
+class Stalled(Unfinished):
+    """A person must act. Gives a Warning event; runs again only when something changes."""
+
+
+class Waiting(Unfinished):
+    """Nothing is wrong, but something else has to happen first. Runs again when it does."""
+
+
+class Failed(Unfinished):
+    """A retry may help. Gives a Warning event, and runs again with backoff.
+
+    Any other exception is treated as this, with the reason `ReconcileFailed`.
+    """
+
+
+class Outdated(Exception):
+    """The reconcile read something that has since changed. It starts again, and reports nothing.
+
+    Let it pass: do not catch it with a bare `except Exception`.
+    """

@@ -1,0 +1,146 @@
+"""One replica of a service: its lease, its caches and a runner for each controller."""
+
+import asyncio
+import contextlib
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+import msgspec
+
+from kubebus.bus.connection import Message
+from kubebus.bus.errors import BusError
+from kubebus.bus.streams import StreamClient
+from kubebus.controller.attempt import Attempts
+from kubebus.controller.context import Caches
+from kubebus.controller.declaration import Controller
+from kubebus.controller.events import Recorder
+from kubebus.controller.reporter import Reporter
+from kubebus.controller.runner import Runner
+from kubebus.host import Host
+from kubebus.kube.errors import not_served
+from kubebus.mirror.cache import Cache
+from kubebus.mirror.reader import ViewReader
+from kubebus.sharding.lease import Lease
+from kubebus.timing import alongside, wait_up_to
+from kubebus_schemas.objects import Object
+from kubebus_schemas.presence import Activity, Question
+from kubebus_schemas.views import SHARDS, View
+
+_PATIENCE_SECONDS = 10
+
+
+class Replica:
+    def __init__(self, host: Host, service: str, controllers: Sequence[Controller[Any]]) -> None:
+        self._host = host
+        self._service = service
+        views = {view.name: view for controller in controllers for view in controller.views}
+        self.lease = Lease(host.bus, service, self, SHARDS, views=tuple(views.values()))
+        self._recorder = Recorder(host.kube, service)
+        self._caches: list[Cache[Any]] = []
+        self._runners = [self._runner(controller) for controller in controllers]
+        self._required = {controller.view.name for controller in controllers}
+        host.health.readiness_checks += [self.lease.unready, self._obstacles]
+
+    def _runner(self, controller: Controller[Any]) -> Runner:
+        caches = Caches(
+            primary=self._cache(controller.kind, controller.view),
+            owns={kind: self._cache(kind, view) for kind, view in controller.owns.items()},
+            reads={kind: self._cache(kind, view) for kind, view in controller.reads.items()},
+            everything=self._caches,
+        )
+        reporter = None
+        if controller.status_type:
+            reporter = Reporter(self._host, self._service, controller.kind.api)
+        attempts = Attempts(self._host, self._service, controller, caches, reporter, self._recorder)
+        return Runner(attempts, self.lease)
+
+    def _cache(self, kind: type[Object], view: View) -> Cache[Any]:
+        for cache in self._caches:
+            if (cache.kind, cache.view) == (kind, view):
+                return cache
+        self._caches.append(Cache(kind, ViewReader(self._host.bus, view), self._host.kube))
+        return self._caches[-1]
+
+    async def run(self) -> None:
+        async with alongside(
+            *(cache.reader.run() for cache in self._caches),
+            *(runner.run() for runner in self._runners),
+            self._recorder.run(),
+            self._answer_questions(),
+            self._notice_lost_reports(),
+            self._explain_idleness(),
+        ):
+            await self.lease.run(self._host.health, self._host.stopping)
+
+    def lease_changed(self) -> None:
+        for runner in self._runners:
+            runner.lease_changed()
+        for cache in self._caches:
+            cache.reader.follow(self.lease.owned)
+
+    def busy(self, shard: int) -> bool:
+        return any(runner.busy(shard) for runner in self._runners)
+
+    def activity(self) -> Activity:
+        readers = [cache.reader for cache in self._caches]
+        return Activity(
+            queued=sum(len(runner.queue) for runner in self._runners),
+            lag_seconds=round(max(runner.queue.lag for runner in self._runners), 3),
+            unread=sum(reader.follower.unread for reader in readers),
+            cached=sum(len(store) for reader in readers for store in reader.stores.values()),
+            reconciles=sum(runner.reconciles for runner in self._runners),
+            problems=tuple(self._host.health.unready()),
+        )
+
+    def _obstacles(self) -> list[str]:
+        return [obstacle for cache in self._caches if (obstacle := cache.reader.obstacle())]
+
+    async def _explain_idleness(self) -> NoReturn:
+        """Logs why this replica is doing nothing, once that has lasted too long to be start-up."""
+        health, waited = self._host.health, 0
+        while True:
+            await asyncio.sleep(1)
+            waited = waited + 1 if self._obstacles() else 0
+            for cache in self._caches:
+                marker, topic = cache.reader.marker, f"view {cache.view.name}"
+                state = marker.state if marker and cache.reader.stores else None
+                if state == "absent" and cache.view.name in self._required:
+                    health.problem(topic, not_served(cache.view.api))
+                elif state == "failed":
+                    health.problem(topic, cache.reader.obstacle())
+                elif cache.reader.obstacle() and waited >= _PATIENCE_SECONDS:
+                    remedy = "check `kubebus ps`, and start `kubebus run bridge` if none is running"
+                    health.problem(topic, f"{cache.reader.obstacle()}; {remedy}")
+                else:
+                    health.resolved(topic)
+
+    async def _notice_lost_reports(self) -> NoReturn:
+        client, known = StreamClient(self._host.bus, self._host.subjects.reports), None
+        while True:
+            with contextlib.suppress(BusError):
+                await client.ensure()
+                if (identity := await client.identity()) != known:
+                    known = identity
+                    for runner in self._runners:
+                        runner.report_again()
+            await asyncio.sleep(2 if known else 0.2)
+
+    async def _answer_questions(self) -> NoReturn:
+        bus = self._host.bus
+
+        async def answer(message: Message) -> None:
+            question = msgspec.json.decode(message.data, type=Question)
+            for runner in self._runners:
+                if runner.attempts.controller.kind.api.resource == question.resource:
+                    progress = runner.progress(question.key)
+                    await bus.link.publish(message.reply, msgspec.json.encode(progress))
+
+        while True:
+            try:
+                link, replica = bus.link, self.lease.replica
+                subject = self._host.subjects.inspection(self._service, replica)
+                async with link.subscribed(subject, answer):
+                    while self.lease.replica == replica and not await wait_up_to(link.lost, 1):
+                        pass
+            except BusError:
+                await bus.pause_after_failure(5)

@@ -1,0 +1,72 @@
+"""Publishes one controller's reports, each replacing the last by compare-and-set."""
+
+import contextlib
+from collections.abc import Callable
+from typing import NamedTuple
+
+import msgspec
+
+from kubebus.bus import postings
+from kubebus.bus.errors import NoResponders, NotStored, SequenceMismatch
+from kubebus.bus.streams import StreamClient
+from kubebus.controller.outcomes import Outdated
+from kubebus.host import Host
+from kubebus_schemas.objects import Api, Key
+from kubebus_schemas.reports import Posting, Report
+from kubebus_schemas.subjects import key_tokens, resource_tokens, token
+
+
+class _Last(NamedTuple):
+    sequence: int = 0
+    report: Report | None = None
+    digest: str = ""
+
+
+class Reporter:
+    def __init__(self, host: Host, service: str, api: Api) -> None:
+        self.client = StreamClient(host.bus, host.subjects.reports)
+        self._service = token(service)
+        self._resource = resource_tokens(api.group, api.plural)
+        self._last: dict[Key, _Last] = {}
+
+    def _subject(self, key: Key) -> str:
+        return self.client.stream.subject(self._resource, key_tokens(key), self._service)
+
+    def forget(self, key: Key) -> None:
+        self._last.pop(key, None)
+
+    async def last(self, key: Key) -> Report | None:
+        """This service's standing report, which an earlier holder of the shard may have made."""
+        return (await self._load(key)).report
+
+    async def _load(self, key: Key) -> _Last:
+        if key not in self._last:
+            subject, last = self._subject(key), _Last()
+            if stored := await self.client.last(subject):
+                last = _Last(stored.sequence)
+                with contextlib.suppress(NotStored, msgspec.DecodeError):
+                    posting = msgspec.json.decode(stored.body, type=Posting)
+                    report = await postings.unpack(self.client, subject, posting)
+                    last = _Last(stored.sequence, report, posting.digest)
+            self._last[key] = last
+        return self._last[key]
+
+    async def publish(self, key: Key, report: Report, guard: Callable[[], None]) -> None:
+        last = await self._load(key)
+        if report == last.report:
+            return
+        subject = self._subject(key)
+        self.forget(key)  # until it is acknowledged, either report may be the one that stands
+        try:
+            posting = await postings.pack(self.client, subject, key, report)
+            guard()
+            body = msgspec.json.encode(posting)
+            sequence = await self.client.put(subject, body, replacing=last.sequence)
+        except SequenceMismatch:
+            raise Outdated from None
+        except NoResponders:
+            await self.client.ensure()
+            raise Outdated from None
+        self._last[key] = _Last(sequence, report, posting.digest)
+        if last.digest != posting.digest:
+            await postings.discard(self.client, subject, last.digest)

@@ -1,0 +1,172 @@
+"""Decides when each object of one controller is reconciled."""
+
+import logging
+from datetime import timedelta
+from functools import partial
+from typing import NoReturn
+
+from kubebus.controller.attempt import Attempts, Result
+from kubebus.controller.context import Dependency, Memory
+from kubebus.controller.outcomes import Failed, Outdated, Waiting
+from kubebus.controller.queue import WorkQueue
+from kubebus.errors import KubebusError, explain
+from kubebus.mirror.cache import ViewIncomplete
+from kubebus.sharding.lease import Lease, NotHolder
+from kubebus.timing import now, retry_delay
+from kubebus_schemas.objects import Key, Object
+from kubebus_schemas.presence import Progress
+from kubebus_schemas.views import shard_of
+
+log = logging.getLogger(__name__)
+
+_FIRST_RETRY_SECONDS = 0.1
+_LONGEST_RETRY_SECONDS = 30.0
+
+
+class Runner:
+    def __init__(self, attempts: Attempts, lease: Lease) -> None:
+        self.attempts = attempts
+        self.queue: WorkQueue[Key] = WorkQueue()
+        self.reconciles = 0
+        self._lease = lease
+        self._memories: dict[Key, Memory] = {}
+        self._dependents: dict[Dependency, set[Key]] = {}
+        self._parked: dict[Key, str] = {}
+        """Objects that cannot run until the lease or a view changes, and why."""
+        caches = attempts.caches
+        self._primary = caches.primary.reader
+        self._primary.on_change.append(self._object_changed)
+        self._primary.on_whole.append(self._start_afresh)
+        for cache in caches.owns.values():
+            cache.reader.on_change.append(self._child_changed)
+            cache.reader.on_whole.append(self._start_afresh)
+        for kind, cache in caches.reads.items():
+            cache.reader.on_change.append(partial(self._dependency_changed, kind))
+            cache.reader.on_whole.append(partial(self._dependencies_renewed, kind))
+
+    async def run(self) -> NoReturn:
+        await self.queue.run(self._work, self.attempts.host.settings.concurrency)
+
+    def busy(self, shard: int) -> bool:
+        return any(shard_of(key) == shard for key in self.queue.running)
+
+    def progress(self, key: Key) -> Progress:
+        memory, due = self._memories.get(key, Memory()), self.queue.due_in(key)
+        next_run = None if due is None else now() + timedelta(seconds=due)
+        blocked_by = self._parked.get(key) or self._primary.obstacle()
+        return Progress(memory.last_error, memory.failures, next_run, blocked_by)
+
+    def lease_changed(self) -> None:
+        for key, task in self.queue.running.items():
+            if not self._lease.holds(shard_of(key)):
+                task.cancel()
+        for key in [each for each in self._memories if shard_of(each) not in self._lease.owned]:
+            self._forget(key)
+        parked, self._parked = self._parked, {}
+        for key in parked:
+            self.queue.add(key)
+
+    def report_again(self) -> None:
+        """For when the stream of reports has been replaced."""
+        if reporter := self.attempts.reporter:
+            for key in self._memories:
+                reporter.forget(key)
+                self.queue.add(key)
+
+    def _object_changed(self, key: Key, parents: set[Key], is_new: bool) -> None:
+        if is_new:
+            # It reached the mirror after we took the shard, so nobody else has worked on it.
+            self._forget(key)
+            self._memories[key] = Memory(verified=True)
+        self.queue.add(key)
+
+    def _child_changed(self, key: Key, parents: set[Key], is_new: bool) -> None:
+        for parent in parents:
+            self.queue.add(parent)
+
+    def _dependency_changed(
+        self, kind: type[Object], key: Key, parents: set[Key], is_new: bool
+    ) -> None:
+        for dependency in (key, Key(key.namespace, "")):
+            for dependent in self._dependents.get((kind, dependency), ()):
+                self.queue.add(dependent)
+
+    def _dependencies_renewed(self, kind: type[Object], shards: frozenset[int]) -> None:
+        for (read, _), dependents in self._dependents.items():
+            for dependent in dependents if read is kind else ():
+                self.queue.add(dependent)
+
+    def _start_afresh(self, shards: frozenset[int]) -> None:
+        keys = {key for key in self._memories if shard_of(key) in shards}
+        for shard in shards & self._primary.stores.keys():
+            keys.update(self._primary.stores[shard].parents())
+        for key in keys:
+            self._forget(key)
+            self.queue.add(key)
+
+    def _forget(self, key: Key) -> None:
+        self._parked.pop(key, None)
+        if memory := self._memories.pop(key, None):
+            self._drop_dependencies(key, memory)
+        if self.attempts.reporter:
+            self.attempts.reporter.forget(key)
+
+    def _depend(self, key: Key, memory: Memory, dependency: Dependency) -> None:
+        if self._memories.get(key) is memory:
+            memory.dependencies.add(dependency)
+            self._dependents.setdefault(dependency, set()).add(key)
+
+    def _drop_dependencies(self, key: Key, memory: Memory) -> None:
+        for dependency in memory.dependencies:
+            self._dependents[dependency].discard(key)
+            if not self._dependents[dependency]:
+                del self._dependents[dependency]
+        memory.dependencies.clear()
+
+    async def _work(self, key: Key) -> None:
+        shard = shard_of(key)
+        if shard not in self._lease.owned:
+            self._forget(key)
+            return
+        if shard not in self._lease.active or not self._lease.valid:
+            self._parked[key] = "the replica is handing its shard over, or cannot reach NATS"
+            return
+        self._parked.pop(key, None)
+        memory = self._memories.setdefault(key, Memory())
+        self._drop_dependencies(key, memory)
+        try:
+            result = await self.attempts.run(
+                key, memory, self._lease.guard(shard), partial(self._depend, key, memory)
+            )
+        except ViewIncomplete as error:
+            self._parked[key] = str(error)
+        except (Outdated, NotHolder):
+            memory.restarts += 1
+            self.queue.add_after(key, retry_delay(memory.restarts, 0.002, 1.0))
+        except Exception as error:
+            if not isinstance(error, KubebusError):
+                log.exception("%s: could not reconcile", self._named(key))
+            self._finished(key, memory, Result(Failed("ReconcileFailed", explain(error))))
+        else:
+            if result is None:
+                self._forget(key)
+            else:
+                self._finished(key, memory, result)
+
+    def _finished(self, key: Key, memory: Memory, result: Result) -> None:
+        self.reconciles += 1
+        unfinished = result.unfinished
+        troubled = unfinished is not None and not isinstance(unfinished, Waiting)
+        error = f"{unfinished.reason}: {unfinished.message}" if unfinished and troubled else ""
+        if error and error != memory.last_error:
+            log.warning("%s: %s", self._named(key), error)
+        memory.last_error, memory.restarts = error, 0
+        memory.failures = memory.failures + 1 if isinstance(unfinished, Failed) else 0
+        if memory.failures:
+            delay = retry_delay(memory.failures, _FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS)
+            self.queue.add_after(key, delay)
+        if result.timer:
+            self.queue.add_after(key, max(0.0, (result.timer - now()).total_seconds()))
+
+    def _named(self, key: Key) -> str:
+        return f"{self.attempts.controller.kind.api.kind} {key}"

@@ -1,0 +1,62 @@
+"""A service: the controllers that run in one process and share its shards."""
+
+import re
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any
+
+from kubebus.controller.declaration import Controller
+from kubebus.controller.replica import Replica
+from kubebus.errors import KubebusError
+from kubebus.host import Host
+from kubebus.kube.client import Kube
+from kubebus.kube.errors import KubeError
+from kubebus.timing import wait_up_to
+from kubebus_schemas.objects import Object
+
+
+class Service:
+    """What `kubebus run` runs. Replicas of the same name split the work between them.
+
+    - `crds`: the kinds whose CRDs `kubebus crds` prints for it.
+    - `prepare`: runs before any reconcile. It is retried if the API server fails it, and ends the
+      process if it raises anything else.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        *controllers: Controller[Any],
+        crds: Sequence[type[Object]] = (),
+        prepare: Callable[[Kube], Awaitable[None]] | None = None,
+    ) -> None:
+        if not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", name):
+            raise KubebusError(f"{name!r} cannot name a service; use lower case, digits and '-'")
+        resources = [controller.kind.api.resource for controller in controllers]
+        if not resources or len(set(resources)) < len(resources):
+            raise KubebusError(f"service {name} needs one or more controllers, of different kinds")
+        self.name = name
+        self.controllers = controllers
+        self.crds = tuple(crds)
+        self._prepare = prepare
+
+    async def serve(self, host: Host) -> None:
+        for controller in self.controllers:
+            if controller.reconcile is None:
+                raise KubebusError(
+                    f"the controller of {controller.kind.api.kind} has no reconciler; "
+                    "decorate a function with its `reconciler`"
+                )
+        if await self._prepared(host):
+            await Replica(host, self.name, self.controllers).run()
+
+    async def _prepared(self, host: Host) -> bool:
+        while self._prepare and not host.stopping.is_set():
+            try:
+                await self._prepare(host.kube)
+            except KubeError as error:
+                host.health.problem("preparing", str(error))
+                await wait_up_to(host.stopping, 1)
+            else:
+                host.health.resolved("preparing")
+                break
+        return not host.stopping.is_set()

@@ -1,0 +1,122 @@
+"""The verbs of the Kubernetes API, on plain JSON documents."""
+
+from collections.abc import AsyncGenerator, Callable
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+from urllib.parse import quote
+
+import msgspec
+
+from kubebus.errors import KubebusError
+from kubebus.kube.errors import NotFound
+from kubebus.kube.transport import Request, Transport
+from kubebus_schemas.objects import Api, Json, Key
+
+PatchType: TypeAlias = Literal["merge", "strategic", "apply"]
+
+_PATCH_TYPES = {
+    "merge": "application/merge-patch+json",
+    "strategic": "application/strategic-merge-patch+json",
+    "apply": "application/apply-patch+yaml",
+}
+_PAGE_SIZE = 500
+
+
+def resource_path(api: Api, namespace: str = "", *segments: str) -> str:
+    root = f"/apis/{api.api_version}" if api.group else f"/api/{api.version}"
+    scope = ["namespaces", namespace] if api.namespaced and namespace else []
+    parts = [*scope, api.plural, *segments]
+    if any(part in ("", ".", "..") or "/" in part or "%" in part for part in parts):
+        raise KubebusError(
+            f"{'/'.join([*scope[1:], *segments])!r} cannot name a {api.kind}: a name is not "
+            "empty, '.' or '..', and has no '/' or '%'"
+        )
+    return root + "".join(f"/{quote(part, safe='')}" for part in parts)
+
+
+@dataclass(frozen=True)
+class Kube:
+    transport: Transport
+    guard: Callable[[], None] = lambda: None
+    """Runs just before each write is sent, and raises to stop it."""
+
+    def guarded_by(self, guard: Callable[[], None]) -> "Kube":
+        return Kube(self.transport, guard)
+
+    async def call(self, request: Request) -> Json:
+        if request.writes:
+            body = await self.transport.call(request, self.guard)
+        else:
+            body = await self.transport.call(request)
+        return msgspec.json.decode(body, type=Json)
+
+    async def check_ready(self) -> None:
+        await self.transport.call(Request("GET", "/readyz", seconds=5))
+
+    async def get(self, api: Api, key: Key) -> Json | None:
+        try:
+            return await self.call(Request("GET", resource_path(api, *key), api=api))
+        except NotFound:
+            return None
+
+    async def pages(
+        self, api: Api, namespace: str = "", selector: str = "", limit: int = _PAGE_SIZE
+    ) -> AsyncGenerator[tuple[list[Json], int], None]:
+        """Yields the pages of one consistent snapshot, each with its resourceVersion."""
+        query = {"limit": str(limit)} | ({"labelSelector": selector} if selector else {})
+        while True:
+            page = await self.call(Request("GET", resource_path(api, namespace), query, api=api))
+            yield page.get("items") or [], int(page["metadata"]["resourceVersion"])
+            if not (token := page["metadata"].get("continue")):
+                return
+            query = query | {"continue": token}
+
+    async def list(self, api: Api, namespace: str = "", selector: str = "") -> list[Json]:
+        return [item async for items, _ in self.pages(api, namespace, selector) for item in items]
+
+    async def create(self, api: Api, document: Json, *, dry_run: bool = False) -> Json:
+        path = resource_path(api, document["metadata"].get("namespace", ""))
+        body = msgspec.json.encode({"apiVersion": api.api_version, "kind": api.kind} | document)
+        return await self.call(Request("POST", path, _dry(dry_run), body, api=api))
+
+    async def patch(
+        self,
+        api: Api,
+        key: Key,
+        patch: Json,
+        *,
+        type: PatchType = "merge",
+        subresource: str | None = None,
+        dry_run: bool = False,
+    ) -> Json:
+        path = resource_path(api, *key, *([subresource] if subresource else []))
+        query = _dry(dry_run)
+        if type == "apply":
+            query |= {"fieldManager": "kubebus", "force": "true"}
+        body = msgspec.json.encode(patch)
+        return await self.call(Request("PATCH", path, query, body, _PATCH_TYPES[type], api))
+
+    async def delete(
+        self,
+        api: Api,
+        key: Key,
+        *,
+        preconditions: Json | None = None,
+        grace_seconds: int | None = None,
+    ) -> Json:
+        """Returns the object if it lingers or the kind echoes it, and otherwise a Status."""
+        options = {
+            "preconditions": preconditions,
+            "gracePeriodSeconds": grace_seconds,
+            "propagationPolicy": "Background",
+        }
+        body = msgspec.json.encode(options)
+        return await self.call(Request("DELETE", resource_path(api, *key), body=body, api=api))
+
+
+def _dry(dry_run: bool) -> dict[str, str]:
+    return {"dryRun": "All"} if dry_run else {}
+
+
+def version_of(document: Json) -> int:
+    return int(document["metadata"]["resourceVersion"])

@@ -1,0 +1,75 @@
+"""One watch request, as batches of events."""
+
+import asyncio
+from collections.abc import AsyncGenerator
+from typing import Literal
+
+import aiohttp
+import msgspec
+
+from kubebus.kube.client import Kube, resource_path
+from kubebus.kube.errors import Unreachable, api_error
+from kubebus.kube.transport import Request
+from kubebus_schemas.objects import Api, Json
+
+_IDLE_SECONDS = 0.25
+_GRACE_SECONDS = 5
+
+
+class WatchEvent(msgspec.Struct):
+    type: Literal["ADDED", "MODIFIED", "DELETED", "BOOKMARK", "ERROR"]
+    object: Json
+
+
+_decoder = msgspec.json.Decoder(WatchEvent)
+
+
+async def watch(
+    kube: Kube, api: Api, selector: str, version: int, seconds: int
+) -> AsyncGenerator[list[WatchEvent], None]:
+    """Yields the events after `version` as they come, and an empty batch when idle.
+
+    The server ends the watch after `seconds`. One that outlives that has died silently.
+    """
+    query = {
+        "watch": "true",
+        "allowWatchBookmarks": "true",
+        "resourceVersion": str(version),
+        "timeoutSeconds": str(seconds),
+    } | ({"labelSelector": selector} if selector else {})
+    request = Request("GET", resource_path(api), query, api=api, seconds=seconds + _GRACE_SECONDS)
+    async with kube.transport.open(request) as response:
+        unfinished = bytearray()
+        while True:
+            received = await _read(response)
+            if received == b"":
+                return
+            unfinished += received or b""
+            if received and b"\n" in received:
+                lines, _, unfinished = unfinished.rpartition(b"\n")
+                events = _decoded(lines, api)
+                if events and events[-1].type == "ERROR":
+                    status = events.pop().object
+                    yield events
+                    raise api_error(status.get("code", 500), status, api)
+                yield events
+            else:
+                yield []
+
+
+async def _read(response: aiohttp.ClientResponse) -> bytes | None:
+    """What has arrived; `None` if nothing comes for a moment, and no bytes at the end."""
+    try:
+        async with asyncio.timeout(_IDLE_SECONDS) as idle:
+            return await response.content.readany()
+    except TimeoutError:
+        if idle.expired():
+            return None
+        raise
+
+
+def _decoded(lines: bytearray, api: Api) -> list[WatchEvent]:
+    try:
+        return _decoder.decode_lines(lines)
+    except msgspec.DecodeError as error:
+        raise Unreachable(f"the watch of {api.resource} sent something else: {error}") from None

@@ -1,0 +1,172 @@
+"""Starts and stops the servers and services of a local cluster."""
+
+import asyncio
+import contextlib
+import json
+import os
+import sys
+import time
+from collections.abc import AsyncIterator, Mapping, Sequence
+from pathlib import Path
+
+from kubebus.bus.connection import connected
+from kubebus.catalog import kinds_of
+from kubebus.errors import KubebusError
+from kubebus.inspection import overview
+from kubebus.kube.client import Kube
+from kubebus.kube.transport import Transport
+from kubebus.local import commands
+from kubebus.local.folder import Folder, write_private
+from kubebus.local.processes import Child, ProcessGroup
+from kubebus.local.programs import Programs, Progress, ensure_programs
+from kubebus_schemas.crd import custom_resource_definition
+from kubebus_schemas.kinds import CustomResourceDefinition
+from kubebus_schemas.objects import Api, Json, Key
+
+_SERVICE_ACCOUNTS = Api("", "v1", "ServiceAccount", "serviceaccounts")
+# The user's own settings would point a local process at some other cluster.
+_FOREIGN_SETTINGS = ("KUBEBUS_", "KUBECONFIG", "KUBERNETES_", "NATS_", "ETCD_")
+_STOP_ORDER = ("kube-scheduler", "kube-controller-manager", "kube-apiserver", "etcd", "nats-server")
+_READY_SECONDS = 120.0
+
+
+class LocalCluster:
+    def __init__(self, folder: Folder, programs: Programs, group: ProcessGroup, durable: bool):
+        self.folder = folder
+        self.programs = programs
+        self.group = group
+        self.stored = folder.prepare()
+        self.settings = folder.settings()
+        self.kube = Kube(Transport(self.settings, "kubebus-local"))
+        self.servers: dict[str, Child] = {}
+        self.api_server_flags: Sequence[str] = ()
+        self._durable = durable
+
+    def environment(self) -> dict[str, str]:
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith(_FOREIGN_SETTINGS)}
+        return inherited | {
+            "KUBECONFIG": str(self.folder.kubeconfig),
+            "NATS_URL": self.settings.nats_url,
+        }
+
+    def _spawn_server(self, name: str, arguments: Sequence[str]) -> Child:
+        command = [str(self.programs[name]), *arguments]
+        self.servers[name] = self.group.spawn(name, command, self.environment())
+        return self.servers[name]
+
+    async def start(self, progress: Progress) -> None:
+        kubectl = self.folder.bin / "kubectl"
+        kubectl.unlink(missing_ok=True)
+        kubectl.symlink_to(self.programs["kubectl"])
+        progress("starting NATS, etcd and the API server")
+        await self.start_nats()
+        await self.start_etcd()
+        await self.start_api_server()
+        # First, so that the garbage collector knows the kinds from its start.
+        for kind in kinds_of([]):
+            await self.install_crd(custom_resource_definition(kind))
+        progress("starting the controller manager and the scheduler")
+        self._spawn_server("kube-scheduler", commands.scheduler(self.folder))
+        manager = self._spawn_server(
+            "kube-controller-manager", commands.controller_manager(self.folder)
+        )
+        await manager.until_ready(lambda: self.check_namespace("default"))
+
+    async def start_nats(self) -> None:
+        config = self.folder.path / "nats.conf"
+        settings = commands.nats_config(self.folder, self.stored)
+        write_private(config, json.dumps(settings, ensure_ascii=False, indent=1))
+
+        async def connect() -> None:
+            async with connected(self.settings, "kubebus-local"):
+                pass
+
+        await self._spawn_server("nats-server", ["--config", str(config)]).until_ready(connect)
+
+    async def start_etcd(self) -> None:
+        async def connect() -> None:
+            _, writer = await asyncio.open_connection("127.0.0.1", self.stored.ports["etcd"])
+            writer.close()
+
+        arguments = commands.etcd(self.folder, self.stored, self._durable)
+        await self._spawn_server("etcd", arguments).until_ready(connect)
+
+    async def start_api_server(self) -> None:
+        arguments = [*commands.api_server(self.folder, self.stored), *self.api_server_flags]
+        await self._spawn_server("kube-apiserver", arguments).until_ready(self.kube.check_ready)
+
+    async def install_crd(self, manifest: Json) -> None:
+        api, key = CustomResourceDefinition.api, Key.of(manifest)
+        await self.kube.patch(api, key, manifest, type="apply")
+
+        async def established() -> None:
+            conditions = (await self.kube.get(api, key) or {}).get("status", {}).get("conditions")
+            if not any(
+                (c["type"], c["status"]) == ("Established", "True") for c in conditions or ()
+            ):
+                raise KubebusError(f"the CRD {key} is not established")
+
+        await self.servers["kube-apiserver"].until_ready(established)
+
+    async def check_namespace(self, name: str) -> None:
+        """Pods are refused until the namespace has its default ServiceAccount."""
+        if await self.kube.get(_SERVICE_ACCOUNTS, Key(name, "default")) is None:
+            raise KubebusError(f"namespace {name} has no default ServiceAccount")
+
+    def spawn_service(
+        self, target: str, *flags: str, log_as: str = "", env: Mapping[str, str] | None = None
+    ) -> Child:
+        command = [sys.executable, "-P", "-m", "kubebus", "run", target, *flags]
+        return self.group.spawn(log_as or target, command, {**self.environment(), **(env or {})})
+
+    async def start_services(self, names: Sequence[str], progress: Progress) -> list[Child]:
+        progress(f"starting {', '.join(names)}")
+        children = [self.spawn_service(name) for name in names]
+        deadline = time.monotonic() + _READY_SECONDS
+        while unready := await self._unready(children):
+            for child in unready:
+                if not child.running:
+                    raise child.failure("exited")
+                if time.monotonic() > deadline:
+                    raise child.failure("did not become ready")
+            await asyncio.sleep(0.05)
+        return children
+
+    async def _unready(self, children: list[Child]) -> list[Child]:
+        try:
+            async with connected(self.settings, "kubebus-local") as bus:
+                seen = await overview(bus)
+        except KubebusError:
+            return children
+        return [child for child in children if not seen.service(child.name).ready]
+
+    async def stop(self) -> None:
+        await self.kube.transport.close()
+        services = [child for child in self.group.children if child not in self.servers.values()]
+        if self._durable:
+            await asyncio.gather(*(child.stop() for child in services))
+            for name in _STOP_ORDER:
+                if name in self.servers:
+                    await self.servers[name].stop()
+
+
+@contextlib.asynccontextmanager
+async def local_cluster(
+    path: Path,
+    progress: Progress = lambda step: None,
+    *,
+    durable: bool = True,
+    api_server_flags: Sequence[str] = (),
+) -> AsyncIterator[LocalCluster]:
+    """Runs the servers, and no service yet. Unless `durable`, it is quick and loses its data."""
+    folder = Folder(path)
+    with folder.locked() as lock:
+        programs = await ensure_programs(progress)
+        with contextlib.closing(ProcessGroup(folder.logs, keep_open=[lock])) as group:
+            cluster = LocalCluster(folder, programs, group, durable)
+            cluster.api_server_flags = api_server_flags
+            try:
+                await cluster.start(progress)
+                yield cluster
+            finally:
+                await cluster.stop()

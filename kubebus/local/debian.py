@@ -1,0 +1,54 @@
+"""Takes one program out of a Debian package without root, from the mirror that apt already uses."""
+
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from kubebus.errors import KubebusError
+
+# Debian 12's nats-server is too old, and Debian 13's runs there too.
+_SUITE = "trixie"
+
+
+def unpack(program: str, destination: Path, progress: Callable[[str], None]) -> None:
+    if not (shutil.which("apt-get") and shutil.which("dpkg")):
+        raise KubebusError("this system has no apt")
+    with tempfile.TemporaryDirectory(prefix="kubebus-apt-") as scratch:
+        folder = Path(scratch)
+        for each in ("lists/partial", "cache/archives/partial", "no-sources"):
+            (folder / each).mkdir(parents=True)
+        (folder / "sources.list").write_text(f"deb {_mirror(folder)} {_SUITE} main\n")
+        private = {
+            "Dir::Etc::sourcelist": folder / "sources.list",
+            "Dir::Etc::sourceparts": folder / "no-sources",
+            "Dir::State::lists": folder / "lists",
+            "Dir::Cache": folder / "cache",
+            "Acquire::Languages": "none",
+        }
+        apt = ["apt-get", *(f"-o{name}={value}" for name, value in private.items())]
+        progress(f"reading the package list of Debian {_SUITE}")
+        _run([*apt, "update"], folder)
+        progress(f"downloading {program} from Debian {_SUITE}")
+        _run([*apt, "download", program], folder)
+        _run(["dpkg", "-x", *map(str, folder.glob("*.deb")), "tree"], folder)
+        destination.mkdir(parents=True, exist_ok=True)
+        for path in folder.glob(f"tree/usr/*bin/{program}"):
+            Path(shutil.copy(path, destination / f"{program}.part")).rename(destination / program)
+
+
+def _mirror(folder: Path) -> str:
+    command = ["apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI)"]
+    mirrors = [each for each in _run(command, folder).split() if each.endswith("/debian/")]
+    if not mirrors:
+        raise KubebusError("apt has no Debian mirror")
+    return mirrors[0]
+
+
+def _run(command: list[str], folder: Path) -> str:
+    result = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    if result.returncode:
+        last_line = (result.stderr.strip().splitlines() or ["no output"])[-1]
+        raise KubebusError(f"{command[0]}: {last_line}")
+    return result.stdout

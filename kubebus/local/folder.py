@@ -1,0 +1,178 @@
+"""The folder in which a local cluster keeps its data, credentials and logs."""
+
+import contextlib
+import fcntl
+import os
+import random
+import secrets
+import socket
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+import yaml
+
+from kubebus.errors import KubebusError
+from kubebus.local.pki import Authority, write_key
+from kubebus.settings import Settings
+from kubebus_schemas.objects import Struct
+
+FORMAT = 1
+_PORT_NAMES = ("etcd", "etcd-peer", "api", "nats")
+
+
+class _Format(Struct):
+    format: int
+
+
+class Stored(_Format):
+    nats_password: str
+    ports: dict[str, int]
+
+
+def default_folder() -> Path:
+    state = os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state"
+    return Path(state) / "kubebus" / "cluster"
+
+
+def free_port() -> int:
+    """From below the range of outgoing connections, one of which could take it before we do."""
+    while not _is_free(port := random.SystemRandom().randrange(20000, 32000)):
+        pass
+    return port
+
+
+def _is_free(port: int) -> bool:
+    with socket.socket() as probe:
+        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        try:
+            probe.bind(("127.0.0.1", port))
+        except OSError:
+            return False
+    return True
+
+
+def write_private(path: Path, text: str) -> None:
+    unfinished = path.with_name(f"{path.name}.part")
+    unfinished.touch(mode=0o600)
+    unfinished.write_text(text)
+    unfinished.replace(path)
+
+
+class Folder:
+    def __init__(self, path: Path) -> None:
+        self.path = path.absolute()
+        self.pki = self.path / "pki"
+        self.logs = self.path / "logs"
+        self.bin = self.path / "bin"
+        self.kubeconfig = self.path / "kubeconfig"
+        self._description = self.path / "cluster.json"
+        self._lock = self.path / "kubebus.lock"
+
+    def stored(self) -> Stored:
+        try:
+            text = self._description.read_bytes()
+            if (format := msgspec.json.decode(text, type=_Format).format) > FORMAT:
+                raise KubebusError(
+                    f"{self.path} has format {format}, from a newer kubebus; upgrade this one"
+                )
+            return msgspec.json.decode(text, type=Stored)
+        except FileNotFoundError:
+            raise KubebusError(f"there is no cluster in {self.path}; run `kubebus up`") from None
+        except msgspec.DecodeError as error:
+            raise KubebusError(
+                f"{self._description} is damaged: {error}; restore it, or use another --dir"
+            ) from None
+
+    def settings(self) -> Settings:
+        stored = self.stored()
+        url = f"nats://kubebus:{stored.nats_password}@127.0.0.1:{stored.ports['nats']}"
+        return Settings(kubeconfig=str(self.kubeconfig), nats_url=url)
+
+    def claim(self) -> None:
+        """Makes the folder if need be. One that holds anything else is refused."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        if not self._lock.exists() and any(self.path.iterdir()):
+            raise KubebusError(f"{self.path} is not a kubebus cluster; give --dir an empty folder")
+        self._lock.touch()
+        self.path.chmod(0o700)
+        for each in (self.pki, self.logs, self.bin):
+            each.mkdir(exist_ok=True)
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[int]:
+        """Marks the cluster as running for as long as any process has the descriptor open."""
+        self.claim()
+        with self._lock.open("r+") as lock:
+            for patience in range(5, -1, -1):  # `supervisor` takes the lock for an instant
+                try:
+                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    break
+                except BlockingIOError:
+                    if not patience:
+                        raise self.already_running() from None
+                    time.sleep(0.02)
+            lock.truncate()
+            print(os.getpid(), file=lock, flush=True)
+            yield lock.fileno()
+
+    def already_running(self) -> KubebusError:
+        return KubebusError(f"the cluster in {self.path} is running; stop it with `kubebus down`")
+
+    def supervisor(self) -> int | None:
+        """The ID of the process that runs the cluster. The lock proves that it is not stale."""
+        try:
+            with self._lock.open() as lock:
+                try:
+                    fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+                except BlockingIOError:
+                    return int(lock.read() or 0) or None
+        except (FileNotFoundError, NotADirectoryError):
+            pass
+        return None
+
+    def prepare(self) -> Stored:
+        """Makes credentials the first time, and keeps last time's ports where they are free."""
+        if self._description.exists():
+            before = self.stored()
+        else:
+            self._make_certificates()
+            before = Stored(FORMAT, secrets.token_hex(24), {})
+        ports: dict[str, int] = {}
+        for name in _PORT_NAMES:
+            port = before.ports.get(name)
+            while port is None or port in ports.values() or not _is_free(port):
+                port = free_port()
+            ports[name] = port
+        stored = Stored(FORMAT, before.nats_password, ports)
+        write_private(self._description, msgspec.json.encode(stored).decode())
+        write_private(self.kubeconfig, self.kubeconfig_for(ports["api"]))
+        return stored
+
+    def _make_certificates(self) -> None:
+        cluster = Authority(self.pki, "ca")
+        cluster.issue("apiserver")
+        cluster.issue("admin", group="system:masters")
+        Authority(self.pki, "etcd-ca").issue("etcd")
+        write_key(self.pki / "service-accounts.key")
+
+    def kubeconfig_for(self, port: int) -> str:
+        cluster = {
+            "server": f"https://127.0.0.1:{port}",
+            "certificate-authority": str(self.pki / "ca.crt"),
+        }
+        user = {
+            "client-certificate": str(self.pki / "admin.crt"),
+            "client-key": str(self.pki / "admin.key"),
+        }
+        return yaml.safe_dump(
+            {
+                "apiVersion": "v1",
+                "kind": "Config",
+                "current-context": "hub",
+                "clusters": [{"name": "hub", "cluster": cluster}],
+                "users": [{"name": "hub-admin", "user": user}],
+                "contexts": [{"name": "hub", "context": {"cluster": "hub", "user": "hub-admin"}}],
+            }
+        )

@@ -1,0 +1,97 @@
+"""Child processes that cannot outlive us, however we end."""
+
+import asyncio
+import contextlib
+import signal
+import subprocess
+import time
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from kubebus.errors import KubebusError, explain
+
+_START_SECONDS = 120.0
+
+
+@dataclass
+class Child:
+    name: str
+    process: "subprocess.Popen[bytes]"
+    log: Path
+
+    @property
+    def running(self) -> bool:
+        return self.process.poll() is None
+
+    async def stop(self, number: int = signal.SIGTERM, patience: float = 10.0) -> None:
+        self.process.send_signal(number)
+        self.process.send_signal(signal.SIGCONT)
+        deadline = time.monotonic() + patience
+        while self.running:
+            if time.monotonic() > deadline:
+                self.process.kill()
+            await asyncio.sleep(0.01)
+
+    def failure(self, what: str) -> KubebusError:
+        last_line = (self.log.read_text(errors="replace").strip().splitlines() or ["nothing"])[-1]
+        return KubebusError(f"{self.name} {what}, saying: {last_line[-300:]}; see {self.log}")
+
+    async def until_ready(self, check: Callable[[], Awaitable[object]]) -> None:
+        """Repeats `check` until it stops raising."""
+        deadline = time.monotonic() + _START_SECONDS
+        while True:
+            try:
+                await check()
+                return
+            except (KubebusError, OSError) as error:
+                if not self.running:
+                    raise self.failure("exited") from None
+                if time.monotonic() > deadline:
+                    raise self.failure(f"did not become ready ({explain(error)})") from None
+            await asyncio.sleep(0.1)
+
+
+class ProcessGroup:
+    """Its leader is a shell that kills the whole group when our end of its input closes.
+
+    Being a group of its own also keeps Ctrl-C from the children, so we can stop them in order.
+    """
+
+    def __init__(self, logs: Path, keep_open: Sequence[int] = ()) -> None:
+        self.children: list[Child] = []
+        self._logs = logs
+        self._leader = subprocess.Popen(
+            ["/bin/sh", "-c", "trap '' HUP INT TERM; read line; kill -s KILL 0"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            process_group=0,
+            pass_fds=keep_open,
+        )
+
+    def spawn(self, name: str, command: Sequence[str | Path], env: Mapping[str, str]) -> Child:
+        log = self._logs / f"{name}.log"
+        if log.exists():
+            log.replace(log.with_suffix(".previous.log"))
+        with log.open("wb") as output:
+            process = subprocess.Popen(
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                env=env,
+                process_group=self._leader.pid,
+            )
+        self.children = [
+            *(child for child in self.children if child.running),
+            Child(name, process, log),
+        ]
+        return self.children[-1]
+
+    def close(self) -> None:
+        assert self._leader.stdin is not None
+        with contextlib.suppress(OSError):
+            self._leader.stdin.close()
+        for process in (self._leader, *(child.process for child in self.children)):
+            process.wait()

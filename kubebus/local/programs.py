@@ -1,0 +1,128 @@
+"""Finds the programs of the local cluster, and downloads the missing ones into the user's cache."""
+
+import asyncio
+import fcntl
+import os
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple, TypeAlias
+
+from kubebus.errors import KubebusError, explain
+from kubebus.local import debian
+
+Progress: TypeAlias = Callable[[str], None]
+Programs: TypeAlias = dict[str, Path]
+
+
+class _Need(NamedTuple):
+    package: str
+    oldest: tuple[int, int]
+    version_arguments: tuple[str, ...] = ("--version",)
+
+    @property
+    def spec(self) -> str:
+        return f"{self.package}>={self.oldest[0]}.{self.oldest[1]}"
+
+
+_NEEDS = {
+    "nats-server": _Need("nats-server", (2, 10)),
+    "etcd": _Need("etcd", (3, 4)),
+    "kube-apiserver": _Need("kubernetes-server", (1, 31)),
+    "kube-controller-manager": _Need("kubernetes-server", (1, 31)),
+    "kube-scheduler": _Need("kubernetes-server", (1, 31)),
+    "kubectl": _Need("kubernetes-client", (1, 31), ("version", "--client")),
+}
+
+
+def cache_folder() -> Path:
+    if chosen := os.environ.get("KUBEBUS_CACHE"):
+        return Path(chosen).absolute()
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "kubebus"
+
+
+async def ensure_programs(progress: Progress) -> Programs:
+    cache = cache_folder()
+    cache.mkdir(parents=True, exist_ok=True)
+    with (cache / "lock").open("w") as lock:
+        while not _locked(lock.fileno()):
+            await asyncio.sleep(0.2)  # another kubebus is downloading
+        found = {name: _find(name, cache) for name in _NEEDS}
+        # NATS is the one that may not be had, so say that before the large downloads.
+        if not found["nats-server"]:
+            await _install_nats(cache, progress)
+        missing = {
+            _NEEDS[name].spec for name in _NEEDS if not found[name] and name != "nats-server"
+        }
+        if missing:
+            await _install_kubernetes(cache, sorted(missing), progress)
+    programs = {}
+    for name, need in _NEEDS.items():
+        if not (path := found[name] or _find(name, cache)):
+            raise KubebusError(f"the downloaded {name} does not run; put {need.spec} on PATH")
+        programs[name] = path
+    return programs
+
+
+def _locked(descriptor: int) -> bool:
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def _find(name: str, cache: Path) -> Path | None:
+    on_path = shutil.which(name)
+    candidates = [*([Path(on_path)] if on_path else []), *sorted(cache.glob(f"*/bin/{name}"))]
+    return next((path.resolve() for path in candidates if _is_new_enough(path, name)), None)
+
+
+def _is_new_enough(path: Path, name: str) -> bool:
+    need = _NEEDS[name]
+    try:
+        result = subprocess.run([path, *need.version_arguments], capture_output=True, timeout=30)
+    except (OSError, subprocess.TimeoutExpired):
+        return False
+    version = re.search(rb"(\d+)\.(\d+)\.\d+", result.stdout)
+    return version is not None and (int(version[1]), int(version[2])) >= need.oldest
+
+
+async def _install_nats(cache: Path, progress: Progress) -> None:
+    progress("looking for nats-server in conda-forge")
+    try:
+        await _from_conda_forge([_NEEDS["nats-server"].spec], cache / "nats-server")
+    except KubebusError as conda_failure:
+        try:
+            await asyncio.to_thread(
+                debian.unpack, "nats-server", cache / "debian" / "bin", progress
+            )
+        except KubebusError as debian_failure:
+            raise KubebusError(
+                f"cannot get nats-server ({conda_failure}; {debian_failure}); install 2.10 or "
+                "newer on PATH, for example with `brew install nats-server`"
+            ) from None
+
+
+async def _install_kubernetes(cache: Path, specs: list[str], progress: Progress) -> None:
+    progress(f"downloading {', '.join(specs)} from conda-forge")
+    try:
+        await _from_conda_forge(specs, cache / "-".join(each.partition(">")[0] for each in specs))
+    except KubebusError as error:
+        raise KubebusError(
+            f"{error}; check the network, or put {' '.join(specs)} on PATH"
+        ) from None
+
+
+async def _from_conda_forge(specs: list[str], prefix: Path) -> None:
+    import rattler  # late: only a first run needs it
+
+    try:
+        here = rattler.VirtualPackage.detect()
+        records = await rattler.solve(["conda-forge"], specs, virtual_packages=here)
+        await rattler.install(records, prefix, show_progress=sys.stderr.isatty())
+    except Exception as error:
+        raise KubebusError(f"conda-forge: {explain(error)[:200]}") from error

@@ -1,0 +1,134 @@
+"""Typed reads of a view, and the way that the API server's answers get into it."""
+
+from typing import Any, Generic, TypeVar
+
+import msgspec
+
+from kubebus.errors import KubebusError
+from kubebus.kube.client import Kube, version_of
+from kubebus.kube.errors import NotServed
+from kubebus.mirror.reader import ViewReader
+from kubebus.mirror.store import Slot, Store
+from kubebus_schemas.objects import Api, Json, Key, Object
+
+T = TypeVar("T", bound=Object)
+
+
+class ViewIncomplete(KubebusError):
+    """The view cannot say what exists. The reconcile runs again when it can."""
+
+
+class Undecodable(KubebusError):
+    """An object does not fit its type."""
+
+
+def decoded(kind: type[T], key: Key, source: bytes | Json, label: str = "") -> T:
+    try:
+        if isinstance(source, bytes):
+            return msgspec.json.decode(source, type=kind)
+        return msgspec.convert(source, kind)
+    except msgspec.ValidationError as error:
+        detail = str(error).replace(" - at `$.", " at `").replace("`", "'")
+        raise Undecodable(
+            f"{label or kind.api.kind} {key} is not valid: {detail}; correct that field"
+        ) from None
+
+
+class Cache(Generic[T]):
+    def __init__(self, kind: type[T], reader: ViewReader, kube: Kube) -> None:
+        self.kind = kind
+        self.reader = reader
+        self.view = reader.view
+        self._kube = kube
+
+    def store(self, parent: Key) -> Store:
+        shard = self.view.route.shard(parent)
+        if not self.reader.whole(shard):
+            raise ViewIncomplete(self.reader.obstacle() or "the shard has moved")
+        return self.reader.stores[shard]
+
+    async def get(self, parent: Key, key: Key) -> T | None:
+        slot = await self.resolved(parent, key)
+        return self._typed(key, slot) if slot else None
+
+    async def children(self, parent: Key) -> list[T]:
+        """One moment's children: nothing else runs between the first being read and the last."""
+        while True:
+            store = self.store(parent)
+            slots = [(key, slot) for key in store.children(parent) if (slot := store.get(key))]
+            partial = [key for key, slot in slots if slot.content is None]
+            if not partial:
+                return [self._typed(key, slot) for key, slot in slots]
+            for key in partial:
+                await self.resolved(parent, key)
+
+    async def resolved(self, parent: Key, key: Key) -> Slot | None:
+        """An object's slot, with content that the bus did not carry fetched into it."""
+        while (slot := self.store(parent).get(key)) and slot.content is None:
+            document = await self.refresh(key)
+            if document is not None and self.store(parent).get(key) is slot and not slot.content:
+                # The mirror is newer than the API server, so etcd was restored: a relist follows.
+                slot.content = msgspec.json.encode(_trimmed(document))
+        return slot
+
+    def _typed(self, key: Key, slot: Slot) -> T:
+        if isinstance(slot.content, bytes):
+            slot.content = decoded(self.kind, key, slot.content, self.view.api.kind)
+        assert isinstance(slot.content, self.kind)
+        return slot.content
+
+    async def refresh(self, key: Key) -> Json | None:
+        return await refresh(self._kube, self.view.api, key, [self])
+
+    async def refresh_children(self, parent: Key) -> None:
+        """Lists a parent's children from the API server. That costs a scan of the namespace."""
+        store = self.store(parent)
+        missing = set(store.children(parent))
+        if not (self.reader.marker and self.reader.marker.state == "absent"):
+            api, selector = self.view.api, str(self.view.selector)
+            for document in await self._kube.list(api, parent.namespace, selector):
+                if parent in self.view.parents(document):
+                    missing.discard(Key.of(document))
+                    self.observe(document)
+        for key in missing:
+            await self.refresh(key)
+
+    def observe(self, document: Json) -> None:
+        key, uid, version = Key.of(document), document["metadata"]["uid"], version_of(document)
+        parents = self.view.parents(document)
+        content = msgspec.json.encode(_trimmed(document))
+        shards = [self.view.route.shard(parent) for parent in parents]
+        for shard, store in self.reader.stores.items():
+            if shard in shards or store.get(key):
+                here = tuple(p for p, at in zip(parents, shards, strict=True) if at == shard)
+                store.observe(key, Slot(uid, version, here, content if here else None))
+
+    def observe_deleted(self, key: Key, uid: str, last_version: int) -> None:
+        for store in self.reader.stores.values():
+            if (slot := store.get(key)) and slot.uid == uid:
+                store.observe(key, Slot(uid, max(last_version, slot.version), deleted=True))
+
+    def known(self, key: Key) -> list[Slot]:
+        return [slot for store in self.reader.stores.values() if (slot := store.get(key))]
+
+
+async def refresh(kube: Kube, api: Api, key: Key, caches: list[Cache[Any]]) -> Json | None:
+    """Reads an object from the API server, and gives the answer to the caches of its kind."""
+    known = [(cache, slot) for cache in caches for slot in cache.known(key)]
+    try:
+        document = await kube.get(api, key)
+    except NotServed:
+        await kube.check_ready()  # a server that is starting may not know its CRDs yet
+        document = None
+    if document is None:
+        for cache, slot in known:
+            cache.observe_deleted(key, slot.uid, slot.version)
+    else:
+        for cache in caches:
+            cache.observe(document)
+    return document
+
+
+def _trimmed(document: Json) -> Json:
+    metadata = {k: v for k, v in document["metadata"].items() if k != "managedFields"}
+    return document | {"metadata": metadata}

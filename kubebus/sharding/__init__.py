@@ -1,0 +1,1 @@
+"""Which replica of a service works on which shard."""

@@ -1,0 +1,118 @@
+"""One replica's heartbeat, which is also its lease.
+
+Each beat replaces the last by compare-and-set, and so does the eviction of a silent replica. Of a
+late beat and an eviction, only one can win: a replica whose beat is stored has lost nothing.
+"""
+
+import asyncio
+import logging
+import secrets
+import socket
+import time
+from collections.abc import Callable
+from typing import Literal, NoReturn
+
+import msgspec
+
+from kubebus.bus.errors import BusError, NoResponders, SequenceMismatch
+from kubebus.bus.streams import StreamClient
+from kubebus.telemetry.health import Health
+from kubebus_schemas.presence import Activity, Heartbeat
+from kubebus_schemas.subjects import Stream, token
+from kubebus_schemas.views import View
+
+log = logging.getLogger(__name__)
+
+_BEAT_SECONDS = 0.5
+# The holder stops before others may evict it, which allows for clocks that run at different rates.
+_TRUSTED_SHARE = 0.9
+
+
+def heartbeat_subject(presence: Stream, service: str, replica: str) -> str:
+    return presence.subject(token(service), "replica", token(replica))
+
+
+class Pacemaker:
+    def __init__(
+        self,
+        client: StreamClient,
+        service: str,
+        views: tuple[View, ...],
+        activity: Callable[[], Activity],
+        changed: Callable[[], None],
+    ) -> None:
+        self.state: Literal["member", "leaving", "gone"] = "member"
+        self._client = client
+        self._service = service
+        self._views = views
+        self._activity = activity
+        self._changed = changed
+        self._lease_seconds = client.bus.settings.lease_seconds
+        self._lock = asyncio.Lock()
+        self._take_new_name()
+
+    def _take_new_name(self) -> None:
+        self.replica = f"{socket.gethostname()[:63]}-{secrets.token_hex(3)}"
+        self._subject = heartbeat_subject(self._client.stream, self._service, self.replica)
+        self._sequence = 0
+        self._valid_until = 0.0
+
+    @property
+    def valid(self) -> bool:
+        """Whether it is certain that nobody has taken this replica's shards."""
+        return time.monotonic() < self._valid_until
+
+    async def run(self, health: Health) -> NoReturn:
+        failures = 0
+        while True:
+            health.pulse("heartbeat")
+            try:
+                await self.beat()
+            except BusError as error:
+                failures += 1
+                if not self.valid and failures > 3:
+                    health.problem("lease", str(error))
+                await self._client.bus.pause_after_failure(min(failures, 3))
+            else:
+                failures = 0
+                health.resolved("lease")
+                await asyncio.sleep(min(_BEAT_SECONDS, self._lease_seconds / 6))
+
+    async def beat(self) -> None:
+        async with self._lock:
+            try:
+                if not self._sequence:
+                    await self._client.ensure()
+                await self._publish()
+            except NoResponders:
+                await self._client.ensure()
+                raise
+            except SequenceMismatch:
+                await self._recover()
+                await self._publish()
+            finally:
+                self._changed()
+
+    async def _publish(self) -> None:
+        heartbeat = Heartbeat(
+            self._service,
+            self.replica,
+            self.state,
+            self._lease_seconds,
+            self._views,
+            self._activity(),
+        )
+        sent_at = time.monotonic()
+        self._sequence = await self._client.put(
+            self._subject, msgspec.json.encode(heartbeat), replacing=self._sequence, seconds=0.5
+        )
+        self._valid_until = sent_at + self._lease_seconds * _TRUSTED_SHARE
+
+    async def _recover(self) -> None:
+        last = await self._client.last(self._subject)
+        if last and msgspec.json.decode(last.body, type=Heartbeat).state != "gone":
+            self._sequence = last.sequence  # our own beat, whose acknowledgement was lost
+        else:
+            log.warning("replica %s was evicted or the bus was wiped; rejoining", self.replica)
+            self._take_new_name()
+            self._changed()

@@ -1,0 +1,241 @@
+"""Takes, keeps and hands over one replica's share of a service's shards."""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections.abc import Callable
+from typing import Protocol
+
+import msgspec
+
+from kubebus.bus.connection import Bus
+from kubebus.bus.errors import BusError, SequenceMismatch
+from kubebus.bus.follower import Follower
+from kubebus.bus.streams import StreamClient
+from kubebus.errors import KubebusError
+from kubebus.sharding.assignment import assign
+from kubebus.sharding.heartbeat import Pacemaker, heartbeat_subject
+from kubebus.sharding.roster import Peer, Roster
+from kubebus.telemetry.health import Health
+from kubebus.timing import alongside, wait_up_to
+from kubebus_schemas.presence import Activity, Heartbeat, Owners
+from kubebus_schemas.subjects import Subjects, token
+from kubebus_schemas.views import View
+
+log = logging.getLogger(__name__)
+
+_GONE_KEPT_SECONDS = 60.0
+
+
+class NotHolder(KubebusError):
+    """This replica may have lost the shard, so it must not write."""
+
+
+def surplus_warning(service: str, replicas: int, shards: int) -> str:
+    return (
+        f"{service} has {replicas} replicas but only {shards} shards, so {replicas - shards} "
+        f"can only stand by; more than {shards} add no speed"
+    )
+
+
+class Holder(Protocol):
+    """The work that a lease permits."""
+
+    def lease_changed(self) -> None:
+        """`owned`, `active` or `valid` is different. Work that is not held any more must stop."""
+
+    def busy(self, shard: int) -> bool:
+        """Whether a handover of the shard should wait."""
+
+    def activity(self) -> Activity: ...
+
+
+class Lease:
+    def __init__(
+        self,
+        bus: Bus,
+        service: str,
+        holder: Holder,
+        shards: int,
+        *,
+        views: tuple[View, ...] = (),
+        observe_all: bool = False,
+    ) -> None:
+        self.owned: frozenset[int] = frozenset()
+        self.active: frozenset[int] = frozenset()
+        """The owned shards in which new work may start: those that are not being handed over."""
+        self._wake = asyncio.Event()
+        self.roster = Roster(self._wake.set)
+        self._service = service
+        self._holder = holder
+        self._shards = shards
+        self._settings = bus.settings
+        self._presence = Subjects(bus.settings.cluster).presence
+        self.client = StreamClient(bus, self._presence)
+        self._table_subject = self._presence.subject(token(service), "owners")
+        scope = [">"] if observe_all else [token(service), ">"]
+        self._follower = Follower(self.client, self.roster, [self._presence.subject(*scope)])
+        self._pacemaker = Pacemaker(self.client, service, views, holder.activity, self._on_beat)
+        self._told: object = None
+        self._draining_since: dict[int, float] = {}
+        self._releasing: tuple[int, frozenset[int]] = (0, frozenset())
+        self._joined_at = 0.0
+        self._idle = 0
+        self.roster.observer = self.replica
+
+    @property
+    def replica(self) -> str:
+        return self._pacemaker.replica
+
+    @property
+    def valid(self) -> bool:
+        return self._pacemaker.valid
+
+    def holds(self, shard: int) -> bool:
+        return shard in self.owned and self.valid
+
+    def guard(self, shard: int) -> Callable[[], None]:
+        """A check that fails once the shard is in doubt, even if it is later won back."""
+        replica = self.replica
+
+        def check() -> None:
+            if not self.holds(shard) or self.replica != replica:
+                raise NotHolder(f"this replica of {self._service} no longer holds shard {shard}")
+
+        return check
+
+    def unready(self) -> list[str]:
+        if not self.valid or not self.roster.current:
+            return [self._follower.trouble or "joining the service's other replicas"]
+        return [] if self._table_subject in self.roster.owners else ["waiting to take shards"]
+
+    async def run(self, health: Health, stopping: asyncio.Event) -> None:
+        """Holds a share until `stopping` is set, then drains it and hands it over."""
+        async with alongside(self._pacemaker.run(health), self._follower.run()):
+            async with alongside(self._keep_balanced(health), self._notice_lapses()):
+                await stopping.wait()
+                self._pacemaker.state = "leaving"
+                self._wake.set()
+                with contextlib.suppress(BusError):
+                    await self._pacemaker.beat()
+                deadline = time.monotonic() + self._settings.drain_seconds + 0.5
+                while self.owned and self.valid and time.monotonic() < deadline:
+                    await asyncio.sleep(0.01)
+            self._update(frozenset(), frozenset())
+            self._pacemaker.state = "gone"
+            with contextlib.suppress(BusError):
+                await self._pacemaker.beat()
+
+    def _on_beat(self) -> None:
+        if self.roster.observer != self.replica:
+            self.roster.observer = self.replica
+            self._joined_at = self.roster.working_seconds
+            self._releasing = (0, frozenset())
+            self._update(frozenset(), frozenset())
+        self._wake.set()
+
+    async def _notice_lapses(self) -> None:
+        while True:
+            self._update(self.owned, self.active)
+            await asyncio.sleep(0.2)
+
+    async def _keep_balanced(self, health: Health) -> None:
+        while True:
+            health.pulse("shards")
+            self._wake.clear()
+            self._update(self.owned, self.active)
+            own_beat = heartbeat_subject(self._presence, self._service, self.replica)
+            # Seeing our own beat proves that the roster is of the stream that we have joined.
+            if self.valid and self.roster.current and own_beat in self.roster.peers:
+                with contextlib.suppress(BusError):
+                    await self._evict_the_silent()
+                    await self._rebalance()
+                    await self._tidy()
+            await wait_up_to(self._wake, 0.02 if self.owned != self.active else 0.5)
+
+    def _table(self) -> tuple[list[str], int]:
+        """Each shard's owner, blank if it has gone, and the table's sequence."""
+        table, sequence = self.roster.owners.get(self._table_subject, (None, 0))
+        if table is None:
+            return [""] * self._shards, 0
+        for owner in set(table.replicas) - {""}:
+            # An owner whose beat we have not seen is presumed alive until it has been silent.
+            presumed = Heartbeat(self._service, owner, "leaving", self._settings.lease_seconds)
+            subject = heartbeat_subject(self._presence, self._service, owner)
+            self.roster.peers.setdefault(subject, Peer(presumed, 0, self.roster.working_seconds))
+        alive = {beat.replica for beat in self.roster.replicas(self._service)}
+        return [owner if owner in alive else "" for owner in table.replicas], sequence
+
+    async def _rebalance(self) -> None:
+        me = self.replica
+        if self.roster.observer != me or not self.valid:
+            return
+        owners, sequence = self._table()
+        waited = self.roster.working_seconds - self._joined_at
+        if not sequence and waited <= self._settings.lease_seconds:
+            return  # the bus may have been wiped under a holder that has not noticed yet
+        mine = frozenset(shard for shard, owner in enumerate(owners) if owner == me)
+        wanted = self._wanted(owners)
+        in_doubt = self._releasing[1] if self._releasing[0] == sequence else frozenset()
+        wanted -= in_doubt  # a release that went unanswered may yet be stored
+        self._update(mine - in_doubt, mine & wanted)
+        released = in_doubt | {shard for shard in self.owned - wanted if self._drained(shard)}
+        if released or wanted - mine:
+            self._releasing = sequence, released
+            self._update(mine - released, mine & wanted)
+            holding = (mine - released) | wanted
+            replicas = tuple(
+                me if shard in holding else "" if owner == me else owner
+                for shard, owner in enumerate(owners)
+            )
+            table = Owners(self._service, replicas)
+            stored = await self.client.put(
+                self._table_subject, msgspec.json.encode(table), replacing=sequence, seconds=0.5
+            )
+            self.roster.note_owners(self._table_subject, table, stored)
+            self._wake.set()
+
+    def _wanted(self, owners: list[str]) -> frozenset[int]:
+        if self._pacemaker.state != "member":
+            return frozenset()
+        beats = self.roster.replicas(self._service)
+        members = [beat.replica for beat in beats if beat.state == "member"]
+        idle = len(members) - self._shards if self._shards > 1 else 0
+        if idle > 0 and idle != self._idle:
+            log.warning("%s", surplus_warning(self._service, len(members), self._shards))
+        self._idle = idle
+        return frozenset(assign(owners, members).get(self.replica, ()))
+
+    def _drained(self, shard: int) -> bool:
+        draining_for = time.monotonic() - self._draining_since[shard]
+        return not self._holder.busy(shard) or draining_for > self._settings.drain_seconds
+
+    def _update(self, owned: frozenset[int], active: frozenset[int]) -> None:
+        if owned != self.owned:
+            log.info("replica %s holds %d of %d shards", self.replica, len(owned), self._shards)
+        self.owned, self.active = owned, active
+        moment = time.monotonic()
+        self._draining_since = {s: self._draining_since.get(s, moment) for s in owned - active}
+        if self._told != (state := (self.replica, owned, active, self.valid)):
+            self._told = state
+            self._holder.lease_changed()
+
+    async def _evict_the_silent(self) -> None:
+        for peer in self.roster.silent():
+            service, replica = peer.heartbeat.service, peer.heartbeat.replica
+            with contextlib.suppress(SequenceMismatch):
+                await self.client.put(
+                    heartbeat_subject(self._presence, service, replica),
+                    msgspec.json.encode(Heartbeat(service, replica, "gone")),
+                    replacing=peer.sequence,
+                    seconds=0.5,
+                )
+                log.warning("evicted replica %s of %s, which fell silent", replica, service)
+
+    async def _tidy(self) -> None:
+        for subject, peer in list(self.roster.peers.items()):
+            if peer.heartbeat.state == "gone" and self.roster.silence(peer) > _GONE_KEPT_SECONDS:
+                await self.client.erase(peer.sequence)
+                self.roster.remove(subject)
+                self._follower.forget(subject)

@@ -1,0 +1,78 @@
+"""What is wrong with this process now: logged once, and served at /healthz and /readyz."""
+
+import contextlib
+import logging
+import time
+from collections.abc import AsyncIterator, Callable, Iterable
+
+from aiohttp import web
+
+from kubebus.errors import KubebusError
+
+log = logging.getLogger(__name__)
+
+_STUCK_SECONDS = 60.0
+
+
+class Health:
+    def __init__(self) -> None:
+        self._problems: dict[str, str] = {}
+        self._pulses: dict[str, float] = {}
+        self.readiness_checks: list[Callable[[], Iterable[str]]] = []
+        """Each gives the reasons, if any, for which the process cannot do its work yet."""
+
+    def problem(self, topic: str, message: str) -> None:
+        """Notes a fault that is being retried. Only a new message is logged."""
+        if self._problems.get(topic) != message:
+            self._problems[topic] = message
+            log.warning("%s", message)
+
+    def resolved(self, topic: str) -> None:
+        if self._problems.pop(topic, None) is not None:
+            log.info("recovered: %s", topic)
+
+    def forget(self, topic: str) -> None:
+        self._problems.pop(topic, None)
+        self._pulses.pop(topic, None)
+
+    def pulse(self, topic: str) -> None:
+        """A loop that has called this must keep calling it, or /healthz fails."""
+        self._pulses[topic] = time.monotonic()
+
+    def stuck(self) -> list[str]:
+        limit = time.monotonic() - _STUCK_SECONDS
+        return [f"{topic} is stuck" for topic, at in self._pulses.items() if at < limit]
+
+    def unready(self) -> list[str]:
+        waiting = [reason for check in self.readiness_checks for reason in check()]
+        return list(dict.fromkeys([*self.stuck(), *self._problems.values(), *waiting]))
+
+
+@contextlib.asynccontextmanager
+async def serve_health(health: Health, address: str | None) -> AsyncIterator[None]:
+    if address is None:
+        yield
+        return
+
+    async def answer(request: web.Request) -> web.Response:
+        reasons = health.stuck() if request.path == "/healthz" else health.unready()
+        return web.Response(
+            text="\n".join(reasons or ["ok"]) + "\n", status=503 if reasons else 200
+        )
+
+    app = web.Application()
+    app.add_routes([web.get("/healthz", answer), web.get("/readyz", answer)])
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
+    await runner.setup()
+    try:
+        host, _, port = address.rpartition(":")
+        try:
+            await web.TCPSite(runner, host.strip("[]") or None, int(port)).start()
+        except (OSError, ValueError, OverflowError) as error:
+            raise KubebusError(
+                f"cannot serve health checks on {address!r}: {error}; "
+                "give --health-address a free HOST:PORT"
+            ) from error
+        yield
+    finally:
+        await runner.cleanup()

@@ -1,0 +1,6 @@
+"""Helpers for testing controllers against a real API server and a real NATS."""
+
+from kubebus.testing.crashes import crash_after_every_write
+from kubebus.testing.waiting import eventually
+
+__all__ = ["crash_after_every_write", "eventually"]

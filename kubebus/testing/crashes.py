@@ -1,0 +1,113 @@
+"""Finds bugs in which a crash between two writes lets the first hide the need for the second."""
+
+import asyncio
+import itertools
+import secrets
+from collections.abc import Awaitable, Callable
+from typing import NoReturn
+
+import msgspec
+
+from kubebus.bus.connection import connected
+from kubebus.bus.streams import StreamClient
+from kubebus.controller.replica import Replica
+from kubebus.controller.service import Service
+from kubebus.host import hosting
+from kubebus.kube.transport import Request, Transport
+from kubebus.settings import Settings
+from kubebus.sharding.heartbeat import heartbeat_subject
+from kubebus.timing import alongside
+from kubebus_schemas.kinds import Event
+from kubebus_schemas.presence import Heartbeat
+from kubebus_schemas.subjects import Subjects
+
+
+class _Fuse:
+    """Counts the writes that mention a name, and blows after a number of them."""
+
+    def __init__(self) -> None:
+        self.name = ""
+        self.limit = 0
+        self.writes: list[str] = []
+        self.blown = asyncio.Event()
+
+    def counts(self, request: Request) -> bool:
+        mentioned = self.name in request.path or self.name.encode() in (request.body or b"")
+        return request.writes and request.api != Event.api and bool(self.name) and mentioned
+
+
+class _FusedTransport(Transport):
+    def __init__(self, settings: Settings, name: str, fuse: _Fuse) -> None:
+        super().__init__(settings, f"kubebus-{name}")
+        self._fuse = fuse
+        self._one_at_a_time = asyncio.Lock()
+
+    async def call(self, request: Request, guard: Callable[[], None] = lambda: None) -> bytes:
+        fuse = self._fuse
+        if not fuse.counts(request):
+            return await super().call(request, guard)
+        async with self._one_at_a_time:
+            body = await super().call(request, guard)
+            fuse.writes.append(f"{request.method} {request.path}")
+            if len(fuse.writes) == fuse.limit:
+                fuse.blown.set()
+                await asyncio.Future()  # the service never learns that the write was made
+            return body
+
+
+async def crash_after_every_write(
+    service: Service, settings: Settings, scenario: Callable[[str], Awaitable[object]]
+) -> int:
+    """Runs `scenario` undisturbed, then with `service` stopped dead after its 1st, 2nd, ... write.
+
+    The service runs in this process, and must have no other replica; each time, a fresh one takes
+    over. `scenario` gets a new name for each run, to use as its namespace or in its objects' names,
+    and returns the end state, which must equal the undisturbed run's. Returns the crash count.
+    """
+    fuse = _Fuse()
+
+    async def run(limit: int) -> object:
+        fuse.name, fuse.limit, fuse.writes = f"crash-{secrets.token_hex(4)}", limit, []
+        try:
+            return await scenario(fuse.name)
+        except Exception as error:
+            error.add_note(f"{service.name} was to stop after write {limit} of {fuse.writes}")
+            raise
+
+    async with alongside(_keep_replacing(service, settings, fuse)):
+        expected = await run(0)
+        if not fuse.writes:
+            raise AssertionError(f"{service.name} wrote nothing that mentions {fuse.name}")
+        for limit in itertools.count(1):
+            state = await run(limit)
+            if state != expected:
+                raise AssertionError(
+                    f"with {service.name} stopped after write {limit} of {fuse.writes}, "
+                    f"the end state is {state!r} and not {expected!r}"
+                )
+            if len(fuse.writes) < limit:
+                break
+    return limit - 1
+
+
+async def _keep_replacing(service: Service, settings: Settings, fuse: _Fuse) -> NoReturn:
+    while True:
+        transport = _FusedTransport(settings, service.name, fuse)
+        replica = None
+        try:
+            async with hosting(service.name, settings, transport) as host:
+                replica = Replica(host, service.name, service.controllers)
+                async with alongside(replica.run()):
+                    await fuse.blown.wait()
+                    fuse.blown.clear()
+        finally:
+            if replica:
+                await _declare_dead(settings, service.name, replica.lease.replica)
+
+
+async def _declare_dead(settings: Settings, service: str, replica: str) -> None:
+    """What its peers would do a few seconds later."""
+    presence = Subjects(settings.cluster).presence
+    async with connected(settings, "kubebus-testing") as bus:
+        gone = msgspec.json.encode(Heartbeat(service, replica, "gone"))
+        await StreamClient(bus, presence).put(heartbeat_subject(presence, service, replica), gone)

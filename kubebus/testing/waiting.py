@@ -1,0 +1,29 @@
+"""Waiting on a condition instead of a sleep."""
+
+import asyncio
+import inspect
+import time
+from collections.abc import Awaitable, Callable
+from typing import TypeVar, cast
+
+T = TypeVar("T")
+
+
+async def eventually(check: Callable[[], Awaitable[T] | T], seconds: float = 90.0) -> T:
+    """Repeats `check` until none of its assertions fails, and returns what it returns.
+
+    A result of `False` counts as a failed assertion, so a predicate will do.
+    """
+    deadline, pause = time.monotonic() + seconds, 0.01
+    while True:
+        try:
+            result = check()
+            value = cast(T, await result if inspect.isawaitable(result) else result)
+            if value is False:
+                raise AssertionError(f"{check} was still False after {seconds:g} s")
+            return value
+        except AssertionError:
+            if time.monotonic() > deadline:
+                raise
+        await asyncio.sleep(pause)
+        pause = min(pause * 1.3, 0.2)

@@ -1,0 +1,247 @@
+"""KusionStack's CollaSet and ResourceContext (`apps.kusionstack.io/v1alpha1`)."""
+
+from typing import Annotated, ClassVar, Literal
+
+from msgspec import Meta, field
+
+from kubebus_schemas.crd_hints import Column, Rule, Scale
+from kubebus_schemas.objects import Api, Json, Object, Status, Struct
+from kubebus_schemas.selectors import LabelSelector
+
+Count = Annotated[int, Meta(ge=0, le=2**31 - 1)]
+PodNames = Annotated[tuple[Annotated[str, Meta(max_length=253)], ...], Meta(max_length=1000)]
+Retention = Literal["Delete", "Retain"]
+
+# Only the labels are spelled out, for the selector's rules. The rest is kept as it was written.
+_TEMPLATE_SCHEMA = {
+    "required": ["metadata"],
+    "properties": {
+        "metadata": {
+            "type": "object",
+            "description": "The metadata of each pod.",
+            "x-kubernetes-preserve-unknown-fields": True,
+            "required": ["labels"],
+            "properties": {
+                "labels": {
+                    "type": "object",
+                    "description": "The labels of each pod. The selector must match them.",
+                    "minProperties": 1,
+                    "maxProperties": 256,
+                    "additionalProperties": {"type": "string", "maxLength": 63},
+                }
+            },
+        }
+    },
+}
+
+
+class ByPartition(Struct):
+    """Updates all but a number of pods."""
+
+    partition: Annotated[Count, Meta(description="How many replicas stay on old revisions.")] = 0
+
+
+class ByLabel(Struct):
+    """Updates only the pods labelled collaset.kusionstack.io/update-included."""
+
+
+class RollingUpdate(Struct):
+    """Chooses the pods to update. byLabel wins if both are set."""
+
+    by_partition: ByPartition = field(default_factory=ByPartition)
+    by_label: ByLabel | None = None
+
+
+class UpdateStrategy(Struct):
+    """How pods move to a new template."""
+
+    pod_upgrade_policy: Annotated[
+        Literal["InPlaceIfPossible", "InPlaceOnly", "Recreate", "Replace"],
+        Meta(
+            description="Both in-place policies patch a pod when only its metadata and container "
+            "images change, and recreate it otherwise."
+        ),
+    ] = "InPlaceIfPossible"
+    rolling_update: RollingUpdate = field(default_factory=RollingUpdate)
+    operation_delay_seconds: Annotated[
+        Count, Meta(description="How long a drained pod waits before it is updated.")
+    ] = 0
+
+
+class ClaimRetention(Struct):
+    """What becomes of volume claims."""
+
+    when_scaled: Annotated[Retention, Meta(description="On scale-in.")] = "Delete"
+    when_deleted: Annotated[Retention, Meta(description="When the set is deleted.")] = "Delete"
+
+
+def _disjoint(first: str, second: str) -> Rule:
+    return Rule(
+        f"!has(self.{first}) || !has(self.{second}) || "
+        f"self.{first}.all(name, !(name in self.{second}))",
+        f"a pod cannot be in both {first} and {second}; remove it from one",
+    )
+
+
+class ScaleStrategy(Struct):
+    """How pods are added and removed."""
+
+    context: Annotated[
+        str,
+        Meta(
+            max_length=253,
+            description="The ResourceContext that holds the instance IDs. Defaults to the set's "
+            "name, and cannot change.",
+        ),
+    ] = ""
+    pod_to_delete: Annotated[
+        PodNames, Meta(description="Pods to remove first on scale-in, or else to replace.")
+    ] = ()
+    pod_to_exclude: Annotated[PodNames, Meta(description="Pods to let go of, running.")] = ()
+    pod_to_include: Annotated[PodNames, Meta(description="Pods to adopt.")] = ()
+    persistent_volume_claim_retention_policy: ClaimRetention | None = None
+    operation_delay_seconds: Annotated[
+        Count, Meta(description="How long a drained pod waits before scale-in deletes it.")
+    ] = 0
+
+    rules: ClassVar = [
+        Rule(
+            "(has(self.context) ? self.context : '') == "
+            "(has(oldSelf.context) ? oldSelf.context : '')",
+            "context cannot change; create another CollaSet to use another context",
+        ),
+        _disjoint("podToDelete", "podToExclude"),
+        _disjoint("podToDelete", "podToInclude"),
+        _disjoint("podToExclude", "podToInclude"),
+    ]
+
+
+class NamingStrategy(Struct):
+    """How pods are named."""
+
+    pod_naming_suffix_policy: Annotated[
+        Literal["Random", "PersistentSequence"],
+        Meta(description="Whether a pod's name ends in random letters or in its instance ID."),
+    ] = "Random"
+
+
+class CollaSetSpec(Struct):
+    """The pods that the set should have."""
+
+    selector: Annotated[LabelSelector, Meta(description="Must match the template's labels.")]
+    template: Annotated[
+        Json, Meta(description="The pod template.", extra_json_schema=_TEMPLATE_SCHEMA)
+    ]
+    replicas: Annotated[Count, Meta(description="How many pods to run.")] = 0
+    volume_claim_templates: Annotated[
+        tuple[Json, ...], Meta(description="Volume claims to create for each instance ID.")
+    ] = ()
+    paused: Annotated[
+        bool, Meta(description="Start no scaling or update. Those begun still finish.")
+    ] = False
+    history_limit: Annotated[
+        Count, Meta(description="How many old revisions to keep. 0 means 20.")
+    ] = 20
+    naming_strategy: NamingStrategy = field(default_factory=NamingStrategy)
+    update_strategy: UpdateStrategy = field(default_factory=UpdateStrategy)
+    scale_strategy: ScaleStrategy = field(default_factory=ScaleStrategy)
+
+    rules: ClassVar = [
+        Rule(
+            "(has(self.selector.matchLabels) && size(self.selector.matchLabels) > 0) || "
+            "(has(self.selector.matchExpressions) && size(self.selector.matchExpressions) > 0)",
+            "selector is empty; give it matchLabels or matchExpressions",
+        ),
+        Rule(
+            "!has(self.selector.matchLabels) || self.selector.matchLabels.all(key, "
+            "key in self.template.metadata.labels && "
+            "self.template.metadata.labels[key] == self.selector.matchLabels[key])",
+            "selector.matchLabels does not match template.metadata.labels; make them agree",
+        ),
+        Rule(
+            "!has(self.selector.matchExpressions) || self.selector.matchExpressions.all(test, "
+            "(test.operator in ['In', 'Exists']) == (test.key in self.template.metadata.labels && "
+            "(!has(test.values) || size(test.values) == 0 || "
+            "self.template.metadata.labels[test.key] in test.values)))",
+            "selector.matchExpressions does not match template.metadata.labels; make them agree",
+        ),
+        Rule(
+            "self.namingStrategy.podNamingSuffixPolicy != 'PersistentSequence' || "
+            "((!has(self.scaleStrategy.podToExclude) || size(self.scaleStrategy.podToExclude) == 0)"
+            " && (!has(self.scaleStrategy.podToInclude) || "
+            "size(self.scaleStrategy.podToInclude) == 0))",
+            "PersistentSequence names cannot be used with podToExclude or podToInclude",
+        ),
+    ]
+
+
+class CollaSetStatus(Status):
+    """What the set has now. Counts are of live pods: not terminating, Succeeded or Failed."""
+
+    replicas: Annotated[int, Meta(description="Live pods.")] = 0
+    scheduled_replicas: Annotated[int, Meta(description="Pods that have a node.")] = 0
+    ready_replicas: Annotated[int, Meta(description="Pods that are Ready.")] = 0
+    available_replicas: Annotated[int, Meta(description="Pods that serve traffic.")] = 0
+    terminating_replicas: Annotated[int, Meta(description="Pods that are being deleted.")] = 0
+    selector: Annotated[str, Meta(description="The selector as text, for autoscalers.")] = ""
+    updated_replicas: Annotated[int, Meta(description="Pods on the updated revision.")] = 0
+    updated_ready_replicas: Annotated[int, Meta(description="Updated pods that are Ready.")] = 0
+    updated_available_replicas: Annotated[
+        int, Meta(description="Updated pods that serve traffic.")
+    ] = 0
+    operating_replicas: Annotated[int, Meta(description="Pods in an update or a scale-in.")] = 0
+    current_revision: Annotated[
+        str, Meta(description="The last revision on which all replicas were Ready.")
+    ] = ""
+    updated_revision: Annotated[str, Meta(description="The revision that equals the spec.")] = ""
+    collision_count: Annotated[
+        int, Meta(description="How many names were taken before the updated revision's.")
+    ] = 0
+
+
+class CollaSet(Object):
+    """A set of pods with stable instance IDs, drained before each update or removal."""
+
+    api: ClassVar = Api(
+        "apps.kusionstack.io", "v1alpha1", "CollaSet", "collasets", short_names=("cls",)
+    )
+    scale: ClassVar = Scale(".spec.replicas", ".status.replicas", ".status.selector")
+    columns: ClassVar = [
+        Column("DESIRED", ".spec.replicas", "integer"),
+        Column("CURRENT", ".status.replicas", "integer"),
+        Column("AVAILABLE", ".status.availableReplicas", "integer"),
+        Column("UPDATED", ".status.updatedReplicas", "integer"),
+        Column("UPDATED_READY", ".status.updatedReadyReplicas", "integer"),
+        Column("UPDATED_AVAILABLE", ".status.updatedAvailableReplicas", "integer"),
+        Column("CURRENT_REVISION", ".status.currentRevision"),
+        Column("UPDATED_REVISION", ".status.updatedRevision"),
+        Column("AGE", ".metadata.creationTimestamp", "date"),
+    ]
+    spec: CollaSetSpec
+    status: CollaSetStatus = field(default_factory=CollaSetStatus)
+
+
+class ContextEntry(Struct):
+    """One instance ID."""
+
+    id: Annotated[int, Meta(description="The instance ID.")]
+    data: Annotated[dict[str, str], Meta(description="Its owner, revision and progress.")] = {}
+
+
+class ResourceContextSpec(Struct):
+    """The IDs in use."""
+
+    contexts: Annotated[tuple[ContextEntry, ...], Meta(description="Entries, by ID.")] = ()
+
+
+class ResourceContext(Object):
+    """The pool of instance IDs of one or more CollaSets. kubebus maintains it."""
+
+    api: ClassVar = Api(
+        "apps.kusionstack.io",
+        "v1alpha1",
+        "ResourceContext",
+        "resourcecontexts",
+        short_names=("rc",),
+    )
+    spec: ResourceContextSpec = field(default_factory=ResourceContextSpec)

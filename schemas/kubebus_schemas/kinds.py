@@ -1,0 +1,119 @@
+"""Built-in kinds, with the fields that controllers commonly read.
+
+Writes are patches, so a field that is left out here is never lost. To read another field,
+subclass the kind or declare one of your own with the same `api`.
+"""
+
+from datetime import datetime
+from typing import ClassVar
+
+from msgspec import field
+
+from kubebus_schemas.objects import Api, Json, Object, Struct
+
+
+class Container(Struct, gc=False):
+    name: str
+    image: str = ""
+
+
+class ReadinessGate(Struct, gc=False):
+    condition_type: str
+
+
+class PodSpec(Struct):
+    node_name: str = ""
+    containers: tuple[Container, ...] = ()
+    readiness_gates: tuple[ReadinessGate, ...] = ()
+
+
+class PodCondition(Struct, gc=False):
+    type: str
+    status: str = ""
+    last_transition_time: datetime | None = None
+
+
+class ContainerStateDetail(Struct, gc=False):
+    reason: str = ""
+
+
+class ContainerState(Struct, gc=False):
+    waiting: ContainerStateDetail | None = None
+    running: ContainerStateDetail | None = None
+
+
+class ContainerStatus(Struct, gc=False):
+    name: str
+    image: str = ""
+    image_id: str = field(default="", name="imageID")
+    container_id: str = field(default="", name="containerID")
+    state: ContainerState = field(default_factory=ContainerState)
+
+
+class PodStatus(Struct):
+    phase: str = ""
+    conditions: tuple[PodCondition, ...] = ()
+    container_statuses: tuple[ContainerStatus, ...] = ()
+
+    def condition(self, type: str) -> PodCondition | None:
+        return next((each for each in self.conditions if each.type == type), None)
+
+    def holds(self, type: str) -> bool:
+        condition = self.condition(type)
+        return condition is not None and condition.status == "True"
+
+
+class Pod(Object):
+    api: ClassVar = Api("", "v1", "Pod", "pods", short_names=("po",))
+    spec: PodSpec = field(default_factory=PodSpec)
+    status: PodStatus = field(default_factory=PodStatus)
+
+    @property
+    def ready(self) -> bool:
+        return self.status.holds("Ready")
+
+    @property
+    def finished(self) -> bool:
+        return self.status.phase in ("Succeeded", "Failed")
+
+
+class ControllerRevision(Object):
+    api: ClassVar = Api("apps", "v1", "ControllerRevision", "controllerrevisions")
+    revision: int = 0
+    data: Json = {}
+
+
+class ConfigMap(Object):
+    api: ClassVar = Api("", "v1", "ConfigMap", "configmaps", short_names=("cm",))
+    data: dict[str, str] = {}
+
+
+class Secret(Object):
+    api: ClassVar = Api("", "v1", "Secret", "secrets")
+    type: str = "Opaque"
+    data: dict[str, bytes] = {}
+
+    def __repr__(self) -> str:
+        return f"Secret({self.key}, keys={sorted(self.data)})"
+
+
+class Namespace(Object):
+    api: ClassVar = Api("", "v1", "Namespace", "namespaces", namespaced=False)
+
+
+class Node(Object):
+    api: ClassVar = Api("", "v1", "Node", "nodes", namespaced=False)
+
+
+class Event(Object):
+    api: ClassVar = Api("", "v1", "Event", "events")
+
+
+class CustomResourceDefinition(Object):
+    api: ClassVar = Api(
+        "apiextensions.k8s.io",
+        "v1",
+        "CustomResourceDefinition",
+        "customresourcedefinitions",
+        namespaced=False,
+    )

@@ -1,0 +1,100 @@
+"""What is removed from an object before it crosses the bus."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec import inspect as types
+
+from kubebus_schemas.objects import Json, Object
+from kubebus_schemas.views import Path, View
+
+# Copies of an object's content, and hashes that would let a short value be guessed.
+_SENSITIVE_ANNOTATIONS = frozenset(
+    {
+        "kubectl.kubernetes.io/last-applied-configuration",
+        "kubernetes-fleet.io/last-applied-configuration",
+        "kubernetes-fleet.io/resource-hash",
+        "kubernetes-fleet.io/spec-hash",
+    }
+)
+
+_FLEET = "placement.kubernetes-fleet.io"
+_MANIFESTS: list[Path] = [("spec", "workload", "manifests")]
+_SELECTED: list[Path] = [("spec", "selectedResources")]
+_OVERRIDE_VALUE: Path = ("policy", "overrideRules", "jsonPatchOverrides", "value")
+_OVERRIDE: list[Path] = [("spec", *_OVERRIDE_VALUE)]
+_OVERRIDE_SNAPSHOT: list[Path] = [
+    ("spec", "overrideSpec", *_OVERRIDE_VALUE),
+    ("spec", "overrideHash"),
+]
+_SENSITIVE_PATHS: dict[str, list[Path]] = {
+    "secrets": [("data",), ("stringData",)],
+    "works.work.karmada.io": _MANIFESTS,
+    f"works.{_FLEET}": _MANIFESTS,
+    f"clusterresourcesnapshots.{_FLEET}": _SELECTED,
+    f"resourcesnapshots.{_FLEET}": _SELECTED,
+    f"clusterresourceenvelopes.{_FLEET}": [("data",)],
+    f"resourceenvelopes.{_FLEET}": [("data",)],
+    f"clusterresourceoverrides.{_FLEET}": _OVERRIDE,
+    f"resourceoverrides.{_FLEET}": _OVERRIDE,
+    f"clusterresourceoverridesnapshots.{_FLEET}": _OVERRIDE_SNAPSHOT,
+    f"resourceoverridesnapshots.{_FLEET}": _OVERRIDE_SNAPSHOT,
+}
+
+
+def project(document: Json, view: View) -> tuple[Json, bool]:
+    """Returns what the view may carry of a document, and whether that lacks secret content.
+
+    The document itself is not changed, because views share it.
+    """
+    metadata = {k: v for k, v in document["metadata"].items() if k != "managedFields"}
+    if annotations := metadata.get("annotations"):
+        metadata["annotations"] = {
+            k: v for k, v in annotations.items() if k not in _SENSITIVE_ANNOTATIONS
+        }
+    if view.projection == "status":
+        metadata.pop("annotations", None)
+        document = {"status": document.get("status")}
+    visible = whole = document | {"metadata": metadata}
+    for path in (*_SENSITIVE_PATHS.get(view.api.resource, ()), *view.secret_paths):
+        visible = _without(visible, path)
+    return visible, visible is not whole and visible != whole
+
+
+def _without(value: Any, path: Path) -> Any:
+    if isinstance(value, list):
+        return [_without(item, path) for item in value]
+    if not isinstance(value, dict):
+        return value
+    step, rest = path[0], path[1:]
+    return {
+        name: _without(inner, rest) if step in (name, "*") else inner
+        for name, inner in value.items()
+        if rest or step not in (name, "*")
+    }
+
+
+def secret_paths(kind: type[Object]) -> tuple[Path, ...]:
+    """The paths of the fields that a kind's type marks `SECRET`. `*` is any key of a map."""
+    return tuple(sorted(set(_marked(types.type_info(kind), (), ()))))
+
+
+def _marked(info: types.Type, path: Path, within: tuple[type, ...]) -> Iterator[Path]:
+    match info:
+        case types.Metadata(extra={"secret": True}):
+            yield path
+        case types.Metadata():
+            yield from _marked(info.type, path, within)
+        case types.StructType() if info.cls in within:
+            # No finite list of paths covers a recursive type, so the nested part goes whole.
+            yield path
+        case types.StructType():
+            for each in info.fields:
+                yield from _marked(each.type, (*path, each.encode_name), (*within, info.cls))
+        case types.UnionType():
+            for option in info.types:
+                yield from _marked(option, path, within)
+        case types.CollectionType():
+            yield from _marked(info.item_type, path, within)
+        case types.DictType():
+            yield from _marked(info.value_type, (*path, "*"), within)

@@ -1,0 +1,90 @@
+"""Every subject and stream name, and the encoding that keeps users' text inside one token."""
+
+import hashlib
+import re
+from dataclasses import dataclass
+
+from kubebus_schemas.objects import Key
+
+_UNSAFE = re.compile(r"[^A-Za-z0-9.-]")
+# RBAC names have no length limit, but NATS closes a connection whose control line passes 4 KiB.
+_LONGEST_TOKEN = 1024
+
+
+def token(text: str) -> str:
+    """Encodes any text as one subject token. Different texts give different tokens."""
+    if not text:
+        return "_"
+    if text == ".":
+        return "%2E"
+    encoded = _UNSAFE.sub(_percent, text).replace(".", "_")
+    if len(encoded) > _LONGEST_TOKEN:
+        return f"{encoded[:256]}%%{hashlib.sha256(text.encode()).hexdigest()}"
+    return encoded
+
+
+def _percent(found: re.Match[str]) -> str:
+    return "".join(f"%{byte:02X}" for byte in found[0].encode())
+
+
+def key_tokens(key: Key) -> str:
+    return f"{token(key.namespace)}.{token(key.name)}"
+
+
+def resource_tokens(group: str, plural: str) -> str:
+    return f"{token(group or 'core')}.{token(plural)}"
+
+
+@dataclass(frozen=True)
+class Stream:
+    """A stream, and the prefix of the subjects that it stores."""
+
+    name: str
+    prefix: str
+
+    def subject(self, *tokens: str | int) -> str:
+        return ".".join([self.prefix, *map(str, tokens)])
+
+
+@dataclass(frozen=True)
+class Subjects:
+    """The streams of one cluster. Several clusters can share a NATS account."""
+
+    cluster: str
+
+    def _stream(self, purpose: str) -> Stream:
+        cluster = token(self.cluster)
+        return Stream(f"kubebus_{purpose}_{cluster}", f"kubebus.{purpose}.{cluster}")
+
+    @property
+    def presence(self) -> Stream:
+        """`<service>.replica.<id>` is a heartbeat; `<service>.owners` says who holds each shard."""
+        return self._stream("presence")
+
+    @property
+    def reports(self) -> Stream:
+        """`<group>.<plural>.<namespace>.<name>.<service>`, with any chunks below it."""
+        return self._stream("report")
+
+    @property
+    def status(self) -> Stream:
+        """`<group>.<plural>.<namespace>.<name>`: each object's latest event."""
+        return self._stream("status")
+
+    @property
+    def history(self) -> Stream:
+        """The subjects of `status`, keeping recent events instead of the latest."""
+        return self._stream("history")
+
+    @property
+    def mirrors(self) -> Stream:
+        """What the names and prefixes of all mirrors begin with."""
+        return self._stream("mirror")
+
+    def mirror(self, view: str) -> Stream:
+        """`<shard>.<namespace>.<name>` is an entry; `marker` is the view's state."""
+        return Stream(f"{self.mirrors.name}_{view}", self.mirrors.subject(view))
+
+    def inspection(self, service: str, replica: str) -> str:
+        """Where one replica answers questions about the objects that it holds."""
+        return self._stream("inspect").subject(token(service), token(replica))

@@ -1,0 +1,93 @@
+"""The reads and writes that scale and update make in the same way."""
+
+import contextlib
+import itertools
+from collections.abc import Coroutine, Iterator
+from typing import Any
+
+import kubebus as kb
+from kubebus_schemas.collaset import CollaSet, ResourceContext
+from kubebus_schemas.kinds import ControllerRevision, Pod
+from kubebus_schemas.pod_lifecycle import CONTROLLED
+from kubebus_services.collaset.pods import Plan
+from kubebus_services.collaset.pool import Entries, Pool, context_name
+from kubebus_services.collaset.revisions import History, matching, revision_manifest
+from kubebus_services.collaset.vocabulary import OWNER, SCALE_SERVICE, UPDATE_SERVICE
+
+CHILDREN: list[type[kb.Object] | kb.Watched] = [
+    kb.Watched(Pod, selector=CONTROLLED),
+    ControllerRevision,
+    kb.Watched(ResourceContext, parent_field=f"spec.contexts.data.{OWNER}"),
+]
+CRDS: list[type[kb.Object]] = [CollaSet, ResourceContext]
+WRITERS = [SCALE_SERVICE, UPDATE_SERVICE]
+WRITES_AT_ONCE = 32
+
+
+@contextlib.contextmanager
+def failing_as(reason: str, condition: str | None = None) -> Iterator[None]:
+    try:
+        yield
+    except kb.KubeError as error:
+        raise kb.Failed(reason, str(error), condition=condition) from error
+
+
+async def load_history(ctx: kb.Context, collaset: CollaSet) -> History:
+    """Creates the updated revision if it is missing. Both services try, and choose one name."""
+    revisions = await ctx.children(ControllerRevision)
+    number = max((revision.revision for revision in revisions), default=0) + 1
+    for collisions in itertools.count():
+        if matching(collaset, revisions):
+            break
+        manifest = revision_manifest(collaset, collisions, number)
+        try:
+            revisions.append(await ctx.create(ControllerRevision, manifest))
+        except kb.AlreadyExists:
+            existing = await ctx.fetch(ControllerRevision, manifest["metadata"]["name"])
+            if existing is None:
+                raise kb.Outdated from None
+            if collaset.controls(existing):
+                revisions.append(existing)
+    return History(collaset, revisions)
+
+
+async def load_pool(ctx: kb.Context, collaset: CollaSet, *, uncached: bool = False) -> Pool:
+    name = context_name(collaset)
+    if uncached:
+        return Pool.of(collaset, await ctx.fetch(ResourceContext, name))
+    contexts = await ctx.children(ResourceContext)
+    return Pool.of(collaset, next((each for each in contexts if each.name == name), None))
+
+
+async def store_pool(ctx: kb.Context, collaset: CollaSet, pool: Pool, own: Entries) -> Pool:
+    """Replaces the set's entries by compare-and-swap. A conflict starts the reconcile over."""
+    if own == pool.own:
+        return pool
+    entries = [{"id": id, "data": data} for id, data in sorted((pool.foreign | own).items())]
+    spec = {"contexts": entries}
+    if pool.context is None:
+        manifest = {"metadata": {"name": context_name(collaset)}, "spec": spec}
+        try:
+            return Pool.of(collaset, await ctx.create(ResourceContext, manifest, owned=False))
+        except kb.AlreadyExists:
+            raise kb.Outdated from None
+    if entries:
+        return Pool.of(collaset, await ctx.patch(pool.context, {"spec": spec}))
+    await ctx.delete(pool.context)
+    return Pool.of(collaset, None)
+
+
+def announce(ctx: kb.Context, plan: Plan) -> None:
+    for subject, blocker, service in plan.blocked:
+        ctx.waiting_for(subject, blocker, service=service)
+    for moment in plan.wake_times:
+        ctx.wake_at(moment)
+
+
+async def change_pods(ctx: kb.Context, plan: Plan) -> None:
+    """Makes every patch and deletion, even if some fail."""
+    writes: list[Coroutine[Any, Any, object]] = [
+        *(ctx.patch(pod, body, strategic=True) for pod, body in plan.patches),
+        *(ctx.delete(pod) for pod in plan.deletions),
+    ]
+    await kb.together(*writes, limit=WRITES_AT_ONCE)

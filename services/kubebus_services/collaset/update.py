@@ -1,0 +1,109 @@
+"""The `collaset-update` service: moves pods to the updated revision, and keeps the history."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+
+import kubebus as kb
+from kubebus_schemas.collaset import CollaSet
+from kubebus_schemas.kinds import Pod
+from kubebus_services.collaset import shared
+from kubebus_services.collaset.pods import new_name, pod_manifest, revision_of
+from kubebus_services.collaset.pool import Pool
+from kubebus_services.collaset.revisions import History
+from kubebus_services.collaset.update_plan import UpdatePlan, plan_update, update_status
+from kubebus_services.collaset.validation import check_spec, check_supported, unsupported
+from kubebus_services.collaset.vocabulary import PIN, SCALE_SERVICE, UPDATE_SERVICE
+
+# Every recreation is held for a moment, until its pod returns. That is not worth an alert.
+_HELD_GRACE = timedelta(seconds=3)
+
+controller = kb.Controller(
+    CollaSet,
+    owns=shared.CHILDREN,
+    conditions=["Update"],
+    status_fields=[
+        "updated_replicas",
+        "updated_ready_replicas",
+        "updated_available_replicas",
+        "operating_replicas",
+        "current_revision",
+        "updated_revision",
+        "collision_count",
+    ],
+    writers=shared.WRITERS,
+)
+service = kb.Service(UPDATE_SERVICE, controller, crds=shared.CRDS)
+
+
+@controller.reconciler
+async def update(collaset: CollaSet, ctx: kb.Context) -> None:
+    check_spec(collaset)
+    with shared.failing_as("UpdateFailed"):
+        history = await shared.load_history(ctx, collaset)
+        pods, pool = await ctx.children(Pod), await shared.load_pool(ctx, collaset)
+        ctx.report(update_status(collaset, pods, history))
+        check_supported(collaset, pool)
+        if collaset.spec.update_strategy.pod_upgrade_policy == "Replace":
+            raise unsupported("spec.updateStrategy.podUpgradePolicy: Replace")
+        plan = plan_update(collaset, pods, pool, history, ctx.now)
+        if refusal := await _try_out(ctx, collaset, history, plan):
+            plan = plan_update(collaset, pods, pool, history, ctx.now, refused=True)
+        shared.announce(ctx, plan)
+        if plan.patches or plan.deletions or plan.entries != pool.own:
+            await ctx.confirm_current()
+        pool = await shared.store_pool(ctx, collaset, pool, plan.entries)
+        await shared.change_pods(ctx, plan)
+        await _tidy_history(ctx, collaset, history, pods, pool)
+        if refusal:
+            raise refusal
+    _check_not_held(ctx, collaset, plan)
+    ctx.condition("Update", True, "Updated")
+
+
+async def _try_out(
+    ctx: kb.Context, collaset: CollaSet, history: History, plan: UpdatePlan
+) -> kb.ApiError | None:
+    """Dry-runs what the plan leads to, so that no pod is drained for a change that is refused."""
+    try:
+        for pod, body in plan.trial_patches.values():
+            await ctx.patch(pod, body, strategic=True, dry_run=True)
+        if plan.new_pod_for is not None:
+            name = new_name(collaset, ())
+            trial = pod_manifest(
+                collaset, history, history.updated, plan.new_pod_for, name, ctx.now
+            )
+            await ctx.create(Pod, trial, dry_run=True)
+    except kb.ApiError as error:
+        if error.rejects_content:
+            return error
+        if not (error.exceeds_quota or isinstance(error, kb.AlreadyExists)):
+            raise
+    return None
+
+
+async def _tidy_history(
+    ctx: kb.Context, collaset: CollaSet, history: History, pods: Sequence[Pod], pool: Pool
+) -> None:
+    if renumbering := history.renumbering():
+        await ctx.confirm_current()
+        await ctx.patch(renumbering[0], {"revision": renumbering[1]})
+    if history.prunable(_in_use(pods, pool)):
+        # The scale service may have just pinned one, or made a pod from it.
+        await ctx.confirm_current()
+        pool = await shared.load_pool(ctx, collaset, uncached=True)
+        pods = await ctx.children(Pod, uncached=True)
+        for revision in history.prunable(_in_use(pods, pool)):
+            await ctx.delete(revision)
+
+
+def _in_use(pods: Sequence[Pod], pool: Pool) -> set[str]:
+    return {*map(revision_of, pods), *(data.get(PIN, "") for data in pool.own.values())}
+
+
+def _check_not_held(ctx: kb.Context, collaset: CollaSet, plan: UpdatePlan) -> None:
+    if plan.held:
+        since = ctx.waiting_for("rollout", plan.held, service=SCALE_SERVICE)
+        shown = collaset.status.condition("Update")
+        if ctx.now - since >= _HELD_GRACE or (shown and shown.reason == "RecreateHeld"):
+            raise kb.Waiting("RecreateHeld", f"the next pod is not recreated, as {plan.held}")
+        ctx.wake_at(since + _HELD_GRACE)

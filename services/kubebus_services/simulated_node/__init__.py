@@ -1,0 +1,1 @@
+"""Stands in for kubelets in the local cluster. It runs no container."""

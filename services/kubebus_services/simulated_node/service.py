@@ -1,0 +1,80 @@
+"""The `simulated-node` service."""
+
+import contextlib
+
+import kubebus as kb
+from kubebus_schemas.kinds import Node
+from kubebus_schemas.patches import merge_patch
+from kubebus_services.simulated_node import storage
+from kubebus_services.simulated_node.kubelet import Pod, next_status
+
+_SIMULATED = "kubebus.dev/simulated"
+_FIRST_NODES = ("node-1", "node-2", "node-3")
+_CAPACITY = {"cpu": "10000", "memory": "100Ti", "ephemeral-storage": "1Pi", "pods": "100000"}
+
+pods = kb.Controller(Pod, reads=[Node])
+
+
+async def prepare(kube: kb.Kube) -> None:
+    nodes = await kube.list(Node.api)
+    for node in nodes:
+        if _SIMULATED not in node["metadata"].get("labels", {}):
+            raise kb.KubebusError(
+                f"this cluster has a real node, {node['metadata']['name']}, whose pods would be "
+                "given a false status; run simulated-node only under `kubebus up`"
+            )
+    for name in sorted(set(_FIRST_NODES) - {node["metadata"]["name"] for node in nodes}):
+        with contextlib.suppress(kb.AlreadyExists):
+            await kube.create(Node.api, _node(name))
+    await storage.ensure_default_class(kube)
+
+
+service = kb.Service("simulated-node", pods, storage.claims, storage.volumes, prepare=prepare)
+
+
+@pods.reconciler
+async def run_pod(pod: Pod, ctx: kb.Context) -> None:
+    if await _is_ours(pod, ctx) and (patch := merge_patch(pod.status, next_status(pod, ctx.now))):
+        await ctx.patch(pod, {"status": patch}, subresource="status")
+
+
+@pods.cleanup
+async def stop_pod(pod: Pod, ctx: kb.Context) -> None:
+    if not await _is_ours(pod, ctx):
+        return
+    if pod.status.get("phase") not in ("Succeeded", "Failed"):
+        conditions = [{"type": type, "status": "False"} for type in ("Ready", "ContainersReady")]
+        stopped = {"status": {"phase": "Succeeded", "conditions": conditions}}
+        pod = await ctx.patch(pod, stopped, strategic=True, subresource="status")
+    if pod.metadata.deletion_grace_period_seconds:
+        await ctx.delete(pod, grace_seconds=0)
+
+
+async def _is_ours(pod: Pod, ctx: kb.Context) -> bool:
+    """Registers the pod's node if there is none, as Kubernetes deletes pods that lack one."""
+    name = pod.spec.get("nodeName")
+    if not name:
+        return False
+    node = await ctx.get(Node, name)
+    if node is None:
+        try:
+            node = await ctx.create(Node, _node(name), owned=False)
+        except kb.AlreadyExists:
+            node = await ctx.fetch(Node, name)
+    return node is not None and _SIMULATED in node.labels
+
+
+def _node(name: str) -> kb.Json:
+    labels = {
+        _SIMULATED: "true",
+        "kubernetes.io/hostname": name[:63].rstrip("-."),
+        "kubernetes.io/os": "linux",
+    }
+    return {
+        "metadata": {"name": name, "labels": labels},
+        "status": {
+            "capacity": _CAPACITY,
+            "allocatable": _CAPACITY,
+            "conditions": [{"type": "Ready", "status": "True", "reason": "Simulated"}],
+        },
+    }

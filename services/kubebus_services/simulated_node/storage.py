@@ -1,0 +1,61 @@
+"""A default storage class, and a provisioner that gives its claims volumes in name only."""
+
+import contextlib
+from typing import ClassVar
+
+import kubebus as kb
+
+_PROVISIONER = "kubebus.dev/simulated"
+_STORAGE_CLASSES = kb.Api("storage.k8s.io", "v1", "StorageClass", "storageclasses", False)
+
+
+class Claim(kb.Object):
+    api: ClassVar = kb.Api("", "v1", "PersistentVolumeClaim", "persistentvolumeclaims")
+    spec: kb.Json = {}
+
+
+class Volume(kb.Object):
+    api: ClassVar = kb.Api("", "v1", "PersistentVolume", "persistentvolumes", namespaced=False)
+    spec: kb.Json = {}
+    status: kb.Json = {}
+
+
+claims = kb.Controller(Claim)
+volumes = kb.Controller(Volume)
+
+
+async def ensure_default_class(kube: kb.Kube) -> None:
+    if not await kube.list(_STORAGE_CLASSES):
+        default = {"storageclass.kubernetes.io/is-default-class": "true"}
+        manifest = {"metadata": {"name": "standard", "annotations": default}}
+        with contextlib.suppress(kb.AlreadyExists):
+            await kube.create(_STORAGE_CLASSES, manifest | {"provisioner": _PROVISIONER})
+
+
+@claims.reconciler
+async def provision(claim: Claim, ctx: kb.Context) -> None:
+    asked = claim.metadata.annotations.get("volume.kubernetes.io/storage-provisioner")
+    if asked != _PROVISIONER or claim.spec.get("volumeName"):
+        return
+    name, annotations = f"pvc-{claim.metadata.uid}", {"pv.kubernetes.io/provisioned-by": asked}
+    reference = {"namespace": claim.key.namespace, "name": claim.name, "uid": claim.metadata.uid}
+    spec = {
+        **{
+            each: claim.spec.get(each) for each in ("accessModes", "storageClassName", "volumeMode")
+        },
+        "capacity": {"storage": claim.spec["resources"]["requests"]["storage"]},
+        "claimRef": reference,
+        "persistentVolumeReclaimPolicy": "Delete",
+        "csi": {"driver": "simulated.kubebus.dev", "volumeHandle": name},
+    }
+    with contextlib.suppress(kb.AlreadyExists):
+        manifest = {"metadata": {"name": name, "annotations": annotations}, "spec": spec}
+        await ctx.create(Volume, manifest, owned=False)
+
+
+@volumes.reconciler
+async def reclaim(volume: Volume, ctx: kb.Context) -> None:
+    ours = volume.metadata.annotations.get("pv.kubernetes.io/provisioned-by") == _PROVISIONER
+    unwanted = volume.spec.get("persistentVolumeReclaimPolicy") == "Delete"
+    if ours and unwanted and volume.status.get("phase") == "Released":
+        await ctx.delete(volume)

@@ -1,0 +1,36 @@
+import secrets
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+pytest.register_assert_rewrite("tests.support")
+
+from tests.support.sets import Space  # noqa: E402
+from tests.support.world import new_world  # noqa: E402
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow]
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+async def session_world(tmp_path_factory):
+    async with new_world(tmp_path_factory.mktemp("world")) as world:
+        yield world
+
+
+@pytest.fixture
+async def world(session_world):
+    """The cluster, with one replica of each built-in service."""
+    await session_world.restore()
+    return session_world
+
+
+@pytest.fixture
+async def space(world):
+    """A namespace of this test's own."""
+    space = Space(world, f"test-{secrets.token_hex(4)}")
+    await world.namespace(space.namespace)
+    yield space
+    await space.clear()

@@ -1,0 +1,163 @@
+"""Faulty links to the real servers, on loopback."""
+
+import asyncio
+import contextlib
+import ssl
+from urllib.parse import urlsplit
+
+import aiohttp
+from aiohttp import web
+from yarl import URL
+
+from kubebus.local.folder import free_port, write_private
+from kubebus.timing import together
+
+
+class Link:
+    """Passes bytes, until it is stalled (they wait) or cut (connections close and are refused)."""
+
+    def __init__(self, target_port):
+        self.port, self._target_port = free_port(), target_port
+        self._flowing, self._is_cut, self._writers = asyncio.Event(), False, set()
+        self._flowing.set()
+
+    def stall(self):
+        self._flowing.clear()
+
+    def cut(self):
+        self._is_cut = True
+        for writer in list(self._writers):
+            writer.transport.abort()
+
+    def mend(self):
+        self._is_cut = False
+        self._flowing.set()
+
+    def carrying(self, url):
+        return url.replace(f":{urlsplit(url).port}", f":{self.port}")
+
+    @contextlib.asynccontextmanager
+    async def serving(self):
+        server = await asyncio.start_server(self._serve, "127.0.0.1", self.port)
+        try:
+            yield self
+        finally:
+            server.close()
+            self.mend()
+            self.cut()
+
+    async def _serve(self, reader, writer):
+        with contextlib.closing(writer), contextlib.suppress(OSError):
+            if not self._is_cut:
+                far_reader, far_writer = await asyncio.open_connection(
+                    "127.0.0.1", self._target_port
+                )
+                await together(self._pass(reader, far_writer), self._pass(far_reader, writer))
+
+    async def _pass(self, reader, writer):
+        self._writers.add(writer)
+        try:
+            while data := await reader.read(2**16):
+                await self._flowing.wait()
+                writer.write(data)
+                await writer.drain()
+            await self._flowing.wait()
+        finally:
+            self._writers.discard(writer)
+            writer.close()
+
+
+def nats_link(world):
+    return Link(world.cluster.stored.ports["nats"]).serving()
+
+
+def kubeconfig_through(world, port):
+    path = world.path / f"kubeconfig-{port}"
+    write_private(path, world.cluster.folder.kubeconfig_for(port))
+    return str(path)
+
+
+class ApiProxy:
+    """Forwards to the API server. `meddle(request, forward)` may do something else instead."""
+
+    def __init__(self, world):
+        self.port = free_port()
+        self.kubeconfig = kubeconfig_through(world, self.port)
+        self.meddle = None
+        self._target = f"https://127.0.0.1:{world.cluster.stored.ports['api']}"
+        self._pki = world.cluster.folder.pki
+        self._connections = set()
+
+    def _tls(self, purpose, name):
+        context = ssl.create_default_context(purpose, cafile=self._pki / "ca.crt")
+        context.load_cert_chain(self._pki / f"{name}.crt", self._pki / f"{name}.key")
+        context.verify_mode = ssl.CERT_REQUIRED
+        return context
+
+    @contextlib.asynccontextmanager
+    async def serving(self):
+        connector = aiohttp.TCPConnector(limit=0, ssl=self._tls(ssl.Purpose.SERVER_AUTH, "admin"))
+        app = web.Application(client_max_size=2**23)
+        app.router.add_route("*", "/{path:.*}", self._handle)
+        runner = web.AppRunner(
+            app, access_log=None, shutdown_timeout=0.01, handler_cancellation=True
+        )
+        async with aiohttp.ClientSession(connector=connector) as self._session:
+            await runner.setup()
+            tls = self._tls(ssl.Purpose.CLIENT_AUTH, "apiserver")
+            await web.TCPSite(runner, "127.0.0.1", self.port, ssl_context=tls).start()
+            try:
+                yield self
+            finally:
+                await runner.cleanup()
+
+    def drop_connections(self):
+        for transport in list(self._connections):
+            transport.abort()
+
+    async def _handle(self, request):
+        transport = request.transport
+        self._connections.add(transport)
+        try:
+            return await (self.meddle or _forward)(
+                request, lambda **how: self._forward(request, **how)
+            )
+        except (aiohttp.ClientError, OSError):
+            return hang_up(request)
+        finally:
+            self._connections.discard(transport)
+
+    async def _forward(self, request, lose_reply=False, muted=lambda: False):
+        headers = {k: request.headers[k] for k in ("Content-Type", "User-Agent", "Accept")}
+        url, body = URL(self._target + request.raw_path, encoded=True), await request.read()
+        async with self._session.request(request.method, url, data=body, headers=headers) as reply:
+            if lose_reply:
+                await reply.read()
+                return hang_up(request)
+            response = web.StreamResponse(status=reply.status)
+            await response.prepare(request)
+            async for data in reply.content.iter_any():
+                if muted():
+                    await asyncio.Future()
+                await response.write(data)
+            return response
+
+
+async def _forward(request, forward):
+    return await forward()
+
+
+def hang_up(request):
+    if request.transport:
+        request.transport.abort()
+    return web.Response()
+
+
+def refusal(code, message="", retry_after=None):
+    headers = {"Retry-After": str(retry_after)} if retry_after else {}
+    body = {"kind": "Status", "code": code, "message": message}
+    return web.json_response(body, status=code, headers=headers)
+
+
+def is_write(request):
+    return request.method != "GET" and "dryRun" not in request.query

@@ -1,0 +1,226 @@
+"""Makes, edits and waits for CollaSets in one namespace, as a user would."""
+
+import contextlib
+import copy
+import os
+from pathlib import Path
+
+import pytest
+
+from kubebus.kube.errors import Conflict, NotFound
+from kubebus.testing import eventually
+from kubebus_schemas.collaset import CollaSet, ResourceContext
+from kubebus_schemas.kinds import ControllerRevision, Event, Pod
+from kubebus_schemas.objects import Api, Key
+from tests.support.witness import Witness, is_live
+
+QUOTAS = Api("", "v1", "ResourceQuota", "resourcequotas")
+INSTANCE_ID = "collaset.kusionstack.io/instance-id"
+AVAILABLE = "podopslifecycle.kusionstack.io/service-available"
+PROTECTION = "prot.podopslifecycle.kusionstack.io/load-balancer"
+RECREATE = {"podUpgradePolicy": "Recreate"}
+
+
+def upstream(path):
+    folder = os.environ.get("KUBEBUS_TEST_UPSTREAM")
+    if not folder:
+        pytest.skip("KUBEBUS_TEST_UPSTREAM does not name a folder of upstream's files")
+    return Path(folder) / path
+
+
+def template(image="app:v1", name="web", annotations=None, pod=None, **container):
+    metadata = {"labels": {"app": name}, "annotations": annotations}
+    spec = {"containers": [{"name": "main", "image": image, **container}], **(pod or {})}
+    return {"metadata": {k: v for k, v in metadata.items() if v}, "spec": spec}
+
+
+def manifest(namespace, name="web", **spec):
+    defaults = {"replicas": 3, "selector": {"matchLabels": {"app": name}}}
+    return {
+        "metadata": {"namespace": namespace, "name": name},
+        "spec": defaults | {"template": template(name=name)} | spec,
+    }
+
+
+def partition(count, **strategy):
+    return {"rollingUpdate": {"byPartition": {"partition": count}}, **strategy}
+
+
+def name_of(document):
+    return document["metadata"]["name"]
+
+
+def labels_of(document):
+    return document["metadata"].get("labels", {})
+
+
+def id_of(pod):
+    return int(labels_of(pod)[INSTANCE_ID])
+
+
+def image_of(pod):
+    return next(c["image"] for c in pod["spec"]["containers"] if c["name"] == "main")
+
+
+def uids(documents):
+    return {document["metadata"]["uid"] for document in documents}
+
+
+def phase(pod, name, id="collaset"):
+    return labels_of(pod).get(f"{name}.podopslifecycle.kusionstack.io/{id}")
+
+
+def was_drained(pod):
+    return any(label.startswith(("preparing.", "operate.")) for label in labels_of(pod))
+
+
+def conditions(status):
+    return {each["type"]: each for each in status.get("conditions", ())}
+
+
+class Space:
+    def __init__(self, world, namespace):
+        self.world, self.kube, self.namespace = world, world.kube, namespace
+
+    def key(self, name="web"):
+        return Key(self.namespace, name)
+
+    def subject(self, name="web"):
+        return f"kubebus.status.hub.apps_kusionstack_io.collasets.{self.namespace}.{name}"
+
+    async def create(self, name="web", **spec):
+        return await self.kube.create(CollaSet.api, manifest(self.namespace, name, **spec))
+
+    async def running(self, name="web", **spec):
+        """A set whose pods are all available."""
+        replicas = (await self.create(name, **spec))["spec"]["replicas"]
+        await self.settled(name, replicas)
+        return await self.pods(name)
+
+    async def edit(self, name="web", **spec):
+        return await self.kube.patch(CollaSet.api, self.key(name), {"spec": spec})
+
+    async def delete(self, name="web"):
+        await self.kube.delete(CollaSet.api, self.key(name))
+
+    async def gone(self, name="web"):
+        async def check():
+            assert await self.kube.get(CollaSet.api, self.key(name)) is None
+
+        await eventually(check)
+
+    async def status(self, name="web", observed=True, **expected):
+        """Waits for these fields, and for conditions given as `Type="Reason"`."""
+
+        async def check():
+            stored = await self.kube.get(CollaSet.api, self.key(name))
+            status = stored.get("status", {})
+            reasons = {type: each.get("reason") for type, each in conditions(status).items()}
+            generation = {"observedGeneration": stored["metadata"]["generation"]}
+            wanted = expected | (generation if observed else {})
+            assert {each: (status | reasons).get(each) for each in wanted} == wanted, status
+            return status
+
+        return await eventually(check)
+
+    async def settled(self, name="web", replicas=3, updated=None, **expected):
+        """Nothing is under way, by the status and by the pods themselves."""
+        updated = replicas if updated is None else updated
+        wanted = {
+            "replicas": replicas,
+            "availableReplicas": replicas,
+            "updatedReplicas": updated,
+            "updatedAvailableReplicas": updated,
+            "operatingReplicas": 0,
+            "terminatingReplicas": 0,
+            "Scale": "Scaled",
+            "Update": "Updated",
+        } | expected
+
+        async def check():
+            status = await self.status(name, **wanted)
+            pods = await self.pods(name)
+            assert len(pods) == replicas
+            assert all(AVAILABLE in labels_of(pod) for pod in pods)
+            assert not any(".podopslifecycle." in label for p in pods for label in labels_of(p))
+            return status
+
+        return await eventually(check)
+
+    async def pods(self, name="web"):
+        pods = await self.kube.list(Pod.api, self.namespace)
+        owners = ((pod, pod["metadata"].get("ownerReferences", ())) for pod in pods)
+        owned = [pod for pod, refs in owners if any(ref["name"] == name for ref in refs)]
+        return sorted(filter(is_live, owned), key=lambda pod: labels_of(pod).get(INSTANCE_ID, ""))
+
+    async def pods_where(self, holds, count, name="web"):
+        async def check():
+            pods = await self.pods(name)
+            assert sum(bool(holds(pod)) for pod in pods) == count, [labels_of(p) for p in pods]
+            return [pod for pod in pods if holds(pod)]
+
+        return await eventually(check)
+
+    async def images(self, name="web"):
+        return [image_of(pod) for pod in await self.pods(name)]
+
+    async def entries(self, name="web"):
+        context = await self.kube.get(ResourceContext.api, self.key(name))
+        return {e["id"]: e["data"] for e in context["spec"]["contexts"]} if context else {}
+
+    async def revisions(self):
+        revisions = await self.kube.list(ControllerRevision.api, self.namespace)
+        return {name_of(each): each["revision"] for each in revisions}
+
+    async def event(self, reason):
+        async def check():
+            events = await self.kube.list(Event.api, self.namespace)
+            assert (found := [each for each in events if each["reason"] == reason])
+            return found
+
+        return await eventually(check)
+
+    async def patch_pod(self, pod, **metadata):
+        return await self.kube.patch(Pod.api, Key.of(pod), {"metadata": metadata})
+
+    async def delete_pod(self, pod):
+        await self.kube.delete(Pod.api, Key.of(pod))
+
+    async def protect(self, pods):
+        for pod in pods:
+            await self.patch_pod(pod, finalizers=[PROTECTION])
+
+    async def unprotect(self, pods):
+        for pod in pods:
+            with contextlib.suppress(NotFound):
+                await self.patch_pod(pod, finalizers=None)
+
+    async def clone(self, pod, name, **labels):
+        """A second pod with the same owner, as a late create would leave."""
+        metadata = {k: pod["metadata"][k] for k in ("namespace", "ownerReferences")}
+        metadata |= {"name": name, "labels": labels_of(pod) | labels}
+        return await self.kube.create(
+            Pod.api, {"metadata": metadata, "spec": copy.deepcopy(pod["spec"])}
+        )
+
+    async def quota(self, **hard):
+        hard = {name.replace("_", "."): str(value) for name, value in hard.items()}
+        body = {"apiVersion": "v1", "kind": "ResourceQuota", "spec": {"hard": hard}}
+        await self.kube.patch(QUOTAS, self.key("quota"), body, type="apply")
+
+        async def enforced():
+            status = (await self.kube.get(QUOTAS, self.key("quota"))).get("status", {})
+            assert status.get("hard") == hard
+            assert status.get("used", {}).keys() == hard.keys()
+
+        await eventually(enforced)
+
+    def witness(self, api=Pod.api):
+        return Witness(self.kube, api, self.namespace).watching()
+
+    async def clear(self):
+        for stored in await self.kube.list(CollaSet.api, self.namespace):
+            with contextlib.suppress(NotFound, Conflict):
+                await self.delete(name_of(stored))
+        pods = await self.kube.list(Pod.api, self.namespace)
+        await self.unprotect([pod for pod in pods if pod["metadata"].get("finalizers")])
