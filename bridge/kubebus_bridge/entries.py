@@ -24,6 +24,8 @@ class Ledger:
         self._view = view
         self._objects: dict[Key, dict[int, Mirrored]] = {}
         self.entries = 0
+        self.subjects = 0
+        """Entries and tombstones."""
 
     def live_keys(self) -> set[Key]:
         return {
@@ -33,20 +35,25 @@ class Ledger:
     def note(self, shard: int, entry: Entry) -> None:
         shards = self._objects.setdefault(entry.key, {})
         self.entries += bool(entry.parents) - (shard in shards and shards[shard].live)
+        self.subjects += shard not in shards
         shards[shard] = Mirrored(entry.uid, entry.version, bool(entry.parents))
 
-    def forget_tombstone(self, shard: int, key: Key) -> None:
-        shards = self._objects.get(key, {})
-        if shard in shards and not shards[shard].live:
-            del shards[shard]
-            if not shards:
-                del self._objects[key]
+    def forget_tombstone(self, shard: int, tombstone: Entry) -> bool:
+        """Returns whether it was still the subject's message."""
+        shards = self._objects.get(tombstone.key, {})
+        if shards.get(shard) != (tombstone.uid, tombstone.version, False):
+            return False
+        del shards[shard]
+        self.subjects -= 1
+        if not shards:
+            del self._objects[tombstone.key]
+        return True
 
     def has_newer(self, key: Key, version: int) -> bool:
         """A resumed watch repeats events, which must not take an object back in time."""
         return any(each.version > version for each in self._objects.get(key, {}).values())
 
-    def changed(self, document: Json, epoch: int) -> list[tuple[int, Entry]]:
+    def changed(self, document: Json, epoch: int, overdue: bool = False) -> list[tuple[int, Entry]]:
         key, metadata = Key.of(document), document["metadata"]
         uid, version = metadata["uid"], int(metadata["resourceVersion"])
         placed: dict[int, list[Key]] = {}
@@ -59,7 +66,8 @@ class Ledger:
             visible, redacted = project(document, self._view)
             body = msgspec.Raw(msgspec.json.encode(visible))
             for shard in due:
-                entry = Entry(key, uid, version, epoch, tuple(placed[shard]), body, redacted)
+                parents = tuple(placed[shard])
+                entry = Entry(key, uid, version, epoch, parents, body, redacted, overdue)
                 self.note(shard, entry)
                 messages.append((shard, entry))
         return messages

@@ -12,6 +12,7 @@ import msgspec
 from msgspec.structs import replace
 
 from kubebus.bus.connection import Reply
+from kubebus.bus.errors import SequenceMismatch
 from kubebus.bus.replay import Replay
 from kubebus.bus.streams import StreamClient
 from kubebus.host import Host
@@ -39,6 +40,8 @@ class MirrorWriter:
         self.marker = Marker(0, "syncing")
         self.position = 0
         """The resourceVersion up to which every event has been sent."""
+        self.resumed_at = 0
+        """The API server's resourceVersion when the watch last resumed after a break."""
         self._client = StreamClient(host.bus, host.subjects.mirror(view.name))
         self._marker_subject = self._client.stream.subject("marker")
         self._guard = guard
@@ -48,7 +51,7 @@ class MirrorWriter:
         self._marker_sequence = 0
         self._marked_at = 0.0
         self._unacknowledged: deque[Reply] = deque()
-        self._tombstones: deque[tuple[float, int, int, Key]] = deque()
+        self._tombstones: deque[tuple[float, int, int, Entry]] = deque()
         self._unlisted: set[Key] = set()
 
     async def load(self) -> None:
@@ -111,7 +114,8 @@ class MirrorWriter:
         if type == "DELETED":
             await self._send(self.ledger.deleted(Key.of(document), version, self.marker.epoch))
         else:
-            await self._send(self.ledger.changed(document, self.marker.epoch))
+            overdue = version <= self.resumed_at
+            await self._send(self.ledger.changed(document, self.marker.epoch, overdue))
 
     async def checkpoint(self) -> None:
         """Waits until all that was sent is stored, and now and then records how far that is."""
@@ -119,8 +123,15 @@ class MirrorWriter:
         moved = self.marker.whole and self.position != self.marker.position
         due = _MARK_PROGRESS_SECONDS if moved else _MARK_IDLE_SECONDS
         if time.monotonic() - self._marked_at >= due:
+            await self._audit()
             await self._mark(replace(self.marker, position=self.position) if moved else self.marker)
         await self._sweep()
+
+    async def _audit(self) -> None:
+        """Lowering a stream's limit, or deleting a message by hand, tells nobody."""
+        held = (await self._client.call("STREAM.INFO", {}))["state"]["messages"]
+        if held < self.ledger.subjects + 1:
+            raise SequenceMismatch(f"NATS stream {self._client.stream.name} has lost messages")
 
     async def _send(self, messages: list[tuple[int, Entry]]) -> None:
         client = self._client
@@ -151,15 +162,15 @@ class MirrorWriter:
 
     def _note_tombstone(self, shard: int, entry: Entry, sequence: int) -> None:
         if not entry.parents:
-            self._tombstones.append((time.monotonic(), sequence, shard, entry.key))
+            self._tombstones.append((time.monotonic(), sequence, shard, entry))
 
     async def _sweep(self) -> None:
         limit = time.monotonic() - TOMBSTONE_SECONDS
         expired: list[int] = []
         while self._tombstones and self._tombstones[0][0] < limit and len(expired) < _SWEPT_AT_ONCE:
-            _, sequence, shard, key = self._tombstones.popleft()
-            self.ledger.forget_tombstone(shard, key)
-            expired.append(sequence)
+            _, sequence, shard, tombstone = self._tombstones.popleft()
+            if self.ledger.forget_tombstone(shard, tombstone):
+                expired.append(sequence)
         if expired:
             self._guard()
             await together(*map(self._client.erase, expired))

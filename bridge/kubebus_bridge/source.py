@@ -48,7 +48,9 @@ class Source:
 
     async def _round(self) -> float:
         """Returns how long to wait before the next."""
-        await asyncio.gather(*(mirror.open() for mirror in self.mirrors.values() if mirror.due))
+        if due := [mirror for mirror in self.mirrors.values() if mirror.due]:
+            self._history_in_doubt = True
+            await asyncio.gather(*(mirror.open() for mirror in due))
         if not self._open():
             return 0.1
         try:
@@ -100,7 +102,9 @@ class Source:
         async with contextlib.aclosing(self._host.kube.pages(self._api, limit=1)) as pages:
             _, current = await anext(pages)
         for mirror in self._open():
-            mirror.needs_list |= mirror.writer is not None and mirror.writer.position > current
+            if mirror.writer:
+                mirror.needs_list |= mirror.writer.position > current
+                mirror.writer.resumed_at = current
 
     async def _list(self) -> None:
         mirrors = [mirror for mirror in self._open() if mirror.needs_list]

@@ -72,7 +72,7 @@ class StatusWriter:
         self._feed = Feed(host, view.api, guard, self._revisit_all)
         self._memories: dict[Key, _Memory] = {}
         self._warned: set[str] = set()
-        self._reader.on_change.append(lambda key, parents, is_new: self.queue.add(key))
+        self._reader.on_change.append(lambda change: self.queue.add(change.key))
         self._reader.on_whole.append(lambda shards: self._revisit_all())
         self._reader.follow(range(SHARDS))
 

@@ -11,6 +11,7 @@ from kubebus.controller.outcomes import Failed, Outdated, Waiting
 from kubebus.controller.queue import WorkQueue
 from kubebus.errors import KubebusError, explain
 from kubebus.mirror.cache import ViewIncomplete
+from kubebus.mirror.reader import Change
 from kubebus.sharding.lease import Lease, NotHolder
 from kubebus.timing import now, retry_delay
 from kubebus_schemas.objects import Key, Object
@@ -73,21 +74,20 @@ class Runner:
                 reporter.forget(key)
                 self.queue.add(key)
 
-    def _object_changed(self, key: Key, parents: set[Key], is_new: bool) -> None:
-        if is_new:
-            # It reached the mirror after we took the shard, so nobody else has worked on it.
-            self._forget(key)
-            self._memories[key] = Memory(verified=True)
-        self.queue.add(key)
+    def _object_changed(self, change: Change) -> None:
+        if change.appeared:
+            # It was made after we took the shard, so no other replica has worked on it. If the
+            # news is old, though, another tool may have, and its children may not have arrived.
+            self._forget(change.key)
+            self._memories[change.key] = Memory(verified=not change.overdue)
+        self.queue.add(change.key)
 
-    def _child_changed(self, key: Key, parents: set[Key], is_new: bool) -> None:
-        for parent in parents:
+    def _child_changed(self, change: Change) -> None:
+        for parent in change.parents:
             self.queue.add(parent)
 
-    def _dependency_changed(
-        self, kind: type[Object], key: Key, parents: set[Key], is_new: bool
-    ) -> None:
-        for dependency in (key, Key(key.namespace, "")):
+    def _dependency_changed(self, kind: type[Object], change: Change) -> None:
+        for dependency in (change.key, Key(change.key.namespace, "")):
             for dependent in self._dependents.get((kind, dependency), ()):
                 self.queue.add(dependent)
 

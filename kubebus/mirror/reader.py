@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable, Iterable
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 import msgspec
 
@@ -21,13 +21,20 @@ _TOMBSTONE_MEMORY_SECONDS = 60.0
 _entries = msgspec.json.Decoder(Entry)
 
 
+class Change(NamedTuple):
+    key: Key
+    parents: set[Key]
+    """Those that it had, and those that it has."""
+    appeared: bool = False
+    overdue: bool = False
+
+
 class ViewReader:
     def __init__(self, bus: Bus, view: View) -> None:
         self.view = view
         self.stores: dict[int, Store] = {}
         self.marker: Marker | None = None
-        self.on_change: list[Callable[[Key, set[Key], bool], None]] = []
-        """Called with an object's key, its old and new parents, and whether it is new."""
+        self.on_change: list[Callable[[Change], None]] = []
         self.on_whole: list[Callable[[frozenset[int]], None]] = []
         """Called with the shards that have just become whole."""
         self._stream = Subjects(bus.settings.cluster).mirror(view.name)
@@ -112,8 +119,8 @@ class ViewReader:
         else:
             self._tombstones[subject] = time.monotonic()
         if shard in self._whole:
-            is_new = bool(entry.parents) and (known is None or known.uid != entry.uid)
-            self._notify(entry.key, parents, is_new)
+            appeared = bool(entry.parents) and (known is None or known.uid != entry.uid)
+            self._notify(Change(entry.key, parents, appeared, entry.overdue))
 
     def remove(self, subject: str) -> None:
         if subject == self._marker_subject:
@@ -124,11 +131,11 @@ class ViewReader:
             shard = self._shard(subject)
             parents = self.stores[shard].forget(key)
             if shard in self._whole:
-                self._notify(key, parents, False)
+                self._notify(Change(key, parents))
 
-    def _notify(self, key: Key, parents: set[Key], is_new: bool) -> None:
+    def _notify(self, change: Change) -> None:
         for listener in self.on_change:
-            listener(key, parents, is_new)
+            listener(change)
 
     def caught_up(self, last_sequence: int) -> None:
         self._replayed, self._replayed_through = frozenset(self.stores), last_sequence

@@ -105,6 +105,8 @@ class Entry(Struct, omit_defaults=True):
     body: msgspec.Raw = msgspec.Raw()
     partial: bool = False
     """The body is redacted, or left out for its size: read the object from the API server."""
+    overdue: bool = False
+    """It happened while the watch was down, so other views may still be far behind it."""
 
 
 ViewState: TypeAlias = Literal["syncing", "complete", "absent", "failed"]

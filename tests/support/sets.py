@@ -175,7 +175,8 @@ class Space:
     async def event(self, reason):
         async def check():
             events = await self.kube.list(Event.api, self.namespace)
-            assert (found := [each for each in events if each["reason"] == reason])
+            found = [each for each in events if each["reason"] == reason]
+            assert found, [each["reason"] for each in events]
             return found
 
         return await eventually(check)
@@ -205,7 +206,8 @@ class Space:
 
     async def quota(self, **hard):
         hard = {name.replace("_", "."): str(value) for name, value in hard.items()}
-        body = {"apiVersion": "v1", "kind": "ResourceQuota", "spec": {"hard": hard}}
+        body = {"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "quota"}}
+        body["spec"] = {"hard": hard}
         await self.kube.patch(QUOTAS, self.key("quota"), body, type="apply")
 
         async def enforced():

@@ -1,0 +1,41 @@
+"""`python -m tests.chaos`: runs seeds one after another, and stops at the first violation."""
+
+import argparse
+import shutil
+import sys
+import tempfile
+from collections import Counter
+from functools import partial
+from pathlib import Path
+
+import uvloop
+
+from tests.chaos.arena import new_arena
+from tests.chaos.trial import run_trial
+
+say = partial(print, flush=True)
+
+
+async def main(options):
+    folder, totals = Path(tempfile.mkdtemp(prefix="kubebus-chaos-")), Counter()
+    say(f"logs are in {folder}")
+    async with new_arena(folder, options.nats_nodes) as arena:
+        for seed in range(options.seed, options.seed + options.seeds):
+            judge = await run_trial(arena, seed, options.faults, say)
+            say(f"seed {seed}: {len(judge.violations)} violations, {dict(judge.counts)}")
+            if judge.violations:
+                say("\n".join(judge.violations))
+                replay = f"--seed {seed} --seeds 1 --faults {options.faults}"
+                return f'replay: make chaos CHAOS="{replay} --nats-nodes {options.nats_nodes}"'
+            totals += judge.counts
+    shutil.rmtree(folder)
+    say(f"no violation on {options.nats_nodes} NATS nodes: {dict(totals)}")
+    return 0
+
+
+parser = argparse.ArgumentParser(prog="make chaos CHAOS=")
+parser.add_argument("--seed", type=int, default=1, help="the first seed")
+parser.add_argument("--seeds", type=int, default=10, help="how many seeds")
+parser.add_argument("--faults", type=int, default=20, help="faults for each seed")
+parser.add_argument("--nats-nodes", type=int, default=1, choices=[1, 3])
+sys.exit(uvloop.run(main(parser.parse_args())))

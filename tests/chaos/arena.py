@@ -1,0 +1,79 @@
+"""Two zones of replicas, each behind its own faulty links, and a second API server for onlookers."""
+
+import contextlib
+import dataclasses
+
+from kubebus.kube.client import Kube
+from kubebus.kube.transport import Transport
+from kubebus.local import commands
+from kubebus.local.folder import free_port
+from tests.support.nats_nodes import NatsNodes
+from tests.support.proxies import ApiProxy, Link, kubeconfig_through
+from tests.support.world import BRIDGE, LIFECYCLE, NODE, SCALE, UPDATE, World, new_world
+
+REPLICATED = (BRIDGE, SCALE, UPDATE, LIFECYCLE)
+
+
+@dataclasses.dataclass
+class Zone:
+    proxy: ApiProxy
+    api_link: Link
+    nats_links: list
+    env: dict
+    replicas: dict = dataclasses.field(default_factory=dict)
+
+
+@dataclasses.dataclass
+class Arena:
+    world: World
+    nats: NatsNodes
+    zones: list
+    onlooker: Kube
+    """Its API server shares etcd with the services' and is never disturbed, so it misses nothing."""
+
+    def spawn(self, zone, service):
+        zone.replicas[service] = self.world.spawn(service, env=zone.env)
+
+    def dead_replicas(self):
+        children = [child for zone in self.zones for child in zone.replicas.values()]
+        return [child for child in [*children, *self.world.replicas(NODE)] if not child.running]
+
+
+@contextlib.asynccontextmanager
+async def new_arena(path, nats_nodes):
+    async with contextlib.AsyncExitStack() as stack:
+        enter = stack.enter_async_context
+        world = await enter(new_world(path))
+        await world.cluster.servers["nats-server"].stop()
+        nats = await enter(NatsNodes(world, nats_nodes))
+        nats.serve(world)
+        world.env["KUBEBUS_VIEW_EXPIRY_SECONDS"] = "600"
+        zones = []
+        for _ in range(2):
+            proxy = await enter(ApiProxy(world).serving())
+            api_link = await enter(Link(proxy.port).serving())
+            links = [await enter(Link(port).serving()) for port in nats.ports]
+            env = {
+                "KUBECONFIG": kubeconfig_through(world, api_link.port),
+                "NATS_URL": nats.url([link.port for link in links]),
+            }
+            zones.append(Zone(proxy, api_link, links, env))
+        onlooker = await _second_api_server(world)
+        stack.push_async_callback(onlooker.transport.close)
+        arena = Arena(world, nats, zones, onlooker)
+        world.spawn(NODE)
+        for zone in zones:
+            for service in REPLICATED:
+                arena.spawn(zone, service)
+        await world.ready(NODE, *REPLICATED)
+        yield arena
+
+
+async def _second_api_server(world):
+    cluster, port = world.cluster, free_port()
+    arguments = [*commands.api_server(cluster.folder, cluster.stored), f"--secure-port={port}"]
+    child = cluster.group.spawn("onlooker", [cluster.programs["kube-apiserver"], *arguments], {})
+    settings = dataclasses.replace(world.settings, kubeconfig=kubeconfig_through(world, port))
+    kube = Kube(Transport(settings, "onlooker"))
+    await child.until_ready(kube.check_ready)
+    return kube

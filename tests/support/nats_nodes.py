@@ -1,0 +1,87 @@
+"""NATS servers of a test's own: one, or a cluster."""
+
+import asyncio
+import dataclasses
+import json
+import secrets
+import shutil
+import signal
+
+from kubebus.bus.connection import connected
+from kubebus.local.folder import free_port, write_private
+from kubebus.settings import Settings
+
+
+class NatsNodes:
+    def __init__(self, world, count=1, **config):
+        self.ports = [free_port() for _ in range(count)]
+        self.children = {}
+        self._cluster = world.cluster
+        self._routes = [free_port() for _ in range(count)]
+        self._password = secrets.token_hex(8)
+        self._folder = world.path / f"nats-{self.ports[0]}"
+        self._config = config
+
+    def url(self, ports=None):
+        return ",".join(f"nats://test:{self._password}@127.0.0.1:{p}" for p in ports or self.ports)
+
+    def serve(self, world):
+        """Makes these the world's NATS, for the services that it starts from now on."""
+        count = len(self.ports)
+        world.settings = dataclasses.replace(
+            world.settings, nats_url=self.url(), stream_replicas=count
+        )
+        world.env |= {"NATS_URL": self.url(), "KUBEBUS_STREAM_REPLICAS": str(count)}
+
+    def spawn(self, index):
+        config = {
+            "server_name": f"node-{index}",
+            "listen": f"127.0.0.1:{self.ports[index]}",
+            "jetstream": {"store_dir": str(self._folder / str(index))},
+            "authorization": {"user": "test", "password": self._password},
+        }
+        if len(self.ports) > 1:
+            config["cluster"] = {
+                "name": "test",
+                "listen": f"127.0.0.1:{self._routes[index]}",
+                "authorization": {"user": "route", "password": self._password},
+                "routes": [f"nats://route:{self._password}@127.0.0.1:{p}" for p in self._routes],
+            }
+        self._folder.mkdir(exist_ok=True)
+        path = self._folder / f"{index}.conf"
+        merged = {
+            name: value for name, value in (config | self._config).items() if value is not None
+        }
+        write_private(path, json.dumps(merged, indent=1))
+        command = [self._cluster.programs["nats-server"], "--config", path]
+        self.children[index] = self._cluster.group.spawn(f"nats-{self.ports[index]}", command, {})
+        return self.children[index]
+
+    async def start(self, *indexes):
+        async def listening(port):
+            _, writer = await asyncio.open_connection("127.0.0.1", port)
+            writer.close()
+
+        for index, child in [(i, self.spawn(i)) for i in indexes or range(len(self.ports))]:
+            await child.until_ready(lambda port=self.ports[index]: listening(port))
+
+    async def kill(self, *indexes):
+        await asyncio.gather(
+            *(self.children[i].stop(signal.SIGKILL) for i in indexes or self.children)
+        )
+
+    def wipe(self):
+        for index in self.children:
+            shutil.rmtree(self._folder / str(index))
+
+    async def leader_of(self, stream):
+        async with connected(Settings(nats_url=self.url()), "tests") as bus:
+            info = json.loads(await bus.link.request(f"$JS.API.STREAM.INFO.{stream.name}", b""))
+        return int(info["cluster"]["leader"].removeprefix("node-"))
+
+    async def __aenter__(self):
+        await self.start()
+        return self
+
+    async def __aexit__(self, *_):
+        await self.kill()
