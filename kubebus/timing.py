@@ -36,14 +36,27 @@ async def cancel(*tasks: "asyncio.Task[Any]") -> None:
 @contextlib.asynccontextmanager
 async def alongside(*work: Coroutine[Any, Any, Any]) -> AsyncIterator[None]:
     """Runs `work` for the length of the block. A failure of either ends both, and is raised."""
+
+    async def supervised(each: Coroutine[Any, Any, Any]) -> None:
+        try:
+            await each
+        except asyncio.CancelledError as error:
+            # It awaited something that was cancelled. A task group would let it vanish in silence.
+            if (task := asyncio.current_task()) and not task.cancelling():
+                raise RuntimeError(f"{each!r} was cancelled by accident") from error
+            raise
+
     try:
         async with asyncio.TaskGroup() as group:
-            tasks = [group.create_task(each) for each in work]
+            tasks = [group.create_task(supervised(each)) for each in work]
             yield
             for task in tasks:
                 task.cancel()
     except BaseExceptionGroup as errors:
         raise errors.exceptions[0] from errors.exceptions[0].__cause__
+    finally:
+        for each in work:
+            each.close()  # one that was cancelled before it started
 
 
 async def together(*work: Coroutine[Any, Any, T], limit: int = 256) -> list[T]:

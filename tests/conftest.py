@@ -6,6 +6,7 @@ from hypothesis import HealthCheck, settings
 pytest.register_assert_rewrite("tests.support")
 
 from tests.support.sets import Space  # noqa: E402
+from tests.support.widgets import Widgets  # noqa: E402
 from tests.support.world import new_world  # noqa: E402
 
 settings.register_profile(
@@ -34,3 +35,8 @@ async def space(world):
     await world.namespace(space.namespace)
     yield space
     await space.clear()
+
+
+@pytest.fixture
+async def widgets(space):
+    return await Widgets(space).install()

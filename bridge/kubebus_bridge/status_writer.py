@@ -40,6 +40,7 @@ from kubebus_schemas.views import SHARDS, View
 log = logging.getLogger(__name__)
 
 _MESSAGE_ONLY_SECONDS = 30.0
+_SWEEP_SECONDS = 30.0
 
 
 class Stored(Object):
@@ -84,7 +85,7 @@ class StatusWriter:
             self.queue.run(self._work, self._host.settings.concurrency),
         ):
             while True:
-                await asyncio.sleep(30)
+                await asyncio.sleep(_SWEEP_SECONDS)
                 with contextlib.suppress(BusError):
                     await self._feed.sweep()
 

@@ -30,6 +30,16 @@ REQUEST_SECONDS = 2.0
 _OLDEST_SERVER = (2, 10)
 # Headers count against max_payload, and going over it closes the connection.
 _HEADER_ROOM = 1024
+# uvloop raises RuntimeError for a write to a closed socket.
+_LINK_ERRORS = (nats.errors.Error, OSError, RuntimeError)
+
+
+class _Client(Client):
+    async def _close(self, status: int, do_cbs: bool = True) -> None:
+        # nats-py writes what is unsent before it closes. On a dead socket that raises or hangs, and
+        # the subscriptions and callbacks are never seen to. Nobody counts on an unanswered message.
+        self._pending, self._pending_data_size = [], 0
+        await super()._close(status, do_cbs)
 
 
 class Link:
@@ -38,7 +48,7 @@ class Link:
     def __init__(self, address: str) -> None:
         self.address = address
         self.lost = asyncio.Event()
-        self._client = Client()
+        self._client = _Client()
         self._inbox = ""
         self._tokens = itertools.count()
         self._pending: dict[str, tuple[Reply, asyncio.TimerHandle]] = {}
@@ -93,6 +103,11 @@ class Link:
                 "and enable it for this account"
             )
 
+    async def until_lost(self) -> None:
+        # The callbacks wait for the socket to close, which a stalled link puts off.
+        while self._client.is_connected and not await wait_up_to(self.lost, 0.25):
+            pass
+
     async def close(self) -> None:
         self._fail_pending()
         with contextlib.suppress(Exception):
@@ -128,7 +143,7 @@ class Link:
             raise BusError(f"{len(body)} bytes for {subject} exceed NATS's max_payload; raise it")
         try:
             await self._client.publish(subject, body, reply, headers)
-        except (nats.errors.Error, OSError) as error:
+        except _LINK_ERRORS as error:
             raise BusError(f"lost the connection to NATS at {self.address}") from error
 
     async def send(
@@ -158,12 +173,12 @@ class Link:
     ) -> AsyncIterator[None]:
         try:
             subscription = await self._client.subscribe(subject, cb=receive)
-        except (nats.errors.Error, OSError) as error:
+        except _LINK_ERRORS as error:
             raise BusError(f"lost the connection to NATS at {self.address}") from error
         try:
             yield
         finally:
-            with contextlib.suppress(nats.errors.Error, OSError):
+            with contextlib.suppress(*_LINK_ERRORS):
                 await subscription.unsubscribe()
 
 
@@ -229,7 +244,7 @@ class Bus:
             failures = 0
             health.resolved("NATS")
             assert self._link is not None
-            await self._link.lost.wait()
+            await self._link.until_lost()
             health.problem("NATS", self._trouble)
             await self.close()
 

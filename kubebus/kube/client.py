@@ -8,7 +8,7 @@ from urllib.parse import quote
 import msgspec
 
 from kubebus.errors import KubebusError
-from kubebus.kube.errors import NotFound
+from kubebus.kube.errors import ApiError, NotFound, Unreachable
 from kubebus.kube.transport import Request, Transport
 from kubebus_schemas.objects import Api, Json, Key
 
@@ -51,7 +51,12 @@ class Kube:
         return msgspec.json.decode(body, type=Json)
 
     async def check_ready(self) -> None:
-        await self.transport.call(Request("GET", "/readyz", seconds=5))
+        try:
+            await self.transport.call(Request("GET", "/readyz", seconds=5))
+        except ApiError as error:
+            if error.code < 500:
+                raise
+            raise Unreachable("the API server is not ready; see its /readyz?verbose") from error
 
     async def get(self, api: Api, key: Key) -> Json | None:
         try:

@@ -73,8 +73,9 @@ class Transport:
                         return
                     error = api_error(response.status, await response.read(), request.api)
             except (aiohttp.ClientError, TimeoutError) as failure:
+                cause = getattr(failure, "os_error", failure)
                 raise Unreachable(
-                    f"cannot reach the API server at {access.server}: {explain(failure)}; "
+                    f"cannot reach the API server at {access.server}: {explain(cause)}; "
                     "check that it runs, and check --kubeconfig and --context"
                 ) from None
             # Neither refusal was acted on, so a write can be sent again.

@@ -1,4 +1,4 @@
-"""Two zones of replicas, each behind its own faulty links, and a second API server for onlookers."""
+"""Two zones of replicas, each behind its own faulty links, and an API server for onlookers."""
 
 import contextlib
 import dataclasses
@@ -29,7 +29,7 @@ class Arena:
     nats: NatsNodes
     zones: list
     onlooker: Kube
-    """Its API server shares etcd with the services' and is never disturbed, so it misses nothing."""
+    """A second API server on the same etcd. It is never disturbed, so it misses nothing."""
 
     def spawn(self, zone, service):
         zone.replicas[service] = self.world.spawn(service, env=zone.env)

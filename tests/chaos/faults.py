@@ -23,8 +23,7 @@ LONGER_THAN_A_LEASE = (4.0, 6.0)
 
 
 async def stored_version(kube):
-    async for _, version in kube.pages(Namespace.api):
-        return version
+    return max([version async for _, version in kube.pages(Namespace.api)])
 
 
 async def compact_etcd(world, version):

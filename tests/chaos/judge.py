@@ -91,11 +91,10 @@ class Judge:
         elif uid(pod) in holders and (type == "DELETED" or not is_live(pod)):
             self._deleted(state, pod, holders)
             holders.discard(uid(pod))
-        elif state.name in STILL and not state.deleting and uid(pod) in self._was_available:
-            if AVAILABLE not in labels_of(pod):
-                self._violation(pod, "a pod of an unedited set was taken out of service")
         if AVAILABLE in labels_of(pod):
             self._was_available.add(uid(pod))
+        elif state.name in STILL and not state.deleting and uid(pod) in self._was_available:
+            self._violation(pod, "a pod of an unedited set was taken out of service")
 
     def _created(self, state, pod, holders):
         self.counts["pods created"] += 1

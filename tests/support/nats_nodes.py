@@ -20,7 +20,7 @@ class NatsNodes:
         self._routes = [free_port() for _ in range(count)]
         self._password = secrets.token_hex(8)
         self._folder = world.path / f"nats-{self.ports[0]}"
-        self._config = config
+        self.config = config
 
     def url(self, ports=None):
         return ",".join(f"nats://test:{self._password}@127.0.0.1:{p}" for p in ports or self.ports)
@@ -50,7 +50,7 @@ class NatsNodes:
         self._folder.mkdir(exist_ok=True)
         path = self._folder / f"{index}.conf"
         merged = {
-            name: value for name, value in (config | self._config).items() if value is not None
+            name: value for name, value in (config | self.config).items() if value is not None
         }
         write_private(path, json.dumps(merged, indent=1))
         command = [self._cluster.programs["nats-server"], "--config", path]

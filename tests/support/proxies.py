@@ -47,7 +47,7 @@ class Link:
             self.cut()
 
     async def _serve(self, reader, writer):
-        with contextlib.closing(writer), contextlib.suppress(OSError):
+        with contextlib.closing(writer), contextlib.suppress(OSError, RuntimeError):
             if not self._is_cut:
                 far_reader, far_writer = await asyncio.open_connection(
                     "127.0.0.1", self._target_port

@@ -79,6 +79,8 @@ def conditions(status):
 
 
 class Space:
+    api = CollaSet.api
+
     def __init__(self, world, namespace):
         self.world, self.kube, self.namespace = world, world.kube, namespace
 

@@ -1,0 +1,9 @@
+from tests.chaos.arena import new_arena
+from tests.chaos.trial import run_trial
+
+
+async def test_every_kind_of_fault_once_on_three_nats_nodes(tmp_path):
+    async with new_arena(tmp_path, nats_nodes=3) as arena:
+        judge = await run_trial(arena, seed=0, fault_count=17)
+    assert judge.violations == []
+    assert judge.counts["pods deleted"] > 0

@@ -1,0 +1,109 @@
+"""A shard's cache under any lag, and when a reader may trust it."""
+
+import msgspec
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+
+from kubebus.bus.connection import Bus
+from kubebus.mirror.reader import ViewReader
+from kubebus.mirror.store import Slot, Store
+from kubebus.settings import Settings
+from kubebus_bridge.entries import Ledger
+from kubebus_schemas.collaset import CollaSet, ResourceContext
+from kubebus_schemas.objects import Key
+from kubebus_schemas.subjects import Subjects
+from kubebus_schemas.views import Entry, Marker, Route, View, shard_of
+
+KEY, PARENT = Key("ns", "child"), Key("ns", "parent")
+ACTIONS = ["write", "delete", "others write", "others delete", "deliver", "coalesce"]
+
+
+@settings(max_examples=2000)
+@given(st.lists(st.sampled_from(ACTIONS), max_size=25))
+@example(["others write", "others delete", "write", "delete", "deliver"])
+def test_a_store_never_shows_less_than_our_own_writes_and_ends_with_the_truth(actions):
+    store, undelivered, stored, floor, deleted = Store(), [], None, 0, set()
+    for version, action in enumerate(actions, 1):
+        if action.endswith("write"):
+            stored = Slot(stored.uid if stored else f"uid-{version}", version, (PARENT,), b"{}")
+            undelivered.append(stored)
+            if action == "write":
+                store.observe(KEY, stored)
+                floor = version
+        elif action.endswith("delete") and stored:
+            undelivered.append(Slot(stored.uid, version))
+            if action == "delete" and store.get(KEY) is stored:
+                store.observe(KEY, Slot(stored.uid, stored.version, deleted=True))
+                deleted.add(stored.uid)
+            stored = None
+        elif action == "deliver" and undelivered:
+            store.mirror(KEY, undelivered.pop(0))
+        elif action == "coalesce":
+            del undelivered[:-1]
+        shown = store.get(KEY)
+        assert shown is None or (shown.version >= floor and shown.uid not in deleted)
+        assert shown or not (stored and stored.version == floor)
+        assert store.children(PARENT) == ([KEY] if shown else [])
+    for slot in undelivered:
+        store.mirror(KEY, slot)
+    assert store.get(KEY) == stored
+
+
+def test_a_late_reply_does_not_bring_back_what_the_mirror_saw_deleted():
+    store = Store()
+    store.mirror(KEY, Slot("uid", 6))
+    store.observe(KEY, Slot("uid", 5, (PARENT,), b"{}"))
+    assert store.get(KEY) is None
+
+
+def test_after_a_break_our_own_write_has_to_be_fetched_again():
+    store = Store()
+    store.observe(KEY, Slot("uid", 900, (PARENT,), b"{}"))
+    store.doubt_observations()
+    assert store.get(KEY).content is None
+    store.observe(KEY, Slot("uid", 7, (PARENT,), b"restored"))
+    assert store.get(KEY).content == b"restored"
+
+
+def test_an_object_that_changes_parents_leaves_a_tombstone_in_the_old_shard():
+    ledger = Ledger(View(ResourceContext.api, Route("field", path=("owners",))))
+    a, b = Key("ns", "a"), Key("ns", "b")
+    assert shard_of(a) != shard_of(b)
+
+    def changed(version, *owners):
+        metadata = {"namespace": "ns", "name": "x", "uid": "u", "resourceVersion": str(version)}
+        messages = ledger.changed({"metadata": metadata, "owners": list(owners)}, 1)
+        return [(shard, entry.parents) for shard, entry in messages]
+
+    assert changed(1, "a") == [(shard_of(a), (a,))]
+    assert changed(1, "a") == []
+    assert changed(2, "b") == [(shard_of(a), ()), (shard_of(b), (b,))]
+    assert ledger.has_newer(Key("ns", "x"), 1)
+    assert (ledger.entries, ledger.subjects) == (1, 2)
+
+
+def test_a_reader_trusts_a_shard_only_when_both_the_list_and_the_replay_are_whole():
+    """I2"""
+    view = View(CollaSet.api, Route("name"))
+    reader, stream = (
+        ViewReader(Bus(Settings(), "unconnected"), view),
+        Subjects("hub").mirror(view.name),
+    )
+    reader.follow([3])
+
+    def whole_after(subject, message):
+        reader.put(stream.subject(subject), 0, msgspec.json.encode(message))
+        return reader.whole(3)
+
+    assert not whole_after("marker", Marker(1, "complete", listed_through=5))
+    reader.caught_up(6)
+    assert reader.whole(3)
+    # A relist, whose opening marker was overwritten before this reader came to it.
+    assert not whole_after("3.ns.child", Entry(KEY, "uid", 9, epoch=7))
+    assert not whole_after("marker", Marker(7, "complete", listed_through=8))
+    reader.caught_up(9)
+    assert reader.whole(3)
+    assert not whole_after("marker", Marker(7, "failed"))
+    assert whole_after("marker", Marker(7, "absent", listed_through=8))
+    reader.interrupted()
+    assert not reader.whole(3)
