@@ -1,0 +1,1 @@
+"""Benchmarks. Each starts a local cluster of its own and prints what it measured."""
