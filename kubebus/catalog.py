@@ -8,6 +8,7 @@ from importlib.metadata import entry_points
 from pathlib import Path
 from types import ModuleType
 
+from kubebus.agent.agent import Agent
 from kubebus.controller.declaration import Controller
 from kubebus.controller.service import Service
 from kubebus.errors import KubebusError
@@ -60,7 +61,7 @@ def _import_file(path: Path) -> ModuleType:
 
 
 def _service_in(target: str, values: list[object], default_name: str) -> Runnable:
-    services = [value for value in values if isinstance(value, Service)]
+    services = [value for value in values if isinstance(value, Service | Agent)]
     controllers = [value for value in values if isinstance(value, Controller)]
     if len(services) == 1:
         return services[0]

@@ -13,7 +13,7 @@ from kubebus.kube.transport import Transport
 from kubebus.settings import Settings
 from kubebus.telemetry.health import Health, serve_health
 from kubebus.timing import alongside
-from kubebus_schemas.objects import Object
+from kubebus_schemas.objects import Object, Struct
 from kubebus_schemas.subjects import Subjects
 
 
@@ -37,6 +37,9 @@ class Runnable(Protocol):
     @property
     def crds(self) -> Sequence[type[Object]]: ...
 
+    @property
+    def options(self) -> type[Struct] | None: ...
+
     async def serve(self, host: Host) -> None:
         """Works until `host.stopping` is set, then hands over."""
 
@@ -52,7 +55,7 @@ async def hosting(
     try:
         async with (
             serve_health(health, settings.health_address),
-            alongside(bus.stay_connected(health), _probe_api_server(host)),
+            alongside(bus.stay_connected(health)),
         ):
             yield host
     finally:
@@ -60,7 +63,7 @@ async def hosting(
         await transport.close()
 
 
-async def _probe_api_server(host: Host) -> NoReturn:
+async def probe_api_server(host: Host) -> NoReturn:
     """A service with nothing to write would otherwise not notice that it cannot."""
     host.health.readiness_checks.append(lambda: [] if probed else ["contacting the API server"])
     probed = False

@@ -2,6 +2,11 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeVar
+
+from kubebus_schemas.objects import Struct
+
+S = TypeVar("S", bound=Struct)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,3 +33,11 @@ class Settings:
     reconcile_timeout: float = 300.0
     view_expiry_seconds: float = 600.0
     health_address: str | None = None
+
+    agent_name: str | None = None
+    """The node or member that an agent speaks for."""
+    options: Struct | None = None
+    """The values of the service's own options."""
+
+    def options_of(self, type: type[S]) -> S:
+        return self.options if isinstance(self.options, type) else type()

@@ -12,12 +12,14 @@ from kubebus.host import Host
 from kubebus.sharding.lease import NotHolder
 from kubebus.sharding.roster import Roster
 from kubebus.timing import cancel
+from kubebus_bridge.changes import announce_changes
 from kubebus_bridge.feed import ensure_feed_streams
 from kubebus_bridge.liveness import BRIDGE, Liveness
 from kubebus_bridge.mirror import Mirror
 from kubebus_bridge.mirror_writer import STATUS_OF
 from kubebus_bridge.source import Source
 from kubebus_bridge.status_writer import StatusWriter
+from kubebus_schemas.channels import SIGNAL_SECONDS
 from kubebus_schemas.presence import ViewHealth
 from kubebus_schemas.subjects import resource_tokens
 from kubebus_schemas.views import View
@@ -49,6 +51,7 @@ class ActiveBridge:
                 self._group.create_task(self.liveness.run())
                 self._group.create_task(self._recorder.run())
                 self._group.create_task(self._keep_streams())
+                self._group.create_task(announce_changes(self._host, self._everything_is_wanted))
                 while True:
                     await self._follow_declarations()
                     await asyncio.sleep(0.1)
@@ -72,6 +75,9 @@ class ActiveBridge:
                 writer = StatusWriter(self._host, view, self._guard, self._recorder)
                 self.status_writers[view.api.resource] = writer
                 self._tasks[view.name] = self._group.create_task(writer.run())
+
+    def _everything_is_wanted(self) -> bool:
+        return any(peer.heartbeat.watches_everything for peer in self._roster.peers.values())
 
     def _newly_heard(self) -> list[View]:
         peers, before = self._roster.peers.values(), self._heard
@@ -110,6 +116,9 @@ class ActiveBridge:
                 await ensure_feed_streams(host)
                 for stream in (host.subjects.reports, host.subjects.presence):
                     await StreamClient(host.bus, stream).ensure(scale=True)
+                await StreamClient(host.bus, host.subjects.signals).ensure(
+                    scale=True, max_age=SIGNAL_SECONDS * 1_000_000_000
+                )
                 await self._delete_undeclared()
             except (BusError, NotHolder) as error:
                 failures += 1

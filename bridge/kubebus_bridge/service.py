@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import NoReturn
 
 from kubebus.bus.errors import BusError
-from kubebus.host import Host
+from kubebus.host import Host, probe_api_server
 from kubebus.sharding.lease import Lease, NotHolder
 from kubebus.timing import alongside
 from kubebus_bridge.active import ActiveBridge
@@ -24,7 +24,7 @@ class _Replica:
         host.health.readiness_checks += [self._lease.unready, self._unsynced]
 
     async def run(self) -> None:
-        async with alongside(self._take_turns()):
+        async with alongside(probe_api_server(self._host), self._take_turns()):
             await self._lease.run(self._host.health, self._host.stopping)
 
     async def _take_turns(self) -> NoReturn:
@@ -84,6 +84,7 @@ class _Replica:
 class Bridge:
     name = BRIDGE
     crds: Sequence[type[Object]] = ()
+    options = None
 
     async def serve(self, host: Host) -> None:
         await _Replica(host).run()

@@ -22,6 +22,7 @@ from kubebus.errors import KubebusError, explain
 from kubebus.settings import Settings
 from kubebus.telemetry.health import Health
 from kubebus.timing import retry_delay, wait_up_to
+from kubebus_schemas.subjects import token as subject_token
 
 Message: TypeAlias = Msg
 Reply: TypeAlias = "asyncio.Future[bytes | BusError]"
@@ -45,8 +46,9 @@ class _Client(Client):
 class Link:
     """One TCP connection."""
 
-    def __init__(self, address: str) -> None:
+    def __init__(self, address: str, *, manages_streams: bool = True) -> None:
         self.address = address
+        self._manages_streams = manages_streams
         self.lost = asyncio.Event()
         self._client = _Client()
         self._inbox = ""
@@ -93,6 +95,8 @@ class Link:
                 f"NATS at {self.address} is version {version.major}.{version.minor}, whose "
                 "compare-and-set is not atomic; run nats-server 2.10 or newer"
             )
+        if not self._manages_streams:
+            return
         try:
             disabled = b"not enabled" in await self.request("$JS.API.INFO", b"", seconds=0.5)
         except BusError as error:
@@ -213,10 +217,14 @@ class Bus:
         else:
             await wait_up_to(self._connected, 1.0)
 
+    def unready(self) -> list[str]:
+        return [] if self._connected.is_set() else [self._trouble]
+
     async def connect(self) -> None:
         """Tries each server once."""
         for url in random.sample(self._urls, len(self._urls)):
-            link = Link(urlsplit(url).netloc.rpartition("@")[2])
+            address = urlsplit(url).netloc.rpartition("@")[2]
+            link = Link(address, manages_streams=not self.settings.agent_name)
             try:
                 await link.open(_without_credentials(url), self._options(url))
             except BaseException as error:
@@ -256,6 +264,9 @@ class Bus:
     def _options(self, url: str) -> dict[str, Any]:
         settings, parts = self.settings, urlsplit(url)
         options: dict[str, Any] = {"name": self._name}
+        if settings.agent_name:
+            # An inbox of its own, so that its NATS user needs no right to anyone else's replies.
+            options["inbox_prefix"] = f"_INBOX_{subject_token(settings.agent_name)}"
         if settings.nats_user or parts.password is not None:
             options["user"] = settings.nats_user or unquote(parts.username or "")
             options["password"] = settings.nats_password or unquote(parts.password or "")

@@ -27,7 +27,7 @@ for command in (
     inspect.ps,
     inspect.describe,
 ):
-    app.command()(command)
+    app.command(context_settings=services.OWN_FLAGS if command is services.run else None)(command)
 
 
 def _print_version(asked: bool) -> None:

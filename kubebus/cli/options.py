@@ -34,6 +34,7 @@ SERVICE: Flags = {
     "reconcile_timeout": {"help": "Seconds after which a reconcile fails.", "min": 0.1},
     "view_expiry_seconds": {"help": "How long the bridge keeps an undeclared view.", "min": 2},
     "health_address": {"help": "HOST:PORT for /healthz and /readyz."},
+    "agent_name": {"help": "For an agent: the node or member that it speaks for.", "flag": "name"},
 }
 
 
@@ -59,13 +60,14 @@ def with_settings(flags: Flags) -> Callable[[Callable[..., None]], Callable[...,
     types, defaults = get_type_hints(Settings), Settings()
 
     def parameter(name: str, options: dict[str, Any]) -> inspect.Parameter:
-        variables = [f"KUBEBUS_{name.upper()}", *filter(None, [options.get("envvar")])]
-        named: dict[str, Any] = options | {"envvar": variables}
+        named = dict(options)
+        flag = named.pop("flag", name)
+        named["envvar"] = [f"KUBEBUS_{flag.upper()}", *filter(None, [options.get("envvar")])]
         return inspect.Parameter(
             name,
             inspect.Parameter.KEYWORD_ONLY,
             default=getattr(defaults, name),
-            annotation=Annotated[types[name], typer.Option(**named)],
+            annotation=Annotated[types[name], typer.Option(f"--{flag.replace('_', '-')}", **named)],
         )
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:

@@ -1,5 +1,7 @@
 """`kubebus run` and `kubebus crds`."""
 
+import dataclasses
+import os
 from enum import StrEnum
 from typing import Annotated
 
@@ -7,13 +9,18 @@ import typer
 import uvloop
 import yaml
 
+from kubebus.agent.agent import Agent
 from kubebus.catalog import find_service, kinds_of
 from kubebus.cli import options
+from kubebus.cli.service_options import parse_options
 from kubebus.cli.terminal import on_stop_signal
 from kubebus.host import Runnable, hosting
 from kubebus.settings import Settings
 from kubebus.telemetry.logs import configure_logs
 from kubebus_schemas.crd import custom_resource_definition
+
+OWN_FLAGS = {"allow_extra_args": True, "ignore_unknown_options": True}
+"""Leaves the flags that `run` does not know for the service."""
 
 
 class Level(StrEnum):
@@ -25,14 +32,22 @@ class Level(StrEnum):
 @options.with_settings(options.BUS | options.SERVICE)
 def run(
     settings: Settings,
+    command: typer.Context,
     service: Annotated[str, typer.Argument(help="A service's name, file.py or module:name.")],
     log_level: Annotated[
         Level, typer.Option(envvar="KUBEBUS_LOG_LEVEL", help="The least that is logged.")
     ] = Level.INFO,
 ) -> None:
-    """Run one replica of a service, until SIGTERM or Ctrl-C."""
+    """Run one replica of a service, until SIGTERM or Ctrl-C.
+
+    A service may have flags of its own, which `kubebus run SERVICE --options` lists.
+    """
     configure_logs(log_level)
-    uvloop.run(_serve(find_service(service), settings))
+    found = find_service(service)
+    own = parse_options(found.name, found.options, command.args, os.environ)
+    if isinstance(found, Agent) and found.name_variable and not settings.agent_name:
+        settings = dataclasses.replace(settings, agent_name=os.environ.get(found.name_variable))
+    uvloop.run(_serve(found, dataclasses.replace(settings, options=own)))
 
 
 async def _serve(service: Runnable, settings: Settings) -> None:

@@ -11,12 +11,14 @@ import msgspec
 from msgspec.structs import replace
 
 from kubebus.bus.errors import BusError
-from kubebus.controller.context import Caches, Context, Dependency, Memory
+from kubebus.controller.context import Context
 from kubebus.controller.declaration import Controller
 from kubebus.controller.draft import Draft
 from kubebus.controller.events import Recorder
 from kubebus.controller.outcomes import Failed, Outdated, Stalled, Unfinished, Waiting
 from kubebus.controller.reporter import Reporter
+from kubebus.controller.sources import Dependency, Memory, Sources
+from kubebus.controller.writer import Writer
 from kubebus.errors import KubebusError, explain
 from kubebus.host import Host
 from kubebus.mirror.cache import Undecodable, ViewIncomplete
@@ -46,7 +48,7 @@ class Attempts:
     host: Host
     service: str
     controller: Controller[Any]
-    caches: Caches
+    sources: Sources
     reporter: Reporter | None
     recorder: Recorder
 
@@ -58,7 +60,7 @@ class Attempts:
         depend_on: Callable[[Dependency], None],
     ) -> Result | None:
         """Returns `None` if the object does not exist."""
-        if self.caches.primary.store(key).get(key) is None:
+        if self.sources.primary.store(key).get(key) is None:
             return None
         previous = await self.reporter.last(key) if self.reporter else None
         subject, invalid = await self._read(key, previous)
@@ -67,8 +69,8 @@ class Attempts:
         if previous and previous.uid != subject.metadata.uid:
             previous = None
         draft = Draft(self.controller, previous)
-        kube = self.host.kube.guarded_by(guard)
-        context = Context(subject, self.caches, kube, memory, draft, self.recorder, depend_on)
+        writer = Writer(subject, self.sources, self.host.kube.guarded_by(guard), memory)
+        context = Context(self.host, self.sources, writer, draft, self.recorder, depend_on)
         if invalid is None and not self._concerns_us(subject):
             return Result()
         unfinished = invalid or await self._handle(_with_report(subject, previous), context)
@@ -82,7 +84,7 @@ class Attempts:
     async def _read(
         self, key: Key, previous: Report | None
     ) -> tuple[Object | None, Stalled | None]:
-        cache = self.caches.primary
+        cache = self.sources.primary
         try:
             subject: Object | None = await cache.get(key, key)
             if subject and previous and previous.generation > subject.metadata.generation:
@@ -133,14 +135,15 @@ class Attempts:
             context.report(status)
         if finalizer and subject.deleting:
             # The handler may have patched the object, and the precondition needs that version.
-            latest = await self.caches.primary.get(subject.key, subject.key)
+            latest = await self.sources.primary.get(subject.key, subject.key)
             if latest and latest.metadata.uid == subject.metadata.uid:
                 others = [each for each in latest.metadata.finalizers if each != finalizer]
                 await context.patch(latest, {"metadata": {"finalizers": others}})
 
     def _announce(self, subject: Object, unfinished: Unfinished, draft: Draft) -> None:
-        type = unfinished.condition or self.controller.conditions[0]
-        draft.set_condition(type, False, unfinished.reason, unfinished.message)
+        type = unfinished.condition or next(iter(self.controller.conditions), "")
+        if type:
+            draft.set_condition(type, False, unfinished.reason, unfinished.message)
         if not isinstance(unfinished, Waiting) and not _already_shown(subject, type, unfinished):
             self.recorder.record(
                 self.controller.kind.api,

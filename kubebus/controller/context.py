@@ -1,53 +1,33 @@
 """What a reconciler can do: read, write, and say how it went."""
 
-import asyncio
 import builtins
-import contextlib
-from collections.abc import AsyncIterator, Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Awaitable, Callable, Collection
+from contextvars import ContextVar
 from datetime import datetime, timedelta
 from typing import Any, TypeVar
 
+import msgspec
+
+from kubebus.controller.children import Children
 from kubebus.controller.draft import Draft
 from kubebus.controller.events import Recorder
-from kubebus.controller.outcomes import Outdated
+from kubebus.controller.sources import Dependency, Memo, Sources
+from kubebus.controller.writer import Writer, preconditions_of
 from kubebus.errors import KubebusError
-from kubebus.kube.client import Kube
-from kubebus.kube.errors import ApiError, Conflict, NotFound, Unreachable
-from kubebus.mirror.cache import Cache, decoded, refresh
+from kubebus.host import Host
+from kubebus.mirror.cache import decoded
+from kubebus.mirror.signals import Heard
 from kubebus.timing import now, together
-from kubebus_schemas.objects import Api, Json, Key, Object, Status
+from kubebus_schemas.changes import Touch
+from kubebus_schemas.channels import Order, Signal, split
+from kubebus_schemas.objects import Api, Json, Key, Object, Status, Struct
 from kubebus_schemas.selectors import LabelSelector
 
 T = TypeVar("T", bound=Object)
+S = TypeVar("S", bound=Struct)
+V = TypeVar("V")
 
-Dependency = tuple[type[Object], Key]
-"""An object that was read; with no name, every object of the kind in that namespace."""
-
-
-@dataclass(frozen=True)
-class Caches:
-    """The caches of one controller, and all those of its service."""
-
-    primary: Cache[Any]
-    owns: Mapping[type[Object], Cache[Any]]
-    reads: Mapping[type[Object], Cache[Any]]
-    everything: list[Cache[Any]]
-
-    def of(self, api: Api) -> list[Cache[Any]]:
-        return [cache for cache in self.everything if cache.view.api == api]
-
-
-@dataclass
-class Memory:
-    """What a replica remembers of one object between reconciles."""
-
-    verified: bool = False
-    """The cache is known to hold every write that any replica has made for this object."""
-    dependencies: set[Dependency] = field(default_factory=set)
-    failures: int = 0
-    restarts: int = 0
-    last_error: str = ""
+_touches: ContextVar[dict[Touch, int]] = ContextVar("touches")
 
 
 class Context:
@@ -55,78 +35,104 @@ class Context:
 
     def __init__(
         self,
-        subject: Object,
-        caches: Caches,
-        kube: Kube,
-        memory: Memory,
+        host: Host,
+        sources: Sources,
+        writer: Writer,
         draft: Draft,
         recorder: Recorder,
         depend_on: Callable[[Dependency], None],
     ) -> None:
         self.now = now()
         """When this reconcile began."""
-        self._subject = subject
-        self._caches = caches
-        self._kube = kube
-        self._memory = memory
+        self.kube = writer.kube
+        """Plain requests, for kinds that have no type. No cache sees these writes at once."""
+        self._host = host
+        self._subject = writer.subject
+        self._sources = sources
+        self._writer = writer
         self._draft = draft
         self._recorder = recorder
         self._depend_on = depend_on
-        self._may_write = memory.verified
-        self._verifying = asyncio.Lock()
         self._timer: datetime | None = None
+
+    def options(self, type: type[S]) -> S:
+        """The values of the service's own options."""
+        return self._host.settings.options_of(type)
+
+    def as_stored(self, subject: T) -> T:
+        """The object without this service's pending report. Storing that wakes it.
+
+        A report can be lost with the bus, so base a step that cannot be undone on this status.
+        """
+        if not isinstance(self._subject, type(subject)) or subject.key != self._subject.key:
+            raise KubebusError("as_stored takes the object that is being reconciled")
+        return self._subject
 
     async def children(self, kind: type[T], *, uncached: bool = False) -> builtins.list[T]:
         """The object's children of a kind in `owns`, with this service's own writes included.
 
         `uncached` asks the API server, which scans the namespace: keep it for rare decisions.
         """
-        cache: Cache[T] = _declared(self._caches.owns, kind, "owns")
         if uncached:
-            await cache.refresh_children(self._subject.key)
-        children = await cache.children(self._subject.key)
-        if cache.view.route.by == "owner":
-            return [child for child in children if self._subject.controls(child)]
-        return children
+            await self._sources.owned(kind).refresh_children(self._subject.key)
+        return await self._children(kind).all()
+
+    async def child(self, kind: type[T], name: str, namespace: str | None = None) -> T | None:
+        """One child. Raises `NotOwned` if another object has the name, which costs a request."""
+        return await self._children(kind).named(name, namespace)
 
     async def get(self, kind: type[T], name: str, namespace: str | None = None) -> T | None:
         """An object of a kind in `reads`, by default from the same namespace."""
-        cache: Cache[T] = _declared(self._caches.reads, kind, "reads")
-        key = self._key(kind.api, name, namespace)
-        self._depend_on((kind, key))
+        cache, key = self._sources.read(kind), self._key(kind.api, name, namespace)
+        self._depend_on(Dependency(cache, key))
         return await cache.get(Key(key.namespace, ""), key)
 
-    async def list(self, kind: type[T], selector: LabelSelector | None = None) -> builtins.list[T]:
-        """The objects of a kind in `reads`, in the same namespace."""
-        cache: Cache[T] = _declared(self._caches.reads, kind, "reads")
-        namespace = self._key(kind.api, "", None)
-        self._depend_on((kind, namespace))
-        found = await cache.children(namespace)
+    async def list(
+        self, kind: type[T], selector: LabelSelector | None = None, namespace: str | None = None
+    ) -> builtins.list[T]:
+        """The objects of a kind in `reads`, by default of the same namespace; `""` is all."""
+        cache, home = self._sources.read(kind), self._key(kind.api, "", namespace)
+        self._depend_on(Dependency(cache, home))
+        homes = [home] if home.namespace else sorted(cache.store(home).parents())
+        found = [each for parent in homes for each in await cache.children(parent)]
         return [each for each in found if selector is None or selector.matches(each.labels)]
 
     async def fetch(self, kind: type[T], name: str, namespace: str | None = None) -> T | None:
         """An object of any kind, from the API server. Its changes wake nothing."""
         key = self._key(kind.api, name, namespace)
-        document = await self._refresh(kind.api, key)
+        document = await self._writer.refresh(kind.api, key)
         return None if document is None else decoded(kind, key, document)
 
     async def confirm_current(self) -> None:
         """Starts the reconcile over if the object has been edited, deleted or replaced."""
-        current = await self._refresh(self._subject.api, self._subject.key)
-        seen, stored = self._subject.metadata, current["metadata"] if current else {}
-        if (stored.get("uid"), stored.get("generation", 0), "deletionTimestamp" in stored) != (
-            seen.uid,
-            seen.generation,
-            self._subject.deleting,
-        ):
-            raise Outdated
+        await self._writer.confirm_current()
+
+    async def apply(self, kind: type[T], manifest: Json) -> T:
+        """Makes a child of a kind in `owns` match `manifest`, and writes nothing if it does.
+
+        Fields that it no longer has are removed, and other writers' stay. Raises `NotOwned` if
+        another object has the name, and `NotServed` if the kind's CRD is missing.
+        """
+        return await self._children(kind).apply(manifest)
+
+    async def prune(self, kind: type[Object], *, keep: Collection[str] = ()) -> None:
+        """Deletes the children of a kind, but for those named."""
+        unwanted = [c for c in await self.children(kind) if c.name not in keep and not c.deleting]
+        await together(*map(self.delete, unwanted))
 
     async def create(
-        self, kind: type[T], manifest: Json, *, owned: bool = True, dry_run: bool = False
+        self,
+        kind: type[T],
+        manifest: Json,
+        *,
+        owned: bool = True,
+        dry_run: bool = False,
+        strict: bool = False,
     ) -> T:
         """Creates an object, by default as a child in the same namespace.
 
         Give it a name that a repeat would choose too, so that the repeat raises `AlreadyExists`.
+        `strict` has an unknown field refused, and not dropped.
         """
         metadata = dict(manifest["metadata"])
         if kind.api.namespaced:
@@ -134,11 +140,9 @@ class Context:
         if owned:
             references = metadata.get("ownerReferences") or []
             metadata["ownerReferences"] = [*references, self._subject.controller_reference()]
-        async with self._writing(dry_run):
-            document = await self._kube.create(
-                kind.api, manifest | {"metadata": metadata}, dry_run=dry_run
-            )
-            return self._written(kind, document, dry_run)
+        manifest = manifest | {"metadata": metadata}
+        document = await self._writer.create(kind.api, manifest, dry_run, strict)
+        return decoded(kind, Key.of(document), document)
 
     async def patch(
         self,
@@ -150,33 +154,79 @@ class Context:
         dry_run: bool = False,
     ) -> T:
         """Applies a merge patch. If `target` has changed since it was read, starts over."""
-        metadata = patch.get("metadata", {}) | _preconditions(target)
-        async with self._writing(dry_run), self._unless_changed(target):
-            document = await self._kube.patch(
-                target.api,
-                target.key,
-                patch | {"metadata": metadata},
-                type="strategic" if strategic else "merge",
-                subresource=subresource,
-                dry_run=dry_run,
-            )
-            return self._written(type(target), document, dry_run)
+        document = await self._writer.patch(
+            target.api,
+            target.key,
+            preconditions_of(target),
+            patch,
+            "strategic" if strategic else "merge",
+            subresource=subresource,
+            dry_run=dry_run,
+        )
+        return decoded(type(target), target.key, document)
 
     async def delete(self, target: Object, *, grace_seconds: int | None = None) -> None:
         """Deletes an object. If it has changed since it was read, starts over."""
-        async with self._writing(False), self._unless_changed(target):
-            reply = await self._kube.delete(
-                target.api,
-                target.key,
-                preconditions=_preconditions(target),
-                grace_seconds=grace_seconds,
-            )
-            for cache in self._caches.of(target.api):
-                if reply.get("metadata", {}).get("deletionTimestamp"):
-                    cache.observe(reply)
-                else:
-                    version = int(target.metadata.resource_version)
-                    cache.observe_deleted(target.key, target.metadata.uid, version)
+        await self._writer.delete(target, grace_seconds)
+
+    def heard(
+        self, signal: Signal[V], sender: str | None = None, key: Key | None = None
+    ) -> builtins.list[Heard[V]]:
+        """The last values of a signal in `hears`. A change of any of them wakes the object."""
+        listener = self._sources.listener(signal)
+        self._depend_on(Dependency(listener, (sender, key)))
+        return listener.heard(sender, key)
+
+    def silence(self, signal: Signal[Any], sender: str, key: Key) -> float:
+        """The seconds for which this replica has listened to a working bus, and heard nothing."""
+        self.heard(signal, sender, key)
+        return self._sources.listener(signal).silence(sender, key)
+
+    async def order(self, order: Order[V], recipient: str, value: V) -> None:
+        """Sends an order to an agent, which gets it only if it is listening."""
+        link, subject = self._host.bus.link, self._host.subjects.orders(recipient, order.name)
+        self.kube.guard()
+        for part in split(self._subject.key, msgspec.json.encode(value), link.largest_body):
+            await link.publish(subject, part)
+
+    def wake_on(self, *, namespace: str = "", api: Api | None = None) -> None:
+        """Wakes the object when anything changes in a namespace, or else of a kind.
+
+        Pods, Nodes, Events and Leases do not count, nor does the status of a kind that has
+        generations. Call this first, and then read with `ctx.kube`.
+        """
+        touch = Touch(api.resource, "") if api else Touch("", namespace)
+        _touches.get({}).setdefault(touch, self._version(touch))
+
+    async def remembered(
+        self, topic: str, fingerprint: object, compute: Callable[[], Awaitable[V]]
+    ) -> V:
+        """What `compute` gave in an earlier reconcile, if that still holds, or else gives now.
+
+        It holds while `fingerprint` is equal and no `wake_on` that `compute` made has fired.
+        """
+        memos = self._writer.memory.memos
+        memo = memos.pop(topic, None)
+        if not (
+            memo
+            and memo.fingerprint == fingerprint
+            and all(self._version(touch) == seen for touch, seen in memo.versions.items())
+        ):
+            outer = _touches.set({})
+            try:
+                memo = Memo(fingerprint, _touches.get(), await compute())
+            finally:
+                _touches.reset(outer)
+        _touches.get({}).update(memo.versions)
+        memos[topic] = memo
+        value: V = memo.value
+        return value
+
+    def _version(self, touch: Touch) -> int:
+        if (changes := self._sources.changes) is None:
+            raise KubebusError("wake_on needs a controller with `watches_everything`")
+        self._depend_on(Dependency(changes, touch))
+        return changes.version(touch)
 
     def report(self, status: Status) -> None:
         """Sets the status fields now, so that they are reported even if a later step fails."""
@@ -191,11 +241,17 @@ class Context:
         return self._draft.add_wait(subject, blocker, service, self.now)
 
     def event(
-        self, reason: str, message: str, *, warning: bool = False, about: Object | None = None
+        self,
+        reason: str,
+        message: str,
+        *,
+        warning: bool = False,
+        about: Object | None = None,
+        occurrence: str = "",
     ) -> None:
-        """Records a Kubernetes Event. A repeat within one generation is dropped."""
+        """Records a Kubernetes Event. A repeat in one generation and `occurrence` is dropped."""
         about = about or self._subject
-        self._recorder.record(about.api, about.metadata, reason, message, warning)
+        self._recorder.record(about.api, about.metadata, reason, message, warning, occurrence)
 
     def wake_at(self, moment: datetime) -> None:
         """Runs the reconciler again by then. Timers are not stored: derive them from state."""
@@ -205,57 +261,8 @@ class Context:
         self.wake_at(now() + timedelta(seconds=seconds))
 
     def _key(self, api: Api, name: str, namespace: str | None) -> Key:
-        return Key((namespace or self._subject.metadata.namespace) if api.namespaced else "", name)
+        home = self._subject.metadata.namespace if namespace is None else namespace
+        return Key(home if api.namespaced else "", name)
 
-    async def _refresh(self, api: Api, key: Key) -> Json | None:
-        return await refresh(self._kube, api, key, self._caches.of(api))
-
-    def _written(self, kind: type[T], document: Json, dry_run: bool) -> T:
-        if not dry_run:
-            for cache in self._caches.of(kind.api):
-                cache.observe(document)
-        return decoded(kind, Key.of(document), document)
-
-    @contextlib.asynccontextmanager
-    async def _writing(self, dry_run: bool) -> AsyncIterator[None]:
-        if not (dry_run or self._may_write):
-            await self._verify()
-            raise Outdated
-        try:
-            yield
-        except (ApiError, Unreachable, asyncio.CancelledError) as error:
-            if not dry_run and not (isinstance(error, ApiError) and error.code < 500):
-                self._memory.verified = False  # it may have been carried out all the same
-            raise
-
-    async def _verify(self) -> None:
-        """Brings in whatever an earlier holder, or a write that went unanswered, has done."""
-        async with self._verifying:
-            if not self._memory.verified:
-                key = self._subject.key
-                await together(
-                    self._caches.primary.refresh(key),
-                    *(cache.refresh_children(key) for cache in self._caches.owns.values()),
-                )
-                self._memory.verified = True
-
-    @contextlib.asynccontextmanager
-    async def _unless_changed(self, target: Object) -> AsyncIterator[None]:
-        try:
-            yield
-        except ApiError as error:
-            replaced = error.code == 422 and "metadata.uid" in error.message
-            if not (replaced or isinstance(error, Conflict | NotFound)):
-                raise
-            await self._refresh(target.api, target.key)
-            raise Outdated from error
-
-
-def _preconditions(target: Object) -> Json:
-    return {"uid": target.metadata.uid, "resourceVersion": target.metadata.resource_version}
-
-
-def _declared(caches: Mapping[type[Object], Cache[Any]], kind: type[T], where: str) -> Cache[T]:
-    if kind not in caches:
-        raise KubebusError(f"{kind.__name__} is not cached; add it to the controller's `{where}`")
-    return caches[kind]
+    def _children(self, kind: type[T]) -> Children[T]:
+        return Children(self._sources.owned(kind), self._writer)

@@ -2,15 +2,16 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from typing import TYPE_CHECKING, Generic, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar, get_args
 
 import msgspec
 
 from kubebus.errors import KubebusError
-from kubebus_schemas.objects import Object, Status
+from kubebus_schemas.channels import Signal
+from kubebus_schemas.objects import Object, StandardCondition, Status
 from kubebus_schemas.redaction import secret_paths
 from kubebus_schemas.selectors import LabelSelector
-from kubebus_schemas.views import Route, View
+from kubebus_schemas.views import Projection, Route, View
 
 if TYPE_CHECKING:
     from kubebus.controller.context import Context
@@ -29,6 +30,18 @@ class Watched:
     """Only objects that match are cached and can wake the controller."""
     parent_field: str | None = None
     """For children without an ownerReference: the dotted path at which they name their parents."""
+    parent_label: str | None = None
+    """For children without an ownerReference: the label that holds their parent's name."""
+    parent_namespace_label: str | None = None
+    """The label that holds its namespace, if that may not be their own."""
+    parent_namespace_prefix: str | None = None
+    """For children that live in the namespace `<prefix><their cluster-scoped parent's name>`."""
+    metadata_only: bool = False
+    """Caches nothing else, so the type's other fields keep their defaults."""
+    redacted: bool = False
+    """Does without secret fields, which spares a request to the API server for each change."""
+    wakes_on: Callable[[Any], object] | None = None
+    """In `reads`: a change wakes an object's readers only if it changes this function's value."""
 
 
 class Controller(Generic[T]):
@@ -37,9 +50,15 @@ class Controller(Generic[T]):
     - `owns`: kinds of its children, read with `ctx.children`. A child's change wakes its parent.
     - `reads`: kinds read with `ctx.get` and `ctx.list`. A change wakes the objects that read it.
       Every replica caches these whole, so prefer `owns`, or narrow them with a selector.
+    - `hears`: signals from agents, read with `ctx.heard`.
+    - `watches_everything`: allows `ctx.wake_on`, for kinds that are not known in advance.
     - `selector`: reconcile only the objects that match.
+    - `redacted`: as for `Watched`.
+    - `optional`: the kind's CRD may be missing, and the service is ready all the same.
     - `finalizer`: held on each object until the `cleanup` handler returns.
-    - `conditions`: the condition types that it writes. Failures go to the first.
+    - `conditions`: the condition types that it writes. Failures go to the first. `Ready` is True
+      after a pass that ends without setting it.
+    - `current_condition_last`: conditions are stored in the order in which they were set.
     - `status_fields`: the status fields that it writes, if not all.
     - `writers`: all services that write this kind's status, if there are several.
     """
@@ -50,9 +69,14 @@ class Controller(Generic[T]):
         *,
         owns: Sequence[type[Object] | Watched] = (),
         reads: Sequence[type[Object] | Watched] = (),
+        hears: Sequence[Signal[Any]] = (),
+        watches_everything: bool = False,
         selector: LabelSelector | None = None,
+        redacted: bool = False,
+        optional: bool = False,
         finalizer: str | None = None,
         conditions: Sequence[str] = ("Ready",),
+        current_condition_last: bool = False,
         status_fields: Sequence[str] | None = None,
         writers: Sequence[str] = (),
     ) -> None:
@@ -60,10 +84,17 @@ class Controller(Generic[T]):
         self.finalizer = finalizer
         self.conditions = tuple(conditions)
         self.writers = tuple(writers)
-        self.view = _view(Watched(kind, selector=selector or LabelSelector()), Route("name"))
+        self.current_condition_last = current_condition_last
+        self.hears = tuple(hears)
+        self.watches_everything = watches_everything
+        self.optional = optional
+        primary = Watched(kind, selector=selector or LabelSelector(), redacted=redacted)
+        self.view = _view(primary, Route("name"))
+        self.wakes_on = {each.kind: each.wakes_on for each in _watched(reads) if each.wakes_on}
         self.owns = {each.kind: _view(each, self._child_route(each)) for each in _watched(owns)}
         self.reads = {each.kind: _view(each, Route("everywhere")) for each in _watched(reads)}
         self.status_type = _status_type(kind)
+        self.stamps_conditions = _has_standard_conditions(self.status_type)
         self.status_fields = self._wire_names(status_fields)
         self.reconcile: Handler[T] | None = None
         self.clean_up: Handler[T] | None = None
@@ -73,8 +104,6 @@ class Controller(Generic[T]):
                     f"{kind.api.kind}'s {'.'.join(path)} is secret, but reports cross the bus; "
                     "keep the value in a Secret"
                 )
-        if not self.conditions:
-            raise KubebusError(f"the controller of {kind.api.kind} needs at least one condition")
 
     def reconciler(self, handler: Handler[T]) -> Handler[T]:
         """Decorates the function that is called with each object that is not being deleted."""
@@ -99,6 +128,11 @@ class Controller(Generic[T]):
     def _child_route(self, child: Watched) -> Route:
         if child.parent_field:
             return Route("field", path=tuple(child.parent_field.split(".")))
+        if child.parent_label:
+            labels = tuple(filter(None, [child.parent_label, child.parent_namespace_label]))
+            return Route("label", owner=self.kind.api, labels=labels)
+        if child.parent_namespace_prefix:
+            return Route("namespace", prefix=child.parent_namespace_prefix)
         return Route("owner", owner=self.kind.api)
 
     def _wire_names(self, chosen: Sequence[str] | None) -> tuple[str, ...]:
@@ -119,7 +153,24 @@ def _view(watched: Watched, route: Route) -> View:
     kind = watched.kind
     if not hasattr(kind, "api"):
         raise KubebusError(f"{kind.__name__} does not say where it is served; set its `api`")
-    return View(kind.api, route, watched.selector, secret_paths=secret_paths(kind))
+    projection: Projection = "redacted" if watched.redacted else "whole"
+    if watched.metadata_only:
+        projection = "metadata"
+        if required := [each.name for each in msgspec.structs.fields(kind) if each.required]:
+            raise KubebusError(
+                f"{kind.__name__} is watched for its metadata only, but requires {required}; "
+                "give those fields defaults"
+            )
+    return View(kind.api, route, watched.selector, projection, secret_paths(kind))
+
+
+def _has_standard_conditions(status: type[Status] | None) -> bool:
+    if status is None:
+        return False
+    declared = next(f.type for f in msgspec.structs.fields(status) if f.name == "conditions")
+    while get_args(declared):
+        declared = get_args(declared)[0]
+    return issubclass(declared, StandardCondition)
 
 
 def _status_type(kind: type[Object]) -> type[Status] | None:

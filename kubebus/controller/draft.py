@@ -12,6 +12,7 @@ from kubebus_schemas.reports import Report, Wait
 
 _LONGEST_MESSAGE = 4096
 _MOST_WAITS = 200
+_READY = {"type": "Ready", "status": "True", "reason": "Reconciled"}
 
 
 class Draft:
@@ -36,6 +37,7 @@ class Draft:
             raise KubebusError(f"condition {type} is not declared; add it to `conditions`")
         condition = {"type": type, "status": "Unknown" if holds is None else str(holds)}
         optional = {"reason": reason, "message": message[:_LONGEST_MESSAGE]}
+        self._conditions.pop(type, None)
         self._conditions[type] = condition | {k: v for k, v in optional.items() if v}
 
     def add_wait(self, subject: str, blocker: str, service: str, now: datetime) -> datetime:
@@ -48,13 +50,16 @@ class Draft:
         """A pass that did not complete leaves standing the conditions that it did not reach."""
         controller, conditions = self._controller, dict(self._conditions)
         owned = controller.conditions
-        if completed:
-            conditions.setdefault(
-                owned[0], {"type": owned[0], "status": "True", "reason": "Reconciled"}
-            )
-        else:
-            if self._previous:
-                conditions = {each["type"]: each for each in self._previous.conditions} | conditions
+        if completed and "Ready" in owned:
+            conditions.setdefault("Ready", _READY)
+        if controller.stamps_conditions:
+            stamp = {"message": "", "observedGeneration": subject.metadata.generation}
+            conditions = {type: stamp | each for type, each in conditions.items()}
+        if not completed:
+            standing = self._previous.conditions if self._previous else ()
+            conditions = {
+                c["type"]: c for c in standing if c["type"] not in conditions
+            } | conditions
             owned = tuple(type for type in owned if type in conditions)
         return Report(
             service=service,
@@ -64,6 +69,7 @@ class Draft:
             owned_conditions=owned,
             writers=controller.writers or (service,),
             fields=self._fields,
-            conditions=tuple(conditions[type] for type in owned if type in conditions),
+            conditions=tuple(each for type, each in conditions.items() if type in owned),
             waits=tuple(self._waits),
+            ordered=controller.current_condition_last,
         )

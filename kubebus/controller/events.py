@@ -10,7 +10,7 @@ from kubebus.kube.client import Kube
 from kubebus.kube.errors import AlreadyExists, KubeError, NotFound
 from kubebus.timing import now
 from kubebus_schemas.kinds import Event
-from kubebus_schemas.objects import Api, Json, ObjectMeta, timestamp
+from kubebus_schemas.objects import Api, Json, Key, ObjectMeta, timestamp
 
 log = logging.getLogger(__name__)
 
@@ -26,9 +26,17 @@ class Recorder:
         self._sent: OrderedDict[str, None] = OrderedDict()
         self._backlog: asyncio.Queue[Json] = asyncio.Queue(_BACKLOG)
 
-    def record(self, api: Api, about: ObjectMeta, reason: str, message: str, warning: bool) -> None:
+    def record(
+        self,
+        api: Api,
+        about: ObjectMeta,
+        reason: str,
+        message: str,
+        warning: bool,
+        occurrence: str = "",
+    ) -> None:
         # The name is repeatable, so another replica or a restart adds no duplicate.
-        identity = repr((self._service, about.uid, about.generation, reason, message))
+        identity = repr((self._service, about.uid, about.generation, reason, message, occurrence))
         name = f"{api.kind.lower()}.{hashlib.sha256(identity.encode()).hexdigest()[:20]}"
         if name in self._sent or self._backlog.full():
             return
@@ -61,7 +69,9 @@ class Recorder:
         while True:
             event = await self._backlog.get()
             try:
-                await self._kube.create(Event.api, event)
+                # A lasting fault is announced again after a restart, which must write nothing.
+                if event["type"] == "Normal" or not await self._kube.get(Event.api, Key.of(event)):
+                    await self._kube.create(Event.api, event)
             except (AlreadyExists, NotFound):
                 pass
             except KubeError as error:

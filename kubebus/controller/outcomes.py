@@ -28,6 +28,14 @@ class Failed(Unfinished):
     """
 
 
+class NotOwned(Failed):
+    """A child's name is taken by an object that is not this one's. That object is left alone."""
+
+    def __init__(self, name: str, parent_kind: str) -> None:
+        message = f'Resource "{name}" already exists and is not managed by {parent_kind}'
+        super().__init__("ErrResourceExists", message)
+
+
 class Outdated(Exception):
     """The reconcile read something that has since changed. It starts again, and reports nothing.
 

@@ -11,17 +11,21 @@ from kubebus.bus.connection import Message
 from kubebus.bus.errors import BusError
 from kubebus.bus.streams import StreamClient
 from kubebus.controller.attempt import Attempts
-from kubebus.controller.context import Caches
 from kubebus.controller.declaration import Controller
 from kubebus.controller.events import Recorder
 from kubebus.controller.reporter import Reporter
 from kubebus.controller.runner import Runner
+from kubebus.controller.sources import Sources
 from kubebus.host import Host
 from kubebus.kube.errors import not_served
 from kubebus.mirror.cache import Cache
+from kubebus.mirror.changes import ChangeListener
 from kubebus.mirror.reader import ViewReader
+from kubebus.mirror.signals import SignalListener
+from kubebus.sharding.heartbeat import Needs
 from kubebus.sharding.lease import Lease
 from kubebus.timing import alongside, wait_up_to
+from kubebus_schemas.channels import Signal
 from kubebus_schemas.objects import Object
 from kubebus_schemas.presence import Activity, Question
 from kubebus_schemas.views import SHARDS, View
@@ -34,24 +38,35 @@ class Replica:
         self._host = host
         self._service = service
         views = {view.name: view for controller in controllers for view in controller.views}
-        self.lease = Lease(host.bus, service, self, SHARDS, views=tuple(views.values()))
+        needs = Needs(tuple(views.values()), any(each.watches_everything for each in controllers))
+        self.lease = Lease(host.bus, service, self, SHARDS, needs=needs)
+        self._changes = ChangeListener(host.bus) if needs.everything else None
+        self._listeners: dict[Signal[Any], SignalListener[Any]] = {
+            signal: SignalListener(host.bus, signal, lambda: self.lease.roster.working_seconds)
+            for controller in controllers
+            for signal in controller.hears
+        }
         self._recorder = Recorder(host.kube, service)
         self._caches: list[Cache[Any]] = []
         self._runners = [self._runner(controller) for controller in controllers]
-        self._required = {controller.view.name for controller in controllers}
+        self._required = {each.view.name for each in controllers if not each.optional}
         host.health.readiness_checks += [self.lease.unready, self._obstacles]
 
     def _runner(self, controller: Controller[Any]) -> Runner:
-        caches = Caches(
+        sources = Sources(
             primary=self._cache(controller.kind, controller.view),
             owns={kind: self._cache(kind, view) for kind, view in controller.owns.items()},
             reads={kind: self._cache(kind, view) for kind, view in controller.reads.items()},
-            everything=self._caches,
+            hears={signal: self._listeners[signal] for signal in controller.hears},
+            changes=self._changes if controller.watches_everything else None,
+            service_caches=self._caches,
         )
         reporter = None
         if controller.status_type:
             reporter = Reporter(self._host, self._service, controller.kind.api)
-        attempts = Attempts(self._host, self._service, controller, caches, reporter, self._recorder)
+        attempts = Attempts(
+            self._host, self._service, controller, sources, reporter, self._recorder
+        )
         return Runner(attempts, self.lease)
 
     def _cache(self, kind: type[Object], view: View) -> Cache[Any]:
@@ -64,6 +79,7 @@ class Replica:
     async def run(self) -> None:
         async with alongside(
             *(cache.reader.run() for cache in self._caches),
+            *(each.run() for each in [*self._listeners.values(), self._changes] if each),
             *(runner.run() for runner in self._runners),
             self._recorder.run(),
             self._answer_questions(),

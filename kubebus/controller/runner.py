@@ -6,15 +6,16 @@ from functools import partial
 from typing import NoReturn
 
 from kubebus.controller.attempt import Attempts, Result
-from kubebus.controller.context import Dependency, Memory
 from kubebus.controller.outcomes import Failed, Outdated, Waiting
 from kubebus.controller.queue import WorkQueue
+from kubebus.controller.sources import Dependency, Memory
+from kubebus.controller.wakes import Wakes
 from kubebus.errors import KubebusError, explain
 from kubebus.mirror.cache import ViewIncomplete
 from kubebus.mirror.reader import Change
 from kubebus.sharding.lease import Lease, NotHolder
 from kubebus.timing import now, retry_delay
-from kubebus_schemas.objects import Key, Object
+from kubebus_schemas.objects import Key
 from kubebus_schemas.presence import Progress
 from kubebus_schemas.views import shard_of
 
@@ -31,19 +32,15 @@ class Runner:
         self.reconciles = 0
         self._lease = lease
         self._memories: dict[Key, Memory] = {}
-        self._dependents: dict[Dependency, set[Key]] = {}
+        self._wakes = Wakes(attempts.controller, attempts.sources, self.queue.add)
         self._parked: dict[Key, str] = {}
         """Objects that cannot run until the lease or a view changes, and why."""
-        caches = attempts.caches
-        self._primary = caches.primary.reader
+        self._primary = attempts.sources.primary.reader
         self._primary.on_change.append(self._object_changed)
         self._primary.on_whole.append(self._start_afresh)
-        for cache in caches.owns.values():
+        for cache in attempts.sources.owns.values():
             cache.reader.on_change.append(self._child_changed)
             cache.reader.on_whole.append(self._start_afresh)
-        for kind, cache in caches.reads.items():
-            cache.reader.on_change.append(partial(self._dependency_changed, kind))
-            cache.reader.on_whole.append(partial(self._dependencies_renewed, kind))
 
     async def run(self) -> NoReturn:
         await self.queue.run(self._work, self.attempts.host.settings.concurrency)
@@ -86,16 +83,6 @@ class Runner:
         for parent in change.parents:
             self.queue.add(parent)
 
-    def _dependency_changed(self, kind: type[Object], change: Change) -> None:
-        for dependency in (change.key, Key(change.key.namespace, "")):
-            for dependent in self._dependents.get((kind, dependency), ()):
-                self.queue.add(dependent)
-
-    def _dependencies_renewed(self, kind: type[Object], shards: frozenset[int]) -> None:
-        for (read, _), dependents in self._dependents.items():
-            for dependent in dependents if read is kind else ():
-                self.queue.add(dependent)
-
     def _start_afresh(self, shards: frozenset[int]) -> None:
         keys = {key for key in self._memories if shard_of(key) in shards}
         for shard in shards & self._primary.stores.keys():
@@ -106,22 +93,14 @@ class Runner:
 
     def _forget(self, key: Key) -> None:
         self._parked.pop(key, None)
-        if memory := self._memories.pop(key, None):
-            self._drop_dependencies(key, memory)
+        self._memories.pop(key, None)
+        self._wakes.forget(key)
         if self.attempts.reporter:
             self.attempts.reporter.forget(key)
 
     def _depend(self, key: Key, memory: Memory, dependency: Dependency) -> None:
         if self._memories.get(key) is memory:
-            memory.dependencies.add(dependency)
-            self._dependents.setdefault(dependency, set()).add(key)
-
-    def _drop_dependencies(self, key: Key, memory: Memory) -> None:
-        for dependency in memory.dependencies:
-            self._dependents[dependency].discard(key)
-            if not self._dependents[dependency]:
-                del self._dependents[dependency]
-        memory.dependencies.clear()
+            self._wakes.depend(key, dependency)
 
     async def _work(self, key: Key) -> None:
         shard = shard_of(key)
@@ -133,7 +112,7 @@ class Runner:
             return
         self._parked.pop(key, None)
         memory = self._memories.setdefault(key, Memory())
-        self._drop_dependencies(key, memory)
+        self._wakes.forget(key)
         try:
             result = await self.attempts.run(
                 key, memory, self._lease.guard(shard), partial(self._depend, key, memory)

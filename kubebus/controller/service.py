@@ -7,17 +7,18 @@ from typing import Any
 from kubebus.controller.declaration import Controller
 from kubebus.controller.replica import Replica
 from kubebus.errors import KubebusError
-from kubebus.host import Host
+from kubebus.host import Host, probe_api_server
 from kubebus.kube.client import Kube
 from kubebus.kube.errors import KubeError
-from kubebus.timing import wait_up_to
-from kubebus_schemas.objects import Object
+from kubebus.timing import alongside, wait_up_to
+from kubebus_schemas.objects import Object, Struct
 
 
 class Service:
     """What `kubebus run` runs. Replicas of the same name split the work between them.
 
     - `crds`: the kinds whose CRDs `kubebus crds` prints for it.
+    - `options`: a struct whose fields become flags of `kubebus run`, read with `ctx.options`.
     - `prepare`: runs before any reconcile. It is retried if the API server fails it, and ends the
       process if it raises anything else.
     """
@@ -27,6 +28,7 @@ class Service:
         name: str,
         *controllers: Controller[Any],
         crds: Sequence[type[Object]] = (),
+        options: type[Struct] | None = None,
         prepare: Callable[[Kube], Awaitable[None]] | None = None,
     ) -> None:
         if not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", name):
@@ -37,6 +39,7 @@ class Service:
         self.name = name
         self.controllers = controllers
         self.crds = tuple(crds)
+        self.options = options
         self._prepare = prepare
 
     async def serve(self, host: Host) -> None:
@@ -46,8 +49,9 @@ class Service:
                     f"the controller of {controller.kind.api.kind} has no reconciler; "
                     "decorate a function with its `reconciler`"
                 )
-        if await self._prepared(host):
-            await Replica(host, self.name, self.controllers).run()
+        async with alongside(probe_api_server(host)):
+            if await self._prepared(host):
+                await Replica(host, self.name, self.controllers).run()
 
     async def _prepared(self, host: Host) -> bool:
         while self._prepare and not host.stopping.is_set():

@@ -1,6 +1,7 @@
 """The verbs of the Kubernetes API, on plain JSON documents."""
 
-from collections.abc import AsyncGenerator, Callable
+import builtins
+from collections.abc import AsyncGenerator, Callable, Collection
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 from urllib.parse import quote
@@ -8,6 +9,7 @@ from urllib.parse import quote
 import msgspec
 
 from kubebus.errors import KubebusError
+from kubebus.kube import discovery
 from kubebus.kube.errors import ApiError, NotFound, Unreachable
 from kubebus.kube.transport import Request, Transport
 from kubebus_schemas.objects import Api, Json, Key
@@ -58,6 +60,30 @@ class Kube:
                 raise
             raise Unreachable("the API server is not ready; see its /readyz?verbose") from error
 
+    async def version(self) -> str:
+        return str((await self.call(Request("GET", "/version")))["gitVersion"])
+
+    async def resolve(self, group: str, version: str, kind: str) -> Api | None:
+        """Where a kind is served, if it is. With no `version`, in the preferred one."""
+        if not version:
+            kinds = (await discovery.discover(self.transport)).kinds
+            return next((api for api in kinds if (api.group, api.kind) == (group, kind)), None)
+        return await discovery.resolve(self.transport, group, version, kind)
+
+    async def served(self, *, ignoring: Collection[str] = ()) -> builtins.list[Api]:
+        """Every kind that can be listed and watched, each in its preferred version.
+
+        Raises if the server is unsure of a group, unless that is among `ignoring`.
+        """
+        await self.check_ready()  # a server that is starting may not know its CRDs yet
+        found = await discovery.discover(self.transport)
+        if unsure := sorted(found.stale_groups.difference(ignoring)):
+            raise Unreachable(
+                f"the API server cannot say what {', '.join(unsure)} serves; "
+                "repair or delete its APIService"
+            )
+        return [api for api in found.kinds if api.group not in ignoring]
+
     async def get(self, api: Api, key: Key) -> Json | None:
         try:
             return await self.call(Request("GET", resource_path(api, *key), api=api))
@@ -79,10 +105,14 @@ class Kube:
     async def list(self, api: Api, namespace: str = "", selector: str = "") -> list[Json]:
         return [item async for items, _ in self.pages(api, namespace, selector) for item in items]
 
-    async def create(self, api: Api, document: Json, *, dry_run: bool = False) -> Json:
+    async def create(
+        self, api: Api, document: Json, *, dry_run: bool = False, strict: bool = False
+    ) -> Json:
+        """`strict` has an unknown field refused, and not dropped."""
+        query = _dry(dry_run) | ({"fieldValidation": "Strict"} if strict else {})
         path = resource_path(api, document["metadata"].get("namespace", ""))
         body = msgspec.json.encode({"apiVersion": api.api_version, "kind": api.kind} | document)
-        return await self.call(Request("POST", path, _dry(dry_run), body, api=api))
+        return await self.call(Request("POST", path, query, body, api=api))
 
     async def patch(
         self,
@@ -93,11 +123,14 @@ class Kube:
         type: PatchType = "merge",
         subresource: str | None = None,
         dry_run: bool = False,
+        manager: str = "kubebus",
+        force: bool = True,
     ) -> Json:
+        """`manager` and `force` are for server-side apply."""
         path = resource_path(api, *key, *([subresource] if subresource else []))
         query = _dry(dry_run)
         if type == "apply":
-            query |= {"fieldManager": "kubebus", "force": "true"}
+            query |= {"fieldManager": manager, "force": str(force).lower()}
         body = msgspec.json.encode(patch)
         return await self.call(Request("PATCH", path, query, body, _PATCH_TYPES[type], api))
 

@@ -31,7 +31,8 @@ class ApiError(KubeError):
     @property
     def rejects_content(self) -> bool:
         """Whether validation or admission refused what was sent, so that resending is futile."""
-        return self.code in (400, 403, 422) and not self.exceeds_quota
+        misfit = self.code == 500 and "failed to create typed patch object" in self.message
+        return misfit or (self.code in (400, 403, 422) and not self.exceeds_quota)
 
 
 class NotFound(ApiError):

@@ -34,6 +34,7 @@ class Request:
     content_type: str = "application/json"
     api: Api | None = None
     seconds: float = 30.0
+    accept: str = "application/json"
 
     @property
     def writes(self) -> bool:
@@ -99,7 +100,7 @@ class Transport:
             URL(f"{access.server}{request.path}{query}", encoded=True),
             data=request.body,
             headers={
-                "Accept": "application/json",
+                "Accept": request.accept,
                 "Content-Type": request.content_type,
                 "User-Agent": self._user_agent,
                 **access.headers,

@@ -1,6 +1,7 @@
 """One watch request, as batches of events."""
 
 import asyncio
+import dataclasses
 from collections.abc import AsyncGenerator
 from typing import Literal
 
@@ -14,6 +15,7 @@ from kubebus_schemas.objects import Api, Json
 
 _IDLE_SECONDS = 0.25
 _GRACE_SECONDS = 5
+_METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
 
 
 class WatchEvent(msgspec.Struct):
@@ -25,11 +27,12 @@ _decoder = msgspec.json.Decoder(WatchEvent)
 
 
 async def watch(
-    kube: Kube, api: Api, selector: str, version: int, seconds: int
+    kube: Kube, api: Api, selector: str, version: int, seconds: int, *, metadata_only: bool = False
 ) -> AsyncGenerator[list[WatchEvent], None]:
     """Yields the events after `version` as they come, and an empty batch when idle.
 
-    The server ends the watch after `seconds`. One that outlives that has died silently.
+    The server ends the watch after `seconds`. One that outlives that has died silently. Those of
+    `metadata_only` are many and mostly quiet, so they give no empty batches when idle.
     """
     query = {
         "watch": "true",
@@ -38,10 +41,12 @@ async def watch(
         "timeoutSeconds": str(seconds),
     } | ({"labelSelector": selector} if selector else {})
     request = Request("GET", resource_path(api), query, api=api, seconds=seconds + _GRACE_SECONDS)
+    if metadata_only:
+        request = dataclasses.replace(request, accept=_METADATA_ONLY)
     async with kube.transport.open(request) as response:
         unfinished = bytearray()
         while True:
-            received = await _read(response)
+            received = await _read(response, None if metadata_only else _IDLE_SECONDS)
             if received == b"":
                 return
             unfinished += received or b""
@@ -57,10 +62,10 @@ async def watch(
                 yield []
 
 
-async def _read(response: aiohttp.ClientResponse) -> bytes | None:
+async def _read(response: aiohttp.ClientResponse, seconds: float | None) -> bytes | None:
     """What has arrived; `None` if nothing comes for a moment, and no bytes at the end."""
     try:
-        async with asyncio.timeout(_IDLE_SECONDS) as idle:
+        async with asyncio.timeout(seconds) as idle:
             return await response.content.readany()
     except TimeoutError:
         if idle.expired():

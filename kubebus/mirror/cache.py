@@ -1,15 +1,19 @@
 """Typed reads of a view, and the way that the API server's answers get into it."""
 
+import contextlib
 from typing import Any, Generic, TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
 from kubebus.errors import KubebusError
 from kubebus.kube.client import Kube, version_of
 from kubebus.kube.errors import NotServed
 from kubebus.mirror.reader import ViewReader
 from kubebus.mirror.store import Slot, Store
-from kubebus_schemas.objects import Api, Json, Key, Object
+from kubebus_schemas.objects import Api, Json, Key, Object, without_managed_fields
+from kubebus_schemas.redaction import project
+from kubebus_schemas.selectors import is_label_value
 
 T = TypeVar("T", bound=Object)
 
@@ -40,6 +44,22 @@ class Cache(Generic[T]):
         self.reader = reader
         self.view = reader.view
         self._kube = kube
+        self._keeps_encoded = False
+
+    @property
+    def absent(self) -> bool:
+        """Whether the API server does not serve the kind."""
+        return self.reader.marker is not None and self.reader.marker.state == "absent"
+
+    def keys(self) -> list[Key]:
+        stores = self.reader.stores.values()
+        return [key for s in stores for parent in s.parents() for key in s.children(parent)]
+
+    def peek(self, key: Key) -> T | None:
+        """The object, if it can be had without a request."""
+        with contextlib.suppress(Undecodable):
+            return next((self._typed(key, slot) for slot in self.known(key) if slot.content), None)
+        return None
 
     def store(self, parent: Key) -> Store:
         shard = self.view.route.shard(parent)
@@ -68,11 +88,30 @@ class Cache(Generic[T]):
             document = await self.refresh(key)
             if document is not None and self.store(parent).get(key) is slot and not slot.content:
                 # The mirror is newer than the API server, so etcd was restored: a relist follows.
-                slot.content = msgspec.json.encode(_trimmed(document))
+                slot.content = self._encoded(document)
         return slot
+
+    async def document(self, parent: Key, key: Key) -> Json | None:
+        """An object with all its fields, not only those of its type."""
+        self._keeps_encoded = True
+        if (slot := await self.resolved(parent, key)) is None:
+            return None
+        encoded = slot.content if isinstance(slot.content, bytes) else slot.encoded
+        if encoded and self.view.projection == "whole":
+            return msgspec.json.decode(encoded, type=Json)
+        document = await self.refresh(key)
+        if document and version_of(document) == slot.version:
+            slot.encoded = self._encoded(document)
+        return document
+
+    def _encoded(self, document: Json) -> bytes:
+        if self.view.projection in ("metadata", "redacted"):
+            return msgspec.json.encode(project(document, self.view)[0])
+        return msgspec.json.encode(without_managed_fields(document))
 
     def _typed(self, key: Key, slot: Slot) -> T:
         if isinstance(slot.content, bytes):
+            slot.encoded = slot.content if self._keeps_encoded else None
             slot.content = decoded(self.kind, key, slot.content, self.view.api.kind)
         assert isinstance(slot.content, self.kind)
         return slot.content
@@ -84,9 +123,11 @@ class Cache(Generic[T]):
         """Lists a parent's children from the API server. That costs a scan of the namespace."""
         store = self.store(parent)
         missing = set(store.children(parent))
-        if not (self.reader.marker and self.reader.marker.state == "absent"):
-            api, selector = self.view.api, str(self.view.selector)
-            for document in await self._kube.list(api, parent.namespace, selector):
+        route, selector = self.view.route, self.view.selector
+        marks = route.marks(parent)
+        if not self.absent and all(map(is_label_value, marks.values())):
+            selector = replace(selector, match_labels=selector.match_labels | marks)
+            for document in await self._kube.list(self.view.api, route.home(parent), str(selector)):
                 if parent in self.view.parents(document):
                     missing.discard(Key.of(document))
                     self.observe(document)
@@ -96,7 +137,7 @@ class Cache(Generic[T]):
     def observe(self, document: Json) -> None:
         key, uid, version = Key.of(document), document["metadata"]["uid"], version_of(document)
         parents = self.view.parents(document)
-        content = msgspec.json.encode(_trimmed(document))
+        content = self._encoded(document)
         shards = [self.view.route.shard(parent) for parent in parents]
         for shard, store in self.reader.stores.items():
             if shard in shards or store.get(key):
@@ -127,8 +168,3 @@ async def refresh(kube: Kube, api: Api, key: Key, caches: list[Cache[Any]]) -> J
         for cache in caches:
             cache.observe(document)
     return document
-
-
-def _trimmed(document: Json) -> Json:
-    metadata = {k: v for k, v in document["metadata"].items() if k != "managedFields"}
-    return document | {"metadata": metadata}

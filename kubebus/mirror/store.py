@@ -20,6 +20,8 @@ class Slot:
     """Encoded until first read; `None` if it has to be fetched from the API server."""
     deleted: bool = False
     """We know that this UID is gone for good, though not at which version."""
+    encoded: bytes | None = None
+    """Outlasts the first read only for kinds that the controller applies."""
 
 
 class Store:

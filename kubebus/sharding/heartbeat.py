@@ -10,6 +10,7 @@ import secrets
 import socket
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Literal, NoReturn
 
 import msgspec
@@ -32,19 +33,27 @@ def heartbeat_subject(presence: Stream, service: str, replica: str) -> str:
     return presence.subject(token(service), "replica", token(replica))
 
 
+@dataclass(frozen=True)
+class Needs:
+    """What a replica asks of the bridge."""
+
+    views: tuple[View, ...] = ()
+    everything: bool = False
+
+
 class Pacemaker:
     def __init__(
         self,
         client: StreamClient,
         service: str,
-        views: tuple[View, ...],
+        needs: Needs,
         activity: Callable[[], Activity],
         changed: Callable[[], None],
     ) -> None:
         self.state: Literal["member", "leaving", "gone"] = "member"
         self._client = client
         self._service = service
-        self._views = views
+        self._needs = needs
         self._activity = activity
         self._changed = changed
         self._lease_seconds = client.bus.settings.lease_seconds
@@ -99,8 +108,9 @@ class Pacemaker:
             self.replica,
             self.state,
             self._lease_seconds,
-            self._views,
+            self._needs.views,
             self._activity(),
+            self._needs.everything,
         )
         sent_at = time.monotonic()
         self._sequence = await self._client.put(

@@ -15,13 +15,12 @@ from kubebus.bus.follower import Follower
 from kubebus.bus.streams import StreamClient
 from kubebus.errors import KubebusError
 from kubebus.sharding.assignment import assign
-from kubebus.sharding.heartbeat import Pacemaker, heartbeat_subject
+from kubebus.sharding.heartbeat import Needs, Pacemaker, heartbeat_subject
 from kubebus.sharding.roster import Peer, Roster
 from kubebus.telemetry.health import Health
 from kubebus.timing import alongside, wait_up_to
 from kubebus_schemas.presence import Activity, Heartbeat, Owners
 from kubebus_schemas.subjects import Subjects, token
-from kubebus_schemas.views import View
 
 log = logging.getLogger(__name__)
 
@@ -59,7 +58,7 @@ class Lease:
         holder: Holder,
         shards: int,
         *,
-        views: tuple[View, ...] = (),
+        needs: Needs | None = None,
         observe_all: bool = False,
     ) -> None:
         self.owned: frozenset[int] = frozenset()
@@ -76,7 +75,9 @@ class Lease:
         self._table_subject = self._presence.subject(token(service), "owners")
         scope = [">"] if observe_all else [token(service), ">"]
         self._follower = Follower(self.client, self.roster, [self._presence.subject(*scope)])
-        self._pacemaker = Pacemaker(self.client, service, views, holder.activity, self._on_beat)
+        self._pacemaker = Pacemaker(
+            self.client, service, needs or Needs(), holder.activity, self._on_beat
+        )
         self._told: object = None
         self._draining_since: dict[int, float] = {}
         self._releasing: tuple[int, frozenset[int]] = (0, frozenset())

@@ -1,6 +1,7 @@
 """Finds bugs in which a crash between two writes lets the first hide the need for the second."""
 
 import asyncio
+import dataclasses
 import itertools
 import secrets
 from collections.abc import Awaitable, Callable
@@ -18,6 +19,7 @@ from kubebus.settings import Settings
 from kubebus.sharding.heartbeat import heartbeat_subject
 from kubebus.timing import alongside
 from kubebus_schemas.kinds import Event
+from kubebus_schemas.objects import Struct
 from kubebus_schemas.presence import Heartbeat
 from kubebus_schemas.subjects import Subjects
 
@@ -56,7 +58,11 @@ class _FusedTransport(Transport):
 
 
 async def crash_after_every_write(
-    service: Service, settings: Settings, scenario: Callable[[str], Awaitable[object]]
+    service: Service,
+    settings: Settings,
+    scenario: Callable[[str], Awaitable[object]],
+    *,
+    options: Struct | None = None,
 ) -> int:
     """Runs `scenario` undisturbed, then with `service` stopped dead after its 1st, 2nd, ... write.
 
@@ -65,6 +71,7 @@ async def crash_after_every_write(
     and returns the end state, which must equal the undisturbed run's. Returns the crash count.
     """
     fuse = _Fuse()
+    settings = dataclasses.replace(settings, options=options or settings.options)
 
     async def run(limit: int) -> object:
         fuse.name, fuse.limit, fuse.writes = f"crash-{secrets.token_hex(4)}", limit, []

@@ -35,10 +35,11 @@ def custom_resource_definition(kind: type[Object]) -> Json:
             )
             for each in columns
         ]
+    others = [version | {"name": v, "storage": False} for v in getattr(kind, "also_served", ())]
     return {
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
-        "metadata": {"name": api.resource},
+        "metadata": _given(name=api.resource, annotations=getattr(kind, "crd_annotations", None)),
         "spec": {
             "group": api.group,
             "scope": "Namespaced" if api.namespaced else "Cluster",
@@ -48,8 +49,9 @@ def custom_resource_definition(kind: type[Object]) -> Json:
                 plural=api.plural,
                 singular=api.kind.lower(),
                 shortNames=list(api.short_names) or None,
+                categories=list(getattr(kind, "categories", ())) or None,
             ),
-            "versions": [version],
+            "versions": [version, *others],
         },
     }
 
@@ -113,6 +115,8 @@ def _schema(info: types.Type, defaults: bool) -> Json:
             return _given(type="integer", minimum=info.ge, maximum=info.le)
         case types.FloatType():
             return _given(type="number", minimum=info.ge, maximum=info.le)
+        case types.BytesType():
+            return {"type": "string", "format": "byte"}
         case types.BoolType():
             return {"type": "boolean"}
         case types.DateTimeType():

@@ -1,6 +1,7 @@
 """What a type can say about its CRD beyond its fields, in class variables.
 
-A struct may have `rules`. A kind may also have `columns` and `scale`.
+A struct may have `rules`. A kind may also have `columns`, `scale`, `categories`, `crd_annotations`
+and `also_served`, which names further versions with the same schema.
 """
 
 from typing import Literal, NamedTuple

@@ -9,7 +9,7 @@ from typing import ClassVar
 
 from msgspec import field
 
-from kubebus_schemas.objects import Api, Json, Object, Struct
+from kubebus_schemas.objects import Api, Condition, Json, Object, Struct
 
 
 class Container(Struct, gc=False):
@@ -21,10 +21,20 @@ class ReadinessGate(Struct, gc=False):
     condition_type: str
 
 
+class ClaimSource(Struct, gc=False):
+    claim_name: str = ""
+
+
+class Volume(Struct, gc=False):
+    name: str = ""
+    persistent_volume_claim: ClaimSource | None = None
+
+
 class PodSpec(Struct):
     node_name: str = ""
     containers: tuple[Container, ...] = ()
     readiness_gates: tuple[ReadinessGate, ...] = ()
+    volumes: tuple[Volume, ...] = ()
 
 
 class PodCondition(Struct, gc=False):
@@ -81,6 +91,59 @@ class ControllerRevision(Object):
     api: ClassVar = Api("apps", "v1", "ControllerRevision", "controllerrevisions")
     revision: int = 0
     data: Json = {}
+
+
+class WorkloadSpec(Struct):
+    replicas: int = 1
+
+
+class WorkloadStatus(Struct):
+    observed_generation: int = 0
+    replicas: int = 0
+    ready_replicas: int = 0
+    available_replicas: int = 0
+    updated_replicas: int = 0
+    conditions: tuple[Condition, ...] = ()
+
+    def condition(self, type: str) -> Condition | None:
+        return next((each for each in self.conditions if each.type == type), None)
+
+
+class Deployment(Object):
+    api: ClassVar = Api("apps", "v1", "Deployment", "deployments", short_names=("deploy",))
+    spec: WorkloadSpec = field(default_factory=WorkloadSpec)
+    status: WorkloadStatus = field(default_factory=WorkloadStatus)
+
+
+class StatefulSet(Object):
+    api: ClassVar = Api("apps", "v1", "StatefulSet", "statefulsets", short_names=("sts",))
+    spec: WorkloadSpec = field(default_factory=WorkloadSpec)
+    status: WorkloadStatus = field(default_factory=WorkloadStatus)
+
+
+class Service(Object):
+    api: ClassVar = Api("", "v1", "Service", "services", short_names=("svc",))
+    spec: Json = {}
+
+
+class ServiceAccount(Object):
+    api: ClassVar = Api("", "v1", "ServiceAccount", "serviceaccounts", short_names=("sa",))
+
+
+class PersistentVolumeClaim(Object):
+    api: ClassVar = Api(
+        "", "v1", "PersistentVolumeClaim", "persistentvolumeclaims", short_names=("pvc",)
+    )
+    spec: Json = {}
+    status: Json = {}
+
+
+class PersistentVolume(Object):
+    api: ClassVar = Api(
+        "", "v1", "PersistentVolume", "persistentvolumes", namespaced=False, short_names=("pv",)
+    )
+    spec: Json = {}
+    status: Json = {}
 
 
 class ConfigMap(Object):

@@ -92,8 +92,17 @@ class Condition(Struct, omit_defaults=True, gc=False):
     ] = None
 
 
+class StandardCondition(Condition):
+    """One aspect of an object's state, as of one generation."""
+
+    observed_generation: Annotated[int, Meta(description="The generation that it describes.")] = 0
+
+
 class Status(Struct, kw_only=True):
-    """The base of a status. kubebus fills in both of these fields."""
+    """The base of a status. kubebus fills in both of these fields.
+
+    Declare `conditions` again with `StandardCondition` to have each carry its generation.
+    """
 
     observed_generation: Annotated[
         int, Meta(description="The newest generation that every writing service has seen.")
@@ -147,6 +156,11 @@ class Object(Struct, kw_only=True):
             "controller": True,
             "blockOwnerDeletion": True,
         }
+
+
+def without_managed_fields(document: Json) -> Json:
+    metadata = {k: v for k, v in document["metadata"].items() if k != "managedFields"}
+    return document | {"metadata": metadata}
 
 
 def timestamp(moment: datetime) -> str:

@@ -42,6 +42,7 @@ class Heartbeat(Struct, omit_defaults=True):
     """The silence after which others may take its shards."""
     views: tuple[View, ...] = ()
     activity: Activity = Activity()
+    watches_everything: bool = False
 
 
 class Owners(Struct):

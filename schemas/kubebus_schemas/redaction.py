@@ -43,22 +43,26 @@ _SENSITIVE_PATHS: dict[str, list[Path]] = {
 
 
 def project(document: Json, view: View) -> tuple[Json, bool]:
-    """Returns what the view may carry of a document, and whether that lacks secret content.
+    """Returns what the view may carry of a document, and whether readers must fetch the rest.
 
     The document itself is not changed, because views share it.
     """
     metadata = {k: v for k, v in document["metadata"].items() if k != "managedFields"}
     if annotations := metadata.get("annotations"):
-        metadata["annotations"] = {
-            k: v for k, v in annotations.items() if k not in _SENSITIVE_ANNOTATIONS
-        }
+        metadata["annotations"] = public_annotations(annotations)
     if view.projection == "status":
         metadata.pop("annotations", None)
         document = {"status": document.get("status")}
+    elif view.projection == "metadata":
+        document = {}
     visible = whole = document | {"metadata": metadata}
     for path in (*_SENSITIVE_PATHS.get(view.api.resource, ()), *view.secret_paths):
         visible = _without(visible, path)
-    return visible, visible is not whole and visible != whole
+    return visible, view.projection != "redacted" and visible is not whole and visible != whole
+
+
+def public_annotations(annotations: dict[str, str]) -> dict[str, str]:
+    return {k: v for k, v in annotations.items() if k not in _SENSITIVE_ANNOTATIONS}
 
 
 def _without(value: Any, path: Path) -> Any:

@@ -29,6 +29,8 @@ class Report(Struct, omit_defaults=True):
     fields: Json = {}
     conditions: tuple[Json, ...] = ()
     waits: tuple[Wait, ...] = ()
+    ordered: bool = False
+    """Its conditions are stored last and in this order, for readers that take the last one."""
 
 
 class Posting(Struct, omit_defaults=True):
@@ -67,7 +69,8 @@ def merge(stored: Json, reports: Sequence[Report], now: datetime) -> Json:
             del status["conditions"]
     seen = {report.service: report.generation for report in reports}
     writers = {writer for report in reports for writer in report.writers}
-    if writers and writers <= seen.keys():
+    # A CRD may require fields of any status, so there is none until there is something to say.
+    if status and writers and writers <= seen.keys():
         everyone_saw = min(seen[writer] for writer in writers)
         if everyone_saw > _observed_generation(stored):
             status["observedGeneration"] = everyone_saw
@@ -89,7 +92,8 @@ def _merge_conditions(stored: list[Json], reports: Sequence[Report], now: dateti
             since = old.get("lastTransitionTime") if old.get("status") == new["status"] else None
             merged.append(new | {"lastTransitionTime": since or timestamp(now)})
     merged += [new | {"lastTransitionTime": timestamp(now)} for new in wanted.values() if new]
-    return merged
+    last = [each["type"] for report in reports if report.ordered for each in report.conditions]
+    return sorted(merged, key=lambda c: last.index(c["type"]) if c.get("type") in last else -1)
 
 
 def contested(reports: Sequence[Report]) -> list[str]:

@@ -23,6 +23,10 @@ LabelValue = Annotated[str, Meta(max_length=63, pattern=f"^{_VALUE}$")]
 Labels = Annotated[dict[str, LabelValue], Meta(max_length=128)]
 
 
+def is_label_value(text: str) -> bool:
+    return re.fullmatch(_VALUE, text) is not None
+
+
 class Requirement(Struct, omit_defaults=True):
     """A test of one label."""
 
@@ -79,7 +83,7 @@ class LabelSelector(Struct, omit_defaults=True):
 def _parse_term(term: str) -> Requirement:
     found = _TERM.fullmatch(term)
     values = tuple(each.strip() for each in ((found and found["values"]) or "").split(","))
-    if found is None or not all(re.fullmatch(_VALUE, value) for value in values):
+    if found is None or not all(map(is_label_value, values)):
         raise ValueError(
             f"{term!r} is not a label test; write key, !key, key=value, key!=value, "
             "key in (a,b) or key notin (a,b)"

@@ -85,6 +85,20 @@ class Subjects:
         """`<shard>.<namespace>.<name>` is an entry; `marker` is the view's state."""
         return Stream(f"{self.mirrors.name}_{view}", self.mirrors.subject(view))
 
+    @property
+    def signals(self) -> Stream:
+        """`<sender>.<signal>.<namespace>.<name>.<part>`: what agents last said."""
+        return self._stream("signal")
+
+    def orders(self, recipient: str, order: str = "") -> str:
+        """Where one agent listens for one kind of order, or for all. Nothing stores these."""
+        return self._stream("order").subject(token(recipient), token(order) if order else ">")
+
+    @property
+    def changes(self) -> str:
+        """Where the bridge says what has changed, for controllers that watch every kind."""
+        return self._stream("changes").prefix
+
     def inspection(self, service: str, replica: str) -> str:
         """Where one replica answers questions about the objects that it holds."""
         return self._stream("inspect").subject(token(service), token(replica))

@@ -21,6 +21,15 @@ TOMBSTONE_SECONDS = 300.0
 Path: TypeAlias = tuple[str, ...]
 """Field names from an object's root. A list on the way stands for each of its items."""
 
+Projection: TypeAlias = Literal["whole", "redacted", "metadata", "status"]
+"""How much of each object a view's readers get. Secret content never crosses the bus.
+
+- `whole`: all of it; they fetch an object with secret content from the API server.
+- `redacted`: all but the secret content.
+- `metadata`: only that.
+- `status`: metadata and status. It also puts the kind on the status feed.
+"""
+
 
 class Route(Struct, omit_defaults=True):
     """Gives an object its parents. It is mirrored into the shard of each.
@@ -28,12 +37,16 @@ class Route(Struct, omit_defaults=True):
     - `name`: itself.
     - `owner`: its controller, if that is of the `owner` kind.
     - `field`: the objects of its namespace that are named at `path`.
+    - `label`: the object of the `owner` kind whose name, and perhaps namespace, are in `labels`.
+    - `namespace`: the cluster-scoped object whose name follows `prefix` in its namespace.
     - `everywhere`: its namespace, in a shard that all replicas follow.
     """
 
-    by: Literal["name", "owner", "field", "everywhere"]
+    by: Literal["name", "owner", "field", "label", "namespace", "everywhere"]
     owner: Api | None = None
     path: Path = ()
+    labels: tuple[str, ...] = ()
+    prefix: str = ""
 
     def parents(self, document: Mapping[str, Any]) -> list[Key]:
         namespace, name = Key.of(document)
@@ -44,7 +57,15 @@ class Route(Struct, omit_defaults=True):
         if self.by == "field":
             names = {each for each in _values_at(document, self.path) if isinstance(each, str)}
             return [Key(namespace, each) for each in sorted(names)]
+        if self.by == "namespace":
+            fits = namespace.startswith(self.prefix)
+            return [Key("", namespace.removeprefix(self.prefix))] if fits else []
         assert self.owner is not None
+        if self.by == "label":
+            given = document["metadata"].get("labels") or {}
+            parent, *elsewhere = [given.get(label, "") for label in self.labels]
+            home = (elsewhere or [namespace])[0] if self.owner.namespaced else ""
+            return [Key(home, parent)] if parent else []
         return [
             Key(namespace if self.owner.namespaced else "", reference["name"])
             for reference in document["metadata"].get("ownerReferences", ())
@@ -52,6 +73,16 @@ class Route(Struct, omit_defaults=True):
             and reference["kind"] == self.owner.kind
             and reference["apiVersion"].rpartition("/")[0] == self.owner.group
         ]
+
+    def marks(self, parent: Key) -> dict[str, str]:
+        """The labels that every child of `parent` has."""
+        return dict(zip(self.labels, (parent.name, parent.namespace), strict=False))
+
+    def home(self, parent: Key) -> str:
+        """The namespace of every child of `parent`, or nothing if it can be any."""
+        if self.by == "namespace":
+            return self.prefix + parent.name
+        return "" if len(self.labels) > 1 else parent.namespace
 
     def shard(self, parent: Key) -> int:
         return EVERYWHERE if self.by == "everywhere" else shard_of(parent)
@@ -79,8 +110,7 @@ class View(Struct, omit_defaults=True):
     api: Api
     route: Route
     selector: LabelSelector = field(default_factory=LabelSelector)
-    projection: Literal["whole", "status"] = "whole"
-    """`status` keeps metadata and status only, and puts the kind on the status feed."""
+    projection: Projection = "whole"
     secret_paths: tuple[Path, ...] = ()
 
     @property

@@ -1,0 +1,159 @@
+"""What an agent's author writes, and what the agent can do."""
+
+import asyncio
+import contextlib
+import logging
+import re
+from collections import defaultdict
+from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
+from typing import Any, NoReturn, TypeVar
+
+import msgspec
+
+from kubebus.agent.outbox import Outbox
+from kubebus.bus.connection import Link, Message
+from kubebus.bus.errors import BusError, NoResponders
+from kubebus.errors import KubebusError
+from kubebus.host import Host, probe_api_server
+from kubebus.timing import alongside
+from kubebus_schemas.channels import Assembly, Order, Part, Signal
+from kubebus_schemas.objects import Key, Object, Struct
+from kubebus_schemas.subjects import token
+
+log = logging.getLogger(__name__)
+
+S = TypeVar("S", bound=Struct)
+V = TypeVar("V")
+
+_MOST_WAITING_ORDERS = 1024
+_MOST_UNFINISHED_ORDERS = 64
+
+
+class AgentContext:
+    """Passed to an agent's function, and good for as long as that runs."""
+
+    def __init__(self, host: Host, name: str) -> None:
+        self.name = name
+        """The node or member that it speaks for."""
+        self.kube = host.kube
+        """The agent's own cluster."""
+        self._host = host
+        self._outbox = Outbox(host.bus, name)
+        self._assemblies: dict[str, Assembly] = {}
+        self._orders: dict[str, asyncio.Queue[bytes]] = defaultdict(
+            lambda: asyncio.Queue(_MOST_WAITING_ORDERS)
+        )
+
+    def options(self, type: type[S]) -> S:
+        return self._host.settings.options_of(type)
+
+    def signal(self, signal: Signal[V], key: Key, value: V) -> None:
+        """Returns at once. The value is kept, and sent whenever the bus may lack it."""
+        self._outbox.put(signal.name, key, msgspec.json.encode(value))
+
+    def withdraw(self, signal: Signal[Any], key: Key) -> None:
+        self._outbox.put(signal.name, key, None)
+
+    async def orders(self, order: Order[V]) -> AsyncIterator[V]:
+        """Yields each order as it comes. Of those that wait, all but the first 1,024 are lost."""
+        while True:
+            encoded = await self._orders[token(order.name)].get()
+            try:
+                value = msgspec.json.decode(encoded, type=order.type)
+            except msgspec.DecodeError as error:
+                log.warning("ignoring an order %s: %s; upgrade this agent", order.name, error)
+            else:
+                yield value
+
+    def problem(self, topic: str, message: str) -> None:
+        """Logs a fault once, and fails /readyz until it is `resolved`."""
+        self._host.health.problem(topic, message)
+
+    def resolved(self, topic: str) -> None:
+        self._host.health.resolved(topic)
+
+    async def _stay_in_touch(self) -> NoReturn:
+        bus, failures = self._host.bus, 0
+        while True:
+            try:
+                link = bus.link
+                # Listening comes first, so the order that a signal brings on is not lost.
+                async with link.subscribed(self._host.subjects.orders(self.name), self._receive):
+                    await self._send_signals(link)
+            except BusError:
+                failures += 1
+                await bus.pause_after_failure(failures)
+
+    async def _send_signals(self, link: Link) -> NoReturn:
+        failures = 0
+        while True:
+            try:
+                async with alongside(self._outbox.deliver(link)):
+                    while not link.lost.is_set():
+                        await asyncio.sleep(0.25)
+                        if self._outbox.delivering:
+                            failures = 0
+                            self.resolved("signals")
+            except BusError as error:
+                failures += 1
+                if failures > 5:
+                    no_stream = "NATS has no stream for signals; start `kubebus run bridge`"
+                    self.problem(
+                        "signals", no_stream if type(error) is NoResponders else str(error)
+                    )
+            if link.lost.is_set():
+                raise BusError("the link is lost")
+            await self._host.bus.pause_after_failure(failures)
+
+    async def _receive(self, message: Message) -> None:
+        with contextlib.suppress(msgspec.DecodeError, asyncio.QueueFull):
+            part = msgspec.msgpack.decode(message.data, type=Part)
+            assembly = self._assemblies.pop(part.digest, None) or Assembly()
+            if (encoded := assembly.add(part)) is not None:
+                self._orders[message.subject.rpartition(".")[2]].put_nowait(encoded)
+                return
+            self._assemblies[part.digest] = assembly
+            if len(self._assemblies) > _MOST_UNFINISHED_ORDERS:
+                del self._assemblies[next(iter(self._assemblies))]
+
+
+class Agent:
+    """What `kubebus run SERVICE --name NAME` runs once for each node or member.
+
+    It has no shards and reads no mirror. `run` is called once, and is cancelled at the end.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        run: Callable[[AgentContext], Coroutine[Any, Any, None]],
+        *,
+        crds: Sequence[type[Object]] = (),
+        options: type[Struct] | None = None,
+        needs_api_server: bool = False,
+        name_variable: str | None = None,
+    ) -> None:
+        self.name = name
+        self.crds = tuple(crds)
+        self.options = options
+        self.name_variable = name_variable
+        """A variable that gives the name, if `--name` and its twin do not."""
+        self._run = run
+        self._needs_api_server = needs_api_server
+
+    async def serve(self, host: Host) -> None:
+        name = host.settings.agent_name or ""
+        if not re.fullmatch(r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?", name):
+            raise KubebusError(
+                f"{self.name} needs the name of its node or member, in lower case, digits, "
+                "'-' and '.'; set --name or KUBEBUS_NAME"
+            )
+        agent = AgentContext(host, name)
+        host.health.readiness_checks.append(host.bus.unready)
+        probes = [probe_api_server(host)] if self._needs_api_server else []
+        async with alongside(agent._stay_in_touch(), self._run_to_the_end(agent), *probes):
+            await host.stopping.wait()
+
+    async def _run_to_the_end(self, agent: AgentContext) -> NoReturn:
+        await self._run(agent)
+        raise KubebusError(f"the function of {self.name} returned; it must run until cancelled")

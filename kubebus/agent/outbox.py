@@ -1,0 +1,72 @@
+"""An agent's signals: the last value of each, sent until it is stored and again now and then.
+
+It only publishes, so that an agent's NATS user needs no right to JetStream's API.
+"""
+
+import asyncio
+import time
+from typing import NoReturn
+
+from kubebus.bus.connection import Bus, Link
+from kubebus.bus.streams import StreamClient
+from kubebus.timing import wait_up_to
+from kubebus_schemas.channels import SIGNAL_SECONDS, split
+from kubebus_schemas.objects import Key
+from kubebus_schemas.subjects import Subjects, key_tokens, token
+
+_RESEND_SECONDS = SIGNAL_SECONDS / 10
+
+
+class Outbox:
+    def __init__(self, bus: Bus, sender: str) -> None:
+        self._client = StreamClient(bus, Subjects(bus.settings.cluster).signals)
+        self._sender = token(sender)
+        self._values: dict[tuple[str, Key], bytes] = {}
+        self._unsent: dict[tuple[str, Key], None] = {}
+        self._changed = asyncio.Event()
+        self._sequence = 0
+        self._resend_at = 0.0
+
+    @property
+    def delivering(self) -> bool:
+        return self._sequence > 0
+
+    def put(self, signal: str, key: Key, value: bytes | None) -> None:
+        """`None` withdraws the signal, also one that an earlier run of the agent sent."""
+        address = signal, key
+        if value is None:
+            self._values.pop(address, None)
+        elif self._values.get(address) == value:
+            return
+        else:
+            self._values[address] = value
+        self._unsent[address] = None
+        self._changed.set()
+
+    async def deliver(self, link: Link) -> NoReturn:
+        """Sends everything, then each change, until the bus fails."""
+        self._sequence, self._resend_at = 0, 0.0
+        while True:
+            self._changed.clear()
+            if time.monotonic() >= self._resend_at:
+                self._resend_at = time.monotonic() + _RESEND_SECONDS
+                self._unsent |= dict.fromkeys(self._values)
+            if self._unsent:
+                await self._send(next(iter(self._unsent)), link)
+            else:
+                await wait_up_to(self._changed, self._resend_at - time.monotonic())
+
+    async def _send(self, address: tuple[str, Key], link: Link) -> None:
+        del self._unsent[address]
+        signal, key = address
+        stem = self._client.stream.subject(self._sender, token(signal), key_tokens(key))
+        try:
+            parts = split(key, self._values.get(address, b""), link.largest_body)
+            for index, part in enumerate(parts):
+                sequence = await self._client.put(f"{stem}.{index}", part)
+                if sequence <= self._sequence:
+                    self._resend_at = 0.0  # the stream has been replaced
+                self._sequence = sequence
+        except BaseException:
+            self._unsent[address] = None
+            raise

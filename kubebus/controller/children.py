@@ -1,0 +1,101 @@
+"""One object's children of one kind: which are its own, and how one is made to match a manifest."""
+
+from typing import Generic, TypeVar
+
+import msgspec
+
+from kubebus.controller.outcomes import NotOwned
+from kubebus.controller.writer import Writer
+from kubebus.kube.errors import NotServed, not_served
+from kubebus.mirror.cache import Cache, decoded
+from kubebus_schemas.drift import covers, stamped
+from kubebus_schemas.objects import Json, Key, Object, without_managed_fields
+from kubebus_schemas.redaction import public_annotations
+
+T = TypeVar("T", bound=Object)
+
+# An apply ignores a resourceVersion when it creates, and no stored object has this one.
+_MUST_NOT_EXIST = {"resourceVersion": "1"}
+
+
+class Children(Generic[T]):
+    def __init__(self, cache: Cache[T], writer: Writer) -> None:
+        self._cache = cache
+        self._writer = writer
+        self._parent = writer.subject
+        self._api = cache.view.api
+        self._route = cache.view.route
+
+    async def all(self) -> list[T]:
+        children = await self._cache.children(self._parent.key)
+        if self._route.by == "owner":
+            return [child for child in children if self._parent.controls(child)]
+        return children
+
+    async def named(self, name: str, namespace: str | None) -> T | None:
+        key = self._key(name, namespace)
+        document = await self._stored(key)
+        return None if document is None else decoded(self._cache.kind, key, document)
+
+    async def apply(self, manifest: Json) -> T:
+        key = self._key(manifest["metadata"]["name"], manifest["metadata"].get("namespace"))
+        wanted = stamped(self._claimed(msgspec.to_builtins(manifest), key))
+        if self._cache.absent:
+            raise NotServed(404, {"message": not_served(self._api)})
+        stored = await self._stored(key)
+        if stored is None:
+            await self._writer.confirm_current()
+            stored = await self._send(key, _MUST_NOT_EXIST, wanted)
+        elif not (stored["metadata"].get("deletionTimestamp") or covers(stored, wanted)):
+            stored = await self._update(key, stored, wanted)
+        return decoded(self._cache.kind, key, stored)
+
+    async def _update(self, key: Key, stored: Json, wanted: Json) -> Json:
+        unchanged = {name: stored["metadata"][name] for name in ("uid", "resourceVersion")}
+        outcome = await self._send(key, unchanged, wanted, dry_run=True)
+        if _content(outcome) == _content(stored):
+            return stored
+        return await self._send(key, unchanged, wanted)
+
+    async def _send(
+        self, key: Key, preconditions: Json, wanted: Json, dry_run: bool = False
+    ) -> Json:
+        body = {"apiVersion": self._api.api_version, "kind": self._api.kind} | wanted
+        return await self._writer.patch(
+            self._api, key, preconditions, body, "apply", dry_run=dry_run
+        )
+
+    def _key(self, name: str, namespace: str | None) -> Key:
+        home = namespace or self._route.home(self._parent.key) or self._parent.metadata.namespace
+        return Key(home if self._api.namespaced else "", name)
+
+    def _claimed(self, manifest: Json, key: Key) -> Json:
+        metadata = manifest["metadata"] | ({"namespace": key.namespace} if key.namespace else {})
+        if marks := self._route.marks(self._parent.key):
+            metadata["labels"] = (metadata.get("labels") or {}) | marks
+        if self._route.by == "owner":
+            references = metadata.get("ownerReferences") or []
+            metadata["ownerReferences"] = [*references, self._parent.controller_reference()]
+        content = {k: v for k, v in manifest.items() if k not in ("apiVersion", "kind")}
+        return content | {"metadata": metadata}
+
+    async def _stored(self, key: Key) -> Json | None:
+        document = await self._cache.document(self._parent.key, key)
+        if not self._cache.absent and (document is None or not self._is_ours(document)):
+            document = await self._writer.refresh(self._api, key)
+        if document is not None and not self._is_ours(document):
+            raise NotOwned(key.name, self._parent.api.kind)
+        return document
+
+    def _is_ours(self, document: Json) -> bool:
+        """Not by the view's selector: a child that has lost a label is still ours to repair."""
+        if self._route.by == "owner":
+            return self._parent.controls(msgspec.convert(document, Object))
+        return self._parent.key in self._route.parents(document)
+
+
+def _content(document: Json) -> Json:
+    """Without what the mirror leaves out, or a list omits."""
+    document = without_managed_fields(document) | {"apiVersion": None, "kind": None}
+    annotations = public_annotations(document["metadata"].get("annotations") or {})
+    return document | {"metadata": document["metadata"] | {"annotations": annotations}}

@@ -1,0 +1,74 @@
+"""What a controller's reconciles read, and what a replica remembers between them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeVar
+
+from kubebus.errors import KubebusError
+from kubebus.mirror.cache import Cache
+from kubebus.mirror.changes import ChangeListener
+from kubebus.mirror.signals import SignalListener
+from kubebus_schemas.changes import Touch
+from kubebus_schemas.channels import Signal
+from kubebus_schemas.objects import Api, Object
+
+T = TypeVar("T", bound=Object)
+V = TypeVar("V")
+
+
+class Dependency(NamedTuple):
+    """Something that a reconcile read: a cache or listener, and the part of it."""
+
+    source: object
+    part: tuple[object, ...]
+
+
+@dataclass(frozen=True)
+class Sources:
+    primary: Cache[Any]
+    owns: Mapping[type[Object], Cache[Any]]
+    reads: Mapping[type[Object], Cache[Any]]
+    hears: Mapping[Signal[Any], SignalListener[Any]]
+    changes: ChangeListener | None
+    service_caches: list[Cache[Any]]
+    """Those of the service's other controllers too, which must see this one's writes."""
+
+    def caches_of(self, api: Api) -> list[Cache[Any]]:
+        return [cache for cache in self.service_caches if cache.view.api == api]
+
+    def owned(self, kind: type[T]) -> Cache[T]:
+        if kind not in self.owns:
+            raise _undeclared(kind.__name__, "owns")
+        return self.owns[kind]
+
+    def read(self, kind: type[T]) -> Cache[T]:
+        if kind not in self.reads:
+            raise _undeclared(kind.__name__, "reads")
+        return self.reads[kind]
+
+    def listener(self, signal: Signal[V]) -> SignalListener[V]:
+        if signal not in self.hears:
+            raise _undeclared(signal.name, "hears")
+        return self.hears[signal]
+
+
+def _undeclared(name: str, where: str) -> KubebusError:
+    return KubebusError(f"{name} is not cached; add it to the controller's `{where}`")
+
+
+class Memo(NamedTuple):
+    fingerprint: object
+    versions: dict[Touch, int]
+    value: Any
+
+
+@dataclass
+class Memory:
+    """What a replica remembers of one object between reconciles."""
+
+    verified: bool = False
+    """The cache is known to hold every write that any replica has made for this object."""
+    failures: int = 0
+    restarts: int = 0
+    last_error: str = ""
+    memos: dict[str, Memo] = field(default_factory=dict)

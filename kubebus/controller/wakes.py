@@ -1,0 +1,86 @@
+"""Remembers what each object's last reconcile read, and wakes the object when that changes."""
+
+from collections.abc import Callable
+from functools import partial
+from itertools import product
+from typing import Any
+
+from kubebus.controller.declaration import Controller
+from kubebus.controller.sources import Dependency, Sources
+from kubebus.mirror.cache import Cache
+from kubebus.mirror.reader import Change
+from kubebus_schemas.objects import Key
+
+
+class Wakes:
+    def __init__(
+        self, controller: Controller[Any], sources: Sources, wake: Callable[[Key], None]
+    ) -> None:
+        self._wake = wake
+        self._dependents: dict[Dependency, set[Key]] = {}
+        self._dependencies: dict[Key, set[Dependency]] = {}
+        for kind, cache in sources.reads.items():
+            sieve = _Sieve(cache, controller.wakes_on.get(kind))
+            cache.reader.on_change.append(partial(self._object_changed, sieve))
+            cache.reader.on_whole.append(partial(self._cache_renewed, sieve))
+        for listener in sources.hears.values():
+            listener.on_change.append(partial(self._signal_changed, listener))
+            listener.on_current.append(partial(self._renewed, listener))
+        if changes := sources.changes:
+            changes.on_touch.append(partial(self._changed, changes))
+            changes.on_gap.append(partial(self._renewed, changes))
+
+    def depend(self, key: Key, dependency: Dependency) -> None:
+        self._dependencies.setdefault(key, set()).add(dependency)
+        self._dependents.setdefault(dependency, set()).add(key)
+
+    def forget(self, key: Key) -> None:
+        for dependency in self._dependencies.pop(key, ()):
+            self._dependents[dependency].discard(key)
+            if not self._dependents[dependency]:
+                del self._dependents[dependency]
+
+    def _object_changed(self, sieve: "_Sieve", change: Change) -> None:
+        if sieve.passes(change.key):
+            for part in {change.key, Key(change.key.namespace, ""), Key("", "")}:
+                self._changed(sieve.cache, part)
+
+    def _cache_renewed(self, sieve: "_Sieve", shards: frozenset[int]) -> None:
+        sieve.renew()
+        self._renewed(sieve.cache)
+
+    def _signal_changed(self, listener: object, sender: str, key: Key) -> None:
+        for part in product((sender, None), (key, None)):
+            self._changed(listener, part)
+
+    def _changed(self, source: object, part: tuple[object, ...]) -> None:
+        for dependent in self._dependents.get(Dependency(source, part), ()):
+            self._wake(dependent)
+
+    def _renewed(self, source: object) -> None:
+        for dependency, dependents in self._dependents.items():
+            for dependent in dependents if dependency.source is source else ():
+                self._wake(dependent)
+
+
+class _Sieve:
+    """Holds back the changes that leave an object's `wakes_on` value as it was."""
+
+    def __init__(self, cache: Cache[Any], essence: Callable[[Any], object] | None) -> None:
+        self.cache = cache
+        self._essence = essence
+        self._known: dict[Key, object] = {}
+
+    def passes(self, key: Key) -> bool:
+        if self._essence is None:
+            return True
+        before = self._known.pop(key, object())
+        if (current := self.cache.peek(key)) is None:
+            return True
+        self._known[key] = self._essence(current)
+        return self._known[key] != before
+
+    def renew(self) -> None:
+        self._known.clear()
+        for key in self.cache.keys() if self._essence else ():
+            self.passes(key)

@@ -1,0 +1,118 @@
+"""The writes of one reconcile: each is conditional, and its answer goes into the caches."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator
+from typing import Any
+
+from kubebus.controller.outcomes import Outdated
+from kubebus.controller.sources import Memory, Sources
+from kubebus.kube.client import Kube, PatchType
+from kubebus.kube.errors import ApiError, Conflict, NotFound, Unreachable
+from kubebus.mirror.cache import refresh
+from kubebus.timing import together
+from kubebus_schemas.objects import Api, Json, Key, Object
+
+
+class Writer:
+    def __init__(self, subject: Object, sources: Sources, kube: Kube, memory: Memory) -> None:
+        self.subject = subject
+        self.kube = kube
+        self._sources = sources
+        self.memory = memory
+        self._may_write = memory.verified
+        self._verifying = asyncio.Lock()
+
+    async def refresh(self, api: Api, key: Key) -> Json | None:
+        return await refresh(self.kube, api, key, self._sources.caches_of(api))
+
+    async def confirm_current(self) -> None:
+        current = await self.refresh(self.subject.api, self.subject.key)
+        seen, stored = self.subject.metadata, current["metadata"] if current else {}
+        if (stored.get("uid"), stored.get("generation", 0), "deletionTimestamp" in stored) != (
+            seen.uid,
+            seen.generation,
+            self.subject.deleting,
+        ):
+            raise Outdated
+
+    async def create(self, api: Api, manifest: Json, dry_run: bool, strict: bool) -> Json:
+        async with self._writing(dry_run):
+            document = await self.kube.create(api, manifest, dry_run=dry_run, strict=strict)
+            return self._written(api, document, dry_run)
+
+    async def patch(
+        self,
+        api: Api,
+        key: Key,
+        preconditions: Json,
+        patch: Json,
+        type: PatchType,
+        *,
+        subresource: str | None = None,
+        dry_run: bool = False,
+    ) -> Json:
+        patch = patch | {"metadata": patch.get("metadata", {}) | preconditions}
+        async with self._writing(dry_run), self._unless_changed(api, key, preconditions):
+            document = await self.kube.patch(
+                api, key, patch, type=type, subresource=subresource, dry_run=dry_run
+            )
+            return self._written(api, document, dry_run)
+
+    async def delete(self, target: Object, grace_seconds: int | None) -> None:
+        api, key, preconditions = target.api, target.key, preconditions_of(target)
+        async with self._writing(False), self._unless_changed(api, key, preconditions):
+            reply = await self.kube.delete(
+                api, key, preconditions=preconditions, grace_seconds=grace_seconds
+            )
+            for cache in self._sources.caches_of(api):
+                if reply.get("metadata", {}).get("deletionTimestamp"):
+                    cache.observe(reply)
+                else:
+                    version = int(target.metadata.resource_version)
+                    cache.observe_deleted(key, target.metadata.uid, version)
+
+    def _written(self, api: Api, document: Json, dry_run: bool) -> Json:
+        for cache in () if dry_run else self._sources.caches_of(api):
+            cache.observe(document)
+        return document
+
+    @contextlib.asynccontextmanager
+    async def _writing(self, dry_run: bool) -> AsyncIterator[None]:
+        if not (dry_run or self._may_write):
+            await self._verify()
+            raise Outdated
+        try:
+            yield
+        except (ApiError, Unreachable, asyncio.CancelledError) as error:
+            refused = isinstance(error, ApiError) and (error.code < 500 or error.rejects_content)
+            if not (dry_run or refused):
+                self.memory.verified = False  # it may have been carried out all the same
+            raise
+
+    async def _verify(self) -> None:
+        """Brings in whatever an earlier holder, or a write that went unanswered, has done."""
+        async with self._verifying:
+            if not self.memory.verified:
+                key = self.subject.key
+                await together(
+                    self._sources.primary.refresh(key),
+                    *(cache.refresh_children(key) for cache in self._sources.owns.values()),
+                )
+                self.memory.verified = True
+
+    @contextlib.asynccontextmanager
+    async def _unless_changed(self, api: Api, key: Key, preconditions: Json) -> AsyncIterator[None]:
+        try:
+            yield
+        except ApiError as error:
+            replaced = error.code == 422 and "metadata.uid" in error.message
+            vanished = isinstance(error, NotFound) and "uid" in preconditions
+            if not (replaced or vanished or isinstance(error, Conflict)):
+                raise
+            await self.refresh(api, key)
+            raise Outdated from error
+
+
+def preconditions_of(target: Object) -> dict[str, Any]:
+    return {"uid": target.metadata.uid, "resourceVersion": target.metadata.resource_version}
