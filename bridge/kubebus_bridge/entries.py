@@ -93,4 +93,5 @@ def encoded(entry: Entry, limit: int) -> bytes:
     message = msgspec.json.encode(entry)
     if len(message) <= limit:
         return message
-    return msgspec.json.encode(msgspec.structs.replace(entry, body=msgspec.Raw(), partial=True))
+    stub = msgspec.structs.replace(entry, body=msgspec.Raw(b"null"), partial=True)
+    return msgspec.json.encode(stub)

@@ -134,6 +134,7 @@ class Lease:
             self._joined_at = self.roster.working_seconds
             self._releasing = (0, frozenset())
             self._update(frozenset(), frozenset())
+            self._follower.replay_again()  # a purge tells its consumers nothing
         self._wake.set()
 
     async def _notice_lapses(self) -> None:
@@ -191,9 +192,7 @@ class Lease:
                 for shard, owner in enumerate(owners)
             )
             table = Owners(self._service, replicas)
-            stored = await self.client.put(
-                self._table_subject, msgspec.json.encode(table), replacing=sequence, seconds=0.5
-            )
+            stored = await self._replace(self._table_subject, table, sequence)
             self.roster.note_owners(self._table_subject, table, stored)
             self._wake.set()
 
@@ -226,13 +225,19 @@ class Lease:
         for peer in self.roster.silent():
             service, replica = peer.heartbeat.service, peer.heartbeat.replica
             with contextlib.suppress(SequenceMismatch):
-                await self.client.put(
-                    heartbeat_subject(self._presence, service, replica),
-                    msgspec.json.encode(Heartbeat(service, replica, "gone")),
-                    replacing=peer.sequence,
-                    seconds=0.5,
-                )
+                subject = heartbeat_subject(self._presence, service, replica)
+                await self._replace(subject, Heartbeat(service, replica, "gone"), peer.sequence)
                 log.warning("evicted replica %s of %s, which fell silent", replica, service)
+
+    async def _replace(self, subject: str, value: Owners | Heartbeat, sequence: int) -> int:
+        try:
+            body = msgspec.json.encode(value)
+            return await self.client.put(subject, body, replacing=sequence, seconds=0.5)
+        except SequenceMismatch:
+            if await self.client.last(subject) is None:  # removed by hand, so no news will come
+                self.roster.remove(subject)
+                self._follower.forget(subject)
+            raise
 
     async def _tidy(self) -> None:
         for subject, peer in list(self.roster.peers.items()):

@@ -23,9 +23,9 @@ class Health:
 
     def problem(self, topic: str, message: str) -> None:
         """Notes a fault that is being retried. Only a new message is logged."""
-        if self._problems.get(topic) != message:
-            self._problems[topic] = message
+        if message not in self._problems.values():
             log.warning("%s", message)
+        self._problems[topic] = message
 
     def resolved(self, topic: str) -> None:
         if self._problems.pop(topic, None) is not None:

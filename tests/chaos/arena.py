@@ -9,9 +9,7 @@ from kubebus.local import commands
 from kubebus.local.folder import free_port
 from tests.support.nats_nodes import NatsNodes
 from tests.support.proxies import ApiProxy, Link, kubeconfig_through
-from tests.support.world import BRIDGE, LIFECYCLE, NODE, SCALE, UPDATE, World, new_world
-
-REPLICATED = (BRIDGE, SCALE, UPDATE, LIFECYCLE)
+from tests.support.world import BRIDGE, NODE, World, new_world
 
 
 @dataclasses.dataclass
@@ -30,17 +28,23 @@ class Arena:
     zones: list
     onlooker: Kube
     """A second API server on the same etcd. It is never disturbed, so it misses nothing."""
+    replicated: tuple
+    """The services that have a replica in each zone."""
+    bystanders: list = dataclasses.field(default_factory=list)
+    """Processes that no fault stops, so that their death is a violation."""
+    shared: object = None
+    """What the workload's `prepared` gave."""
 
     def spawn(self, zone, service):
         zone.replicas[service] = self.world.spawn(service, env=zone.env)
 
     def dead_replicas(self):
         children = [child for zone in self.zones for child in zone.replicas.values()]
-        return [child for child in [*children, *self.world.replicas(NODE)] if not child.running]
+        return [child for child in [*children, *self.bystanders] if not child.running]
 
 
 @contextlib.asynccontextmanager
-async def new_arena(path, nats_nodes):
+async def new_arena(path, nats_nodes, workload):
     async with contextlib.AsyncExitStack() as stack:
         enter = stack.enter_async_context
         world = await enter(new_world(path))
@@ -60,12 +64,16 @@ async def new_arena(path, nats_nodes):
             zones.append(Zone(proxy, api_link, links, env))
         onlooker = await _second_api_server(world)
         stack.push_async_callback(onlooker.transport.close)
-        arena = Arena(world, nats, zones, onlooker)
-        world.spawn(NODE)
+        arena = Arena(world, nats, zones, onlooker, (BRIDGE, *workload.services))
+        world.env |= workload.env
         for zone in zones:
-            for service in REPLICATED:
+            zone.env |= workload.env
+        arena.bystanders.append(world.spawn(NODE))
+        for zone in zones:
+            for service in arena.replicated:
                 arena.spawn(zone, service)
-        await world.ready(NODE, *REPLICATED)
+        await world.ready(NODE, *arena.replicated)
+        arena.shared = await enter(workload.prepared(arena))
         yield arena
 
 

@@ -9,15 +9,11 @@ import aiohttp
 
 from kubebus.errors import KubebusError
 from kubebus.testing import eventually
-from kubebus_schemas.collaset import CollaSet, ResourceContext
 from kubebus_schemas.crd import custom_resource_definition
 from kubebus_schemas.kinds import CustomResourceDefinition, Namespace
 from kubebus_schemas.objects import Key
-from kubebus_services.collaset.scale import controller
-from tests.chaos.arena import REPLICATED
-from tests.chaos.editor import BUSY
 from tests.support.proxies import is_write, refusal
-from tests.support.world import SCALE, SUBJECTS
+from tests.support.world import SUBJECTS
 
 LONGER_THAN_A_LEASE = (4.0, 6.0)
 
@@ -52,29 +48,30 @@ async def limit_stream(world, stream, room):
 
 
 class Faults:
-    def __init__(self, arena, editor, random):
-        self.late_windows = []
-        self.arena, self.world, self.editor, self.random = arena, arena.world, editor, random
+    def __init__(self, arena, workload, random):
+        self.arena, self.world, self.workload, self.random = arena, arena.world, workload, random
 
     def kinds(self):
         clustered = [self.lose_a_nats_node] if len(self.arena.nats.ports) > 1 else []
+        crds = [self.reinstall_a_crd] if self.workload.disposable_kinds else []
         return [
             *(self.kill, self.kill, self.freeze, self.freeze, self.terminate),
             *(self.restart_nats, self.wipe_nats, *clustered, *clustered, self.fill_a_stream),
-            *(self.restart_api_server, self.compact_history, self.reinstall_a_crd),
+            *(self.restart_api_server, self.compact_history, *crds),
             *(self.throttle, self.lose_replies, self.cut_a_link, self.stall_a_link),
+            *self.workload.own_faults(),
         ]
 
     async def _last(self, shortest=1.0, longest=4.0):
         await asyncio.sleep(self.random.uniform(shortest, longest))
 
     def _victim(self):
-        return self.random.choice(self.arena.zones), self.random.choice(REPLICATED)
+        return self.random.choice(self.arena.zones), self.random.choice(self.arena.replicated)
 
     @contextlib.asynccontextmanager
-    async def _creates_may_land_late(self):
+    async def _writes_may_land_late(self):
         window = [await stored_version(self.arena.onlooker), float("inf")]
-        self.late_windows.append(window)
+        self.workload.late_windows.append(window)
         yield
         await asyncio.sleep(1)
         window[1] = await stored_version(self.arena.onlooker)
@@ -94,7 +91,8 @@ class Faults:
 
     async def freeze(self):
         zone, service = self._victim()
-        async with self._creates_may_land_late() if service == SCALE else contextlib.nullcontext():
+        late = service in self.workload.creators
+        async with self._writes_may_land_late() if late else contextlib.nullcontext():
             zone.replicas[service].process.send_signal(signal.SIGSTOP)
             await self._last(*LONGER_THAN_A_LEASE)
             zone.replicas[service].process.send_signal(signal.SIGCONT)
@@ -120,7 +118,7 @@ class Faults:
         await nats.start(node)
 
     async def fill_a_stream(self):
-        view = self.random.choice([controller.view, *controller.owns.values()])
+        view = self.random.choice(self.workload.views)
         await limit_stream(self.world, SUBJECTS.mirror(view.name), room=200)
         await self._last()
         await limit_stream(self.world, SUBJECTS.mirror(view.name), room=None)
@@ -131,12 +129,9 @@ class Faults:
 
     async def compact_history(self):
         """The restart empties the watch cache, which would otherwise still have the history."""
-        name = self.random.choice(BUSY)
         for zone in self.arena.zones:
             zone.api_link.cut()
-        for pod in (await self.editor.space.pods(name))[:2]:
-            with contextlib.suppress(KubebusError):
-                await self.editor.delete_pod(pod)
+        await self.workload.delete_something(self.random)
         await self._last(0.5, 1.0)
         await compact_etcd(self.world, await stored_version(self.arena.onlooker))
         await self.world.restart_api_server()
@@ -144,20 +139,19 @@ class Faults:
             zone.api_link.mend()
 
     async def reinstall_a_crd(self):
-        kind, kube = self.random.choice([CollaSet, ResourceContext]), self.arena.onlooker
+        kind, kube = self.random.choice(self.workload.disposable_kinds), self.arena.onlooker
         key = Key("", kind.api.resource)
 
         async def gone():
             assert await kube.get(CustomResourceDefinition.api, key) is None
 
-        # Without its context, a pod's name is recorded nowhere while its create is in flight.
-        async with self.editor.lock, self._creates_may_land_late():
+        # A child's name may be recorded only in that kind, while the child's create is in flight.
+        async with self.workload.pausing_edits(), self._writes_may_land_late():
             await kube.delete(CustomResourceDefinition.api, key)
             await eventually(gone, 240)
             await self._last(0.0, 3.0)
             await self.world.cluster.install_crd(custom_resource_definition(kind))
-            if kind is CollaSet:
-                await self.editor.create_sets()
+            await self.workload.restore(kind)
         return kind.api.plural
 
     async def _meddle(self, meddle):
@@ -189,7 +183,7 @@ class Faults:
         zone, to = self.random.choice(self.arena.zones), self.random.choice(["NATS", "API"])
         links = zone.nats_links if to == "NATS" else [zone.api_link]
         late = to == "API" and how == "stall"
-        async with self._creates_may_land_late() if late else contextlib.nullcontext():
+        async with self._writes_may_land_late() if late else contextlib.nullcontext():
             for link in links:
                 getattr(link, how)()
             await self._last(*LONGER_THAN_A_LEASE)

@@ -1,9 +1,10 @@
 from tests.chaos.arena import new_arena
+from tests.chaos.collasets import CollaSets
 from tests.chaos.trial import run_trial
 
 
 async def test_every_kind_of_fault_once_on_three_nats_nodes(tmp_path):
-    async with new_arena(tmp_path, nats_nodes=3) as arena:
-        judge = await run_trial(arena, seed=0, fault_count=17)
+    async with new_arena(tmp_path, 3, CollaSets) as arena:
+        judge = await run_trial(arena, CollaSets, seed=0, fault_count=17)
     assert judge.violations == []
     assert judge.counts["pods deleted"] > 0

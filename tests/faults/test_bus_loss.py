@@ -119,8 +119,9 @@ async def test_what_deleted_objects_leave_behind_is_swept(world, widgets, monkey
         for stream in [*streams, SUBJECTS.status, SUBJECTS.reports]:
             async with world.stream(stream) as client:
                 subjects = (await client.listing([stream.subject(">")])).subjects
-            (subject,) = [each for each in subjects if widgets.space.namespace in each]
-            assert ".kept" in subject
+            assert [".kept" in each for each in subjects if widgets.space.namespace in each] == [
+                True
+            ]
 
     async with world.running(bridge), world.running(service):
         for name in ("kept", "a", "b", "c"):

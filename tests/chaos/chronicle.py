@@ -1,0 +1,40 @@
+"""The judge's source: a watch on an API server that no fault disturbs."""
+
+import asyncio
+import contextlib
+
+from kubebus.kube.client import version_of
+from kubebus.kube.errors import KubeError
+from kubebus.kube.watch import watch
+from kubebus_schemas.kinds import Pod
+
+
+class Chronicle:
+    """Every event of one kind in one namespace or all, through the loss and return of its CRD."""
+
+    def __init__(self, kube, api, namespace, since):
+        self.events = []
+        self._kube, self._api, self._namespace, self._version = kube, api, namespace, since
+
+    async def run(self):
+        while True:
+            try:
+                async for batch in watch(self._kube, self._api, "", self._version, 3600):
+                    self._note((event.type, event.object) for event in batch)
+            except KubeError as error:
+                if getattr(error, "code", None) == 410:
+                    assert self._api is not Pod.api, "the judge lost part of the pods' history"
+                    with contextlib.suppress(KubeError):
+                        await self._list_again()
+            await asyncio.sleep(0.02)
+
+    async def _list_again(self):
+        async for items, listed_at in self._kube.pages(self._api):
+            self._note(("MODIFIED", item) for item in sorted(items, key=version_of))
+            self._version = listed_at
+
+    def _note(self, events):
+        for type, document in events:
+            self._version = version_of(document)
+            if self._namespace in (None, document["metadata"].get("namespace")):
+                self.events.append((type, document))

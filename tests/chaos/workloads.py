@@ -1,0 +1,3 @@
+from tests.chaos.collasets import CollaSets
+
+WORKLOADS = {"collaset": CollaSets}
