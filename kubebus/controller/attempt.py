@@ -77,7 +77,7 @@ class Attempts:
         if unfinished:
             self._announce(subject, unfinished, draft)
         if self.reporter:
-            report = draft.finish(self.service, subject, completed=unfinished is None)
+            report = draft.finish(self.service, subject, unfinished=unfinished)
             await self.reporter.publish(key, report, guard)
         return Result(unfinished, context._timer)
 

@@ -15,6 +15,7 @@ from kubebus.controller.sources import Dependency, Memo, Sources
 from kubebus.controller.writer import Writer, preconditions_of
 from kubebus.errors import KubebusError
 from kubebus.host import Host
+from kubebus.kube.errors import NotServed
 from kubebus.mirror.cache import decoded
 from kubebus.mirror.signals import Heard
 from kubebus.timing import now, together
@@ -102,6 +103,18 @@ class Context:
         key = self._key(kind.api, name, namespace)
         document = await self._writer.refresh(kind.api, key)
         return None if document is None else decoded(kind, key, document)
+
+    async def fetch_all(
+        self, kind: type[T], selector: LabelSelector | None = None
+    ) -> builtins.list[T]:
+        """As `fetch`, for the same namespace's objects. The API server scans the namespace."""
+        try:
+            namespace = self._subject.metadata.namespace
+            documents = await self.kube.list(kind.api, namespace, str(selector or ""))
+        except NotServed:
+            await self.kube.check_ready()  # a server that is starting may not know its CRDs yet
+            return []
+        return [decoded(kind, Key.of(document), document) for document in documents]
 
     async def confirm_current(self) -> None:
         """Starts the reconcile over if the object has been edited, deleted or replaced."""
@@ -235,6 +248,10 @@ class Context:
     def condition(self, type: str, holds: bool | None, reason: str, message: str = "") -> None:
         """Sets one of the controller's conditions. `None` is Unknown."""
         self._draft.set_condition(type, holds, reason, message)
+
+    def ready(self, holds: bool, *, otherwise: str, message: str = "") -> None:
+        """Sets `Ready`. `otherwise` and `message` say why, if it does not hold."""
+        self.condition("Ready", holds, *(("Reconciled", "") if holds else (otherwise, message)))
 
     def waiting_for(self, subject: str, blocker: str, *, service: str = "") -> datetime:
         """Tells `kubebus describe` what holds `subject` up. Returns since when it has."""

@@ -57,7 +57,8 @@ class Controller(Generic[T]):
     - `optional`: the kind's CRD may be missing, and the service is ready all the same.
     - `finalizer`: held on each object until the `cleanup` handler returns.
     - `conditions`: the condition types that it writes. Failures go to the first. `Ready` is True
-      after a pass that ends without setting it.
+      after a pass that ends without setting it. While it is not, `Stalled` or else `Reconciling` is
+      True, as kstatus expects.
     - `current_condition_last`: conditions are stored in the order in which they were set.
     - `status_fields`: the status fields that it writes, if not all.
     - `writers`: all services that write this kind's status, if there are several.
@@ -75,7 +76,7 @@ class Controller(Generic[T]):
         redacted: bool = False,
         optional: bool = False,
         finalizer: str | None = None,
-        conditions: Sequence[str] = ("Ready",),
+        conditions: Sequence[str] = ("Ready", "Reconciling", "Stalled"),
         current_condition_last: bool = False,
         status_fields: Sequence[str] | None = None,
         writers: Sequence[str] = (),

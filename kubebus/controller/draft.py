@@ -6,12 +6,14 @@ from typing import Any
 import msgspec
 
 from kubebus.controller.declaration import Controller
+from kubebus.controller.outcomes import Stalled, Unfinished
 from kubebus.errors import KubebusError
 from kubebus_schemas.objects import Json, Object, Status
 from kubebus_schemas.reports import Report, Wait
 
 _LONGEST_MESSAGE = 4096
 _MOST_WAITS = 200
+_KSTATUS = ("Reconciling", "Stalled")
 _READY = {"type": "Ready", "status": "True", "reason": "Reconciled"}
 
 
@@ -46,21 +48,26 @@ class Draft:
         self._waits[_MOST_WAITS - 1 :] = [Wait(subject, blocker, since, service)]
         return since
 
-    def finish(self, service: str, subject: Object, *, completed: bool) -> Report:
+    def finish(self, service: str, subject: Object, *, unfinished: Unfinished | None) -> Report:
         """A pass that did not complete leaves standing the conditions that it did not reach."""
         controller, conditions = self._controller, dict(self._conditions)
-        owned = controller.conditions
+        owned, completed = controller.conditions, unfinished is None
         if completed and "Ready" in owned:
             conditions.setdefault("Ready", _READY)
+        implied = _KSTATUS if {"Ready", *_KSTATUS} <= set(owned) else ()
+        if implied and (ready := conditions.get("Ready", _READY))["status"] != "True":
+            type = "Stalled" if isinstance(unfinished, Stalled) else "Reconciling"
+            conditions.setdefault(type, ready | {"type": type, "status": "True"})
         if controller.stamps_conditions:
             stamp = {"message": "", "observedGeneration": subject.metadata.generation}
             conditions = {type: stamp | each for type, each in conditions.items()}
         if not completed:
             standing = self._previous.conditions if self._previous else ()
+            standing = tuple(each for each in standing if each["type"] not in implied)
             conditions = {
                 c["type"]: c for c in standing if c["type"] not in conditions
             } | conditions
-            owned = tuple(type for type in owned if type in conditions)
+            owned = tuple(type for type in owned if type in conditions or type in implied)
         return Report(
             service=service,
             uid=subject.metadata.uid,

@@ -44,6 +44,7 @@ def _watchable(group: str, version: Json) -> list[Api]:
             each["responseKind"]["kind"],
             each["resource"],
             each["scope"] == "Namespaced",
+            tuple(each.get("shortNames", ())),
         )
         for each in version.get("resources", ())
         if {"list", "watch"} <= set(each["verbs"])
@@ -61,5 +62,6 @@ async def resolve(transport: Transport, group: str, version: str, kind: str) -> 
         return None
     for each in reply.get("resources") or ():
         if each["kind"] == kind and "/" not in each["name"]:
-            return Api(group, version, kind, each["name"], each["namespaced"])
+            short_names = tuple(each.get("shortNames", ()))
+            return Api(group, version, kind, each["name"], each["namespaced"], short_names)
     return None

@@ -2,7 +2,16 @@
 
 from collections.abc import Mapping
 from datetime import UTC, datetime
-from typing import Annotated, Any, ClassVar, Literal, NamedTuple, TypeAlias, dataclass_transform
+from typing import (
+    Annotated,
+    Any,
+    ClassVar,
+    Literal,
+    NamedTuple,
+    Self,
+    TypeAlias,
+    dataclass_transform,
+)
 
 import msgspec
 from msgspec import Meta, field
@@ -125,6 +134,11 @@ class Object(Struct, kw_only=True):
 
     api: ClassVar[Api]
     metadata: ObjectMeta = field(default_factory=ObjectMeta)
+
+    @classmethod
+    def named(cls, name: str, **fields: Any) -> Self:
+        """A new object, such as a test would create."""
+        return cls(metadata=ObjectMeta(name=name), **fields)
 
     @property
     def name(self) -> str:

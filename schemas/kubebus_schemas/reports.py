@@ -104,10 +104,18 @@ def contested(reports: Sequence[Report]) -> list[str]:
 
 
 def differs_only_in_messages(stored: Json, merged: Json) -> bool:
+    """Whether all that is new is the wording of a failure, which each retry may change."""
+
     def muted(status: Json) -> Json:
-        return status | {"conditions": [each | {"message": ""} for each in _conditions(status)]}
+        conditions = _conditions(status)
+        quiet = [each | {"message": ""} if _is_trouble(each) else each for each in conditions]
+        return status | {"conditions": quiet}
 
     return muted(stored) == muted(merged)
+
+
+def _is_trouble(condition: Json) -> bool:
+    return condition.get("status") != "True" or condition.get("type") in ("Reconciling", "Stalled")
 
 
 def _conditions(status: Json) -> list[Json]:

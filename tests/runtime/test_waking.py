@@ -73,9 +73,7 @@ async def test_a_watch_of_every_kind_sees_new_kinds_and_what_a_stopped_bridge_mi
 
 
 async def test_a_kind_is_resolved_whatever_the_text(world):
-    assert await world.kube.resolve("", "v1", "ConfigMap") == kb.Api(
-        "", "v1", "ConfigMap", "configmaps"
-    )
+    assert await world.kube.resolve("", "v1", "ConfigMap") == ConfigMap.api
     assert (await world.kube.resolve("apps", "", "Deployment")).version == "v1"
     for group, version in [("apps", "v9"), ("..", "api"), ("apps/v1/..", "v1"), ("a b?", "v1")]:
         assert await world.kube.resolve(group, version, "Deployment") is None
