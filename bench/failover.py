@@ -1,7 +1,7 @@
 """How long work stops when a replica, the bridge or a NATS node is lost.
 
-The clock starts with the signal. Once the process has ended, one CollaSet in each shard is scaled,
-and the clock stops when the last of them has the new generation in its stored status.
+The clock starts with the signal. 50 ms later, when its victim takes no new work, one CollaSet in
+each shard is edited. It stops when the last of them has the new generation in its stored status.
 """
 
 import asyncio
@@ -41,16 +41,17 @@ class Probe:
         self._space, self._witness = space, witness
         by_shard = {shard_of(Key("default", f"set-{i}")): f"set-{i}" for i in range(200)}
         self._names = list(by_shard.values())
-        self._replicas = itertools.cycle([1, 0])
+        self._limits = itertools.cycle([5, 6])
         assert len(self._names) == SHARDS
 
     async def create(self) -> None:
-        await asyncio.gather(*(self._space.running(name, replicas=0) for name in self._names))
+        await asyncio.gather(*(self._space.running(name, replicas=1) for name in self._names))
 
-    async def round_trip(self) -> None:
-        replicas, self._witness.events = next(self._replicas), []
+    async def round_trip(self) -> float:
+        began = time.monotonic()
+        limit, self._witness.events = next(self._limits), []
         edited = await asyncio.gather(
-            *(self._space.edit(n, replicas=replicas) for n in self._names)
+            *(self._space.edit(n, historyLimit=limit) for n in self._names)
         )
         awaited = {(Key.of(each), each["metadata"]["generation"]) for each in edited}
         async with asyncio.timeout(60):
@@ -59,6 +60,7 @@ class Probe:
                 for _, each in self._witness.events
             }:
                 await asyncio.sleep(0.005)
+        return time.monotonic() - began
 
 
 async def replicas(world: World, trials: int) -> None:
@@ -67,14 +69,18 @@ async def replicas(world: World, trials: int) -> None:
     async with space.witness(CollaSet.api) as witness:
         probe = Probe(space, witness)
         await probe.create()
+        summary("undisturbed", [await probe.round_trip() for _ in range(trials)])
         for service, number in itertools.product((SCALE, BRIDGE), (signal.SIGKILL, signal.SIGTERM)):
             seconds = []
             for _ in range(trials):
                 await asyncio.sleep(random.random())  # any moment between two heartbeats
+                victim = world.replicas(service)[0]  # the oldest bridge is the active one
                 began = time.monotonic()
-                await world.replicas(service)[0].stop(number)  # the oldest bridge is the active one
+                victim.process.send_signal(number)
+                await asyncio.sleep(0.05)
                 await probe.round_trip()
                 seconds.append(time.monotonic() - began)
+                await victim.stop()
                 await world.start(service)
             summary(f"{service}, {number.name}", seconds)
 

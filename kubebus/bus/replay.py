@@ -8,15 +8,17 @@ import asyncio
 import contextlib
 import time
 from collections.abc import AsyncIterator, Callable
+from functools import partial
 from typing import NoReturn
 
 from kubebus.bus.connection import Link, Message
 from kubebus.bus.errors import BusError
 from kubebus.bus.streams import Listing, StreamClient
-from kubebus.timing import alongside, wait_up_to
+from kubebus.timing import alongside, cancel, wait_up_to
 from kubebus_schemas.views import TOMBSTONE_SECONDS
 
 _HEARTBEAT_SECONDS = 0.8
+_ASK_AGAIN_SECONDS = 0.3
 _MISSED_HEARTBEATS = 2
 _NANOSECONDS = 1_000_000_000
 
@@ -37,6 +39,7 @@ class Replay:
         self._link: Link = client.bus.link
         self._filters = filters
         self._receive = receive
+        self._inbox = ""
         self._delivered = 0
         self._silent_ticks = 0
         self._level_at = time.monotonic()
@@ -48,7 +51,41 @@ class Replay:
     async def running(self, identity: str) -> AsyncIterator[None]:
         """Delivers messages during the block, which a failure interrupts."""
         self.identity = identity
-        inbox = self._link.new_inbox()
+        async with contextlib.AsyncExitStack() as subscriptions:
+            await self._open(subscriptions)
+            async with alongside(self._raise_failure(), self._watch_silence(), self._watch_link()):
+                yield
+
+    async def _open(self, subscriptions: contextlib.AsyncExitStack) -> None:
+        """A cluster may place a consumer on a node that has just died, and then never answers.
+
+        So another is asked for every so often. The first to be heard from is kept.
+        """
+        creations: dict[asyncio.Task[object], str] = {}
+        listening: dict[str, contextlib.AsyncExitStack] = {}
+        try:
+            answered: set[asyncio.Task[object]] = set()
+            while not answered:
+                inbox = self._link.new_inbox()
+                listening[inbox] = await subscriptions.enter_async_context(
+                    contextlib.AsyncExitStack()
+                )
+                await listening[inbox].enter_async_context(
+                    self._link.subscribed(inbox, partial(self._on_message, inbox))
+                )
+                creations[asyncio.create_task(self._create_consumer(inbox))] = inbox
+                answered, _ = await asyncio.wait(
+                    creations, timeout=_ASK_AGAIN_SECONDS, return_when=asyncio.FIRST_COMPLETED
+                )
+            first = answered.pop()
+            first.result()
+        finally:
+            await cancel(*creations)
+        self._inbox = self._inbox or creations[first]
+        for inbox in listening.keys() - {self._inbox}:
+            await listening[inbox].aclose()
+
+    async def _create_consumer(self, inbox: str) -> object:
         config = {
             "deliver_subject": inbox,
             "deliver_policy": "all",
@@ -64,12 +101,8 @@ class Replay:
             if len(self._filters) > 1
             else {"filter_subject": self._filters[0]}
         )
-        async with self._link.subscribed(inbox, self._on_message):
-            request = {"stream_name": self._client.stream.name, "config": config}
-            # A short wait, as a cluster may place the consumer on a node that has just died.
-            await self._client.call("CONSUMER.CREATE", request, seconds=1.0)
-            async with alongside(self._raise_failure(), self._watch_silence(), self._watch_link()):
-                yield
+        request = {"stream_name": self._client.stream.name, "config": config}
+        return await self._client.call("CONSUMER.CREATE", request)
 
     def stop(self) -> None:
         """Delivers nothing more, and interrupts the block of `running` with `Stopped`."""
@@ -101,8 +134,9 @@ class Replay:
             raise self._broken("was replaced")
         return listing
 
-    async def _on_message(self, message: Message) -> None:
-        if self._failure.done():
+    async def _on_message(self, inbox: str, message: Message) -> None:
+        self._inbox = self._inbox or inbox
+        if self._failure.done() or inbox != self._inbox:
             return
         self._silent_ticks = 0
         try:
