@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test lint chaos bench lock
+.PHONY: demo test lint chaos bench generate lock
 
 demo: $(INSTALLED)
 	$(BIN)/kubebus demo
@@ -21,6 +21,9 @@ chaos: $(INSTALLED)
 
 bench: $(INSTALLED)
 	$(BIN)/python -m bench $(BENCH)
+
+generate: $(INSTALLED)
+	$(BIN)/python -m tests.generated
 
 lock:
 	rm -rf .venv

@@ -9,10 +9,12 @@ from kubebus.controller.declaration import Controller, Watched
 from kubebus.controller.outcomes import Failed, NotOwned, Outdated, Stalled, Waiting
 from kubebus.controller.service import Service
 from kubebus.errors import KubebusError, explain
+from kubebus.feed.subscription import Gap, Update, subscribe
 from kubebus.kube.client import Kube
 from kubebus.kube.errors import AlreadyExists, ApiError, Conflict, KubeError, NotFound, NotServed
 from kubebus.kube.following import follow
 from kubebus.mirror.signals import Heard
+from kubebus.settings import Settings
 from kubebus.timing import alongside, retry_delay, together, wait_up_to
 from kubebus_schemas.channels import Order, Signal
 from kubebus_schemas.objects import SECRET, Api, Json, Key, Object, Status, Struct
@@ -29,6 +31,7 @@ __all__ = [
     "Context",
     "Controller",
     "Failed",
+    "Gap",
     "Heard",
     "Json",
     "Key",
@@ -43,16 +46,19 @@ __all__ = [
     "Order",
     "Outdated",
     "Service",
+    "Settings",
     "Signal",
     "Stalled",
     "Status",
     "Struct",
+    "Update",
     "Waiting",
     "Watched",
     "alongside",
     "explain",
     "follow",
     "retry_delay",
+    "subscribe",
     "together",
     "wait_up_to",
 ]

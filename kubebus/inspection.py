@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-from collections.abc import Iterable
 from datetime import datetime
 
 import msgspec
@@ -81,19 +80,6 @@ class Description(Struct):
     shard: int
     services: list[ServicePart]
     waiting: list[Blocker]
-
-
-def names_of(api: Api) -> set[str]:
-    """Everything that kubectl would accept for the resource."""
-    bare = {api.plural, api.kind.lower(), *api.short_names}
-    return bare | {f"{name}.{api.group}" for name in bare if api.group}
-
-
-def resolve(resource: str, apis: Iterable[Api]) -> Api | None:
-    found = {api.resource: api for api in apis if resource.lower() in names_of(api)}
-    if len(found) > 1:
-        raise KubebusError(f"{resource!r} is ambiguous; write one of {', '.join(sorted(found))}")
-    return next(iter(found.values()), None)
 
 
 async def overview(bus: Bus) -> Overview:

@@ -1,12 +1,16 @@
 """What a process can be told. `kubebus.cli.options` maps flags and variables onto it."""
 
-from dataclasses import dataclass, field
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from kubebus_schemas.objects import Struct
 
 S = TypeVar("S", bound=Struct)
+
+_PATHS = ("nats_credentials", "nats_ca", "nats_certificate", "nats_key")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +42,16 @@ class Settings:
     """The node or member that an agent speaks for."""
     options: Struct | None = None
     """The values of the service's own options."""
+
+    @classmethod
+    def for_subscriber(cls, variables: Mapping[str, str] = os.environ) -> "Settings":
+        """The way to the bus, from the variables that the commands read."""
+        names = [each.name for each in fields(cls) if each.name.startswith(("nats_", "cluster"))]
+        given: dict[str, Any] = {"nats_url": variables.get("NATS_URL")}
+        for name in names:
+            if value := variables.get(f"KUBEBUS_{name.upper()}"):
+                given[name] = Path(value) if name in _PATHS else value
+        return cls(**{name: value for name, value in given.items() if value})
 
     def options_of(self, type: type[S]) -> S:
         return self.options if isinstance(self.options, type) else type()

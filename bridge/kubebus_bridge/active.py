@@ -13,6 +13,8 @@ from kubebus.sharding.lease import NotHolder
 from kubebus.sharding.roster import Roster
 from kubebus.timing import cancel
 from kubebus_bridge.changes import announce_changes
+from kubebus_bridge.confirmations import answer_confirmations
+from kubebus_bridge.extra_feeds import ExtraFeeds
 from kubebus_bridge.feed import ensure_feed_streams
 from kubebus_bridge.liveness import BRIDGE, Liveness
 from kubebus_bridge.mirror import Mirror
@@ -20,6 +22,7 @@ from kubebus_bridge.mirror_writer import STATUS_OF
 from kubebus_bridge.source import Source
 from kubebus_bridge.status_writer import StatusWriter
 from kubebus_schemas.channels import SIGNAL_SECONDS
+from kubebus_schemas.objects import Api
 from kubebus_schemas.presence import ViewHealth
 from kubebus_schemas.subjects import resource_tokens
 from kubebus_schemas.views import View
@@ -29,7 +32,7 @@ log = logging.getLogger(__name__)
 
 class ActiveBridge:
     def __init__(self, host: Host, roster: Roster, guard: Callable[[], None]) -> None:
-        self.liveness = Liveness(host, roster, guard)
+        self.liveness = Liveness(host, roster, guard, self._fed_resources)
         self.status_writers: dict[str, StatusWriter] = {}
         """By resource: two releases may declare a kind, but one writer serves both."""
         self._host = host
@@ -41,9 +44,15 @@ class ActiveBridge:
         self._tasks: dict[object, asyncio.Task[None]] = {}
         self._declared_at: dict[str, float] = {}
         self._heard: set[int] = set()
+        self._extra = ExtraFeeds(host)
+        self._extra_only: set[str] = set()
+        """The views that only the bridge's own setting asks for."""
 
     def views(self) -> tuple[ViewHealth, ...]:
         return tuple(mirror.health() for mirror in self._mirrors.values())
+
+    def _fed_resources(self) -> list[Api]:
+        return [writer.view.api for _, writer in sorted(self.status_writers.items())]
 
     async def run(self) -> NoReturn:
         try:
@@ -51,6 +60,8 @@ class ActiveBridge:
                 self._group.create_task(self.liveness.run())
                 self._group.create_task(self._recorder.run())
                 self._group.create_task(self._keep_streams())
+                self._group.create_task(self._extra.run())
+                self._group.create_task(answer_confirmations(self._host, self.status_writers))
                 self._group.create_task(announce_changes(self._host, self._everything_is_wanted))
                 while True:
                     await self._follow_declarations()
@@ -65,8 +76,10 @@ class ActiveBridge:
         for view in self._newly_heard():
             name = view.name
             self._declared_at[name] = moment
+            self._extra_only.discard(name)
             if name not in self._mirrors:
                 self._add(view)
+        await self._follow_extra_feeds(moment)
         for name in [name for name in self._mirrors if self._expired(name)]:
             await self._remove(name)
         for mirror in self._mirrors.values():
@@ -75,6 +88,22 @@ class ActiveBridge:
                 writer = StatusWriter(self._host, view, self._guard, self._recorder)
                 self.status_writers[view.api.resource] = writer
                 self._tasks[view.name] = self._group.create_task(writer.run())
+
+    async def _follow_extra_feeds(self, moment: float) -> None:
+        """A service's own view of a kind prevails: it covers all namespaces, and hides secrets."""
+        declared = {
+            mirror.view.api.resource
+            for name, mirror in self._mirrors.items()
+            if mirror.view.projection == "status" and name not in self._extra_only
+        }
+        wanted = {n: v for n, v in self._extra.views.items() if v.api.resource not in declared}
+        for name in self._extra_only - wanted.keys():
+            await self._remove(name)
+        self._extra_only = set(wanted) if self._roster.current else self._extra_only & set(wanted)
+        for name in self._extra_only:
+            self._declared_at[name] = moment
+            if name not in self._mirrors:
+                self._add(wanted[name])
 
     def _everything_is_wanted(self) -> bool:
         return any(peer.heartbeat.watches_everything for peer in self._roster.peers.values())

@@ -6,6 +6,8 @@ import time
 from collections.abc import Callable
 from typing import NoReturn
 
+import msgspec
+
 from kubebus.bus.errors import BusError
 from kubebus.host import Host
 from kubebus.sharding.lease import NotHolder
@@ -13,7 +15,7 @@ from kubebus.sharding.roster import Roster
 from kubebus.timing import alongside, now
 from kubebus_bridge.feed import Feed
 from kubebus_schemas.feed import SERVICES, ObjectStatus
-from kubebus_schemas.objects import Json, Key, timestamp
+from kubebus_schemas.objects import Api, Json, Key, timestamp
 
 BRIDGE = "bridge"
 # Nobody is left to announce the last bridge's death, so it keeps saying that it is alive.
@@ -21,7 +23,14 @@ RENEW_SECONDS = 10
 
 
 class Liveness:
-    def __init__(self, host: Host, roster: Roster, guard: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        host: Host,
+        roster: Roster,
+        guard: Callable[[], None],
+        resources: Callable[[], list[Api]],
+    ) -> None:
+        self._resources = resources
         self._roster = roster
         self._feed = Feed(host, SERVICES, guard, lambda: None)
         self._renewed_at = float("-inf")
@@ -41,14 +50,20 @@ class Liveness:
             beats = self._roster.replicas(service)
             replicas = sum(beat.state == "member" and beat.replica != leaving for beat in beats)
             last = self._feed.last(Key("", service))
-            due = service == BRIDGE and time.monotonic() - self._renewed_at >= RENEW_SECONDS
+            resources = msgspec.json.decode(msgspec.json.encode(self._resources()))
+            due = service == BRIDGE and (
+                time.monotonic() - self._renewed_at >= RENEW_SECONDS
+                or (last and last.status.get("resources") != resources)
+            )
             if last is None or last.status["replicas"] != replicas or due:
-                await self._feed.changed(_event(service, replicas, last))
+                await self._feed.changed(_event(service, replicas, resources, last))
                 if service == BRIDGE:
                     self._renewed_at = time.monotonic()
 
 
-def _event(service: str, replicas: int, last: ObjectStatus | None) -> ObjectStatus:
+def _event(
+    service: str, replicas: int, resources: list[Json], last: ObjectStatus | None
+) -> ObjectStatus:
     moment = now()
     condition: Json = {
         "type": "Alive",
@@ -60,7 +75,7 @@ def _event(service: str, replicas: int, last: ObjectStatus | None) -> ObjectStat
         condition = before
     status: Json = {"replicas": replicas, "conditions": [condition]}
     if service == BRIDGE:
-        status["renewTime"] = timestamp(moment)
+        status |= {"renewTime": timestamp(moment), "resources": resources}
     return ObjectStatus(
         api_version=SERVICES.api_version,
         kind=SERVICES.kind,

@@ -104,7 +104,7 @@ class MirrorWriter:
         self._guard()
         await self._client.purge()
 
-    async def watched(self, type: str, document: Json) -> None:
+    async def watched(self, type: str, document: Json, trace: str) -> None:
         version = int(document["metadata"]["resourceVersion"])
         if version <= self.position:
             return
@@ -112,10 +112,12 @@ class MirrorWriter:
         if type == "BOOKMARK" or self.ledger.has_newer(Key.of(document), version):
             return
         if type == "DELETED":
-            await self._send(self.ledger.deleted(Key.of(document), version, self.marker.epoch))
+            await self._send(
+                self.ledger.deleted(Key.of(document), version, self.marker.epoch), trace
+            )
         else:
             overdue = version <= self.resumed_at
-            await self._send(self.ledger.changed(document, self.marker.epoch, overdue))
+            await self._send(self.ledger.changed(document, self.marker.epoch, overdue), trace)
 
     async def checkpoint(self) -> None:
         """Waits until all that was sent is stored, and now and then records how far that is."""
@@ -133,11 +135,13 @@ class MirrorWriter:
         if held < self.ledger.subjects + 1:
             raise SequenceMismatch(f"NATS stream {self._client.stream.name} has lost messages")
 
-    async def _send(self, messages: list[tuple[int, Entry]]) -> None:
+    async def _send(self, messages: list[tuple[int, Entry]], trace: str = "") -> None:
         client = self._client
         for shard, entry in messages:
             subject = client.stream.subject(shard, key_tokens(entry.key))
-            body = encoded(entry, client.bus.link.largest_body)
+            body = encoded(
+                replace(entry, trace=trace) if trace else entry, client.bus.link.largest_body
+            )
             self._unacknowledged.append(await client.send(subject, body, after=self._sequence))
             self._sequence += 1
             self._note_tombstone(shard, entry, self._sequence)

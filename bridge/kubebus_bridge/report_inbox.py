@@ -25,7 +25,7 @@ class Received(NamedTuple):
 
 class ReportInbox:
     def __init__(
-        self, host: Host, api: Api, changed: Callable[[Key], None], renewed: Callable[[], None]
+        self, host: Host, api: Api, changed: Callable[[Key, str], None], renewed: Callable[[], None]
     ) -> None:
         self.current = False
         self._client = StreamClient(host.bus, host.subjects.reports)
@@ -78,7 +78,7 @@ class ReportInbox:
             return
         self._keys[subject] = posting.key
         self._received.setdefault(posting.key, {})[subject] = Received(sequence, posting)
-        self._changed(posting.key)
+        self._changed(posting.key, posting.trace if self.current else "")
 
     def remove(self, subject: str) -> None:
         self._accepted.pop(subject, None)

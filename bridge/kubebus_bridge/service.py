@@ -8,8 +8,10 @@ from typing import NoReturn
 from kubebus.bus.errors import BusError
 from kubebus.host import Host, probe_api_server
 from kubebus.sharding.lease import Lease, NotHolder
+from kubebus.telemetry import metrics
 from kubebus.timing import alongside
 from kubebus_bridge.active import ActiveBridge
+from kubebus_bridge.extra_feeds import Options, parse_feeds
 from kubebus_bridge.liveness import BRIDGE
 from kubebus_schemas.objects import Object
 from kubebus_schemas.presence import Activity
@@ -24,8 +26,9 @@ class _Replica:
         host.health.readiness_checks += [self._lease.unready, self._unsynced]
 
     async def run(self) -> None:
-        async with alongside(probe_api_server(self._host), self._take_turns()):
-            await self._lease.run(self._host.health, self._host.stopping)
+        with metrics.observing(BRIDGE, self._lease.state):
+            async with alongside(probe_api_server(self._host), self._take_turns()):
+                await self._lease.run(self._host.health, self._host.stopping)
 
     async def _take_turns(self) -> NoReturn:
         lease = self._lease
@@ -84,9 +87,10 @@ class _Replica:
 class Bridge:
     name = BRIDGE
     crds: Sequence[type[Object]] = ()
-    options = None
+    options = Options
 
     async def serve(self, host: Host) -> None:
+        parse_feeds(host.settings.options_of(Options))  # a standby must not find out on taking over
         await _Replica(host).run()
 
 

@@ -16,10 +16,12 @@ from typing import NoReturn
 from kubebus.host import Host
 from kubebus.kube.errors import ApiError, Expired, KubeError, NotServed
 from kubebus.kube.watch import WatchEvent, watch
+from kubebus.telemetry import metrics
+from kubebus.telemetry.traces import begun
 from kubebus.timing import retry_delay
 from kubebus_bridge.mirror import Mirror
 from kubebus_bridge.mirror_writer import MirrorWriter
-from kubebus_schemas.objects import Api
+from kubebus_schemas.objects import Api, Key
 
 log = logging.getLogger(__name__)
 
@@ -115,6 +117,7 @@ class Source:
             # Only once the server has answered: while it is down, the mirror stays as it was.
             if not version:
                 version = snapshot
+                metrics.lists.add(1, {"resource": self._api.resource})
                 await self._each(mirrors, MirrorWriter.begin_list)
             await self._each(mirrors, partial(MirrorWriter.listed, documents=documents))
         await self._each(mirrors, lambda writer: writer.finish_list(version))
@@ -131,7 +134,8 @@ class Source:
         batches = watch(self._host.kube, self._api, self._selector, min(positions), seconds)
         async with contextlib.aclosing(batches):
             async for events in batches:
-                await self._each(mirrors, partial(_apply, events))
+                traces = [self._traced(event) for event in events]
+                await self._each(mirrors, partial(_apply, events, traces))
                 if time.monotonic() - began > 1:
                     self._failures = 0
                 self._host.health.resolved(self._topic)
@@ -141,6 +145,11 @@ class Source:
                     self._history_in_doubt = False
                     return
         self._history_in_doubt = time.monotonic() - began < seconds - 3
+
+    def _traced(self, event: WatchEvent) -> str:
+        if event.type == "BOOKMARK":
+            return ""
+        return begun(f"watch {self._api.resource}", Key.of(event.object), event.type)
 
     async def _mark_absent(self) -> None:
         await self._host.kube.check_ready()  # a server that is starting may not know its CRDs yet
@@ -167,7 +176,7 @@ class Source:
             self._list_again()
 
 
-async def _apply(events: list[WatchEvent], writer: MirrorWriter) -> None:
-    for event in events:
-        await writer.watched(event.type, event.object)
+async def _apply(events: list[WatchEvent], traces: list[str], writer: MirrorWriter) -> None:
+    for event, trace in zip(events, traces, strict=True):
+        await writer.watched(event.type, event.object, trace)
     await writer.checkpoint()

@@ -21,10 +21,12 @@ from kubebus.host import Host
 from kubebus.kube.errors import ApiError, Conflict, NotFound
 from kubebus.mirror.cache import Cache, ViewIncomplete, decoded
 from kubebus.mirror.reader import ViewReader
+from kubebus.telemetry.logs import about
+from kubebus.telemetry.traces import Causes, continued
 from kubebus.timing import alongside, now, retry_delay
 from kubebus_bridge.feed import Feed
 from kubebus_bridge.report_inbox import ReportInbox
-from kubebus_schemas.feed import ObjectStatus, Reporter
+from kubebus_schemas.feed import Confirmation, ObjectStatus, Reporter, confirmation
 from kubebus_schemas.objects import Json, Key, Object
 from kubebus_schemas.patches import merge_patch
 from kubebus_schemas.redaction import project
@@ -64,15 +66,17 @@ class StatusWriter:
     def __init__(self, host: Host, view: View, guard: Callable[[], None], recorder: Recorder):
         self.queue: WorkQueue[Key] = WorkQueue()
         self._host = host
-        self._view = view
+        self.view = view
         self._kube = host.kube.guarded_by(guard)
         self._recorder = recorder
         self._reader = ViewReader(host.bus, view)
         self._cache = Cache(Stored, self._reader, host.kube)
-        self._inbox = ReportInbox(host, view.api, self.queue.add, self._revisit_all)
+        self._inbox = ReportInbox(host, view.api, self._reported, self._revisit_all)
         self._feed = Feed(host, view.api, guard, self._revisit_all)
         self._memories: dict[Key, _Memory] = {}
+        self._asked: dict[Key, list[asyncio.Future[Confirmation]]] = {}
         self._warned: set[str] = set()
+        self._causes = Causes[Key]()
         self._reader.on_change.append(lambda change: self.queue.add(change.key))
         self._reader.on_whole.append(lambda shards: self._revisit_all())
         self._reader.follow(range(SHARDS))
@@ -89,32 +93,56 @@ class StatusWriter:
                 with contextlib.suppress(BusError):
                     await self._feed.sweep()
 
+    async def confirm(self, key: Key) -> Confirmation:
+        """Brings the feed up to date from the API server, however far the watch lags."""
+        answer: asyncio.Future[Confirmation] = asyncio.get_running_loop().create_future()
+        self._asked.setdefault(key, []).append(answer)
+        self.queue.add(key)
+        return await answer
+
+    def _reported(self, key: Key, trace: str) -> None:
+        self._causes.add(key, trace)
+        self.queue.add(key)
+
     def _revisit_all(self) -> None:
         stored = [key for store in self._reader.stores.values() for key in store.parents()]
         for key in (*stored, *self._inbox.reported(), *self._feed.published(), *self._memories):
             self.queue.add(key)
 
     async def _work(self, key: Key) -> None:
-        if not (self._inbox.current and self._feed.current):
-            return
+        asked, causes = self._asked.pop(key, []), self._causes.take(key)
+        answer = Confirmation(self._reader.obstacle() or "the bridge is busy with this object")
         try:
-            await self._settle(key)
+            if self._inbox.current and self._feed.current:
+                with about(self.view.api, key), continued("store status", causes):
+                    answer = await self._attempt(key, confirming=bool(asked)) or answer
+        finally:
+            for waiter in asked:
+                if not waiter.done():
+                    waiter.set_result(answer)
+
+    async def _attempt(self, key: Key, confirming: bool) -> Confirmation | None:
+        try:
+            document = await self._cache.refresh(key) if confirming else None
+            settled = await self._settle(key)
         except ViewIncomplete:
-            return
+            return None
         except Exception as error:
             memory = self._memories.setdefault(key, _Memory(""))
             memory.failures += 1
             if not isinstance(error, KubebusError):
-                log.exception("%s %s: could not store its status", self._view.api.kind, key)
+                log.exception("%s %s: could not store its status", self.view.api.kind, key)
             elif memory.failures == 3:
-                log.warning("%s %s: %s", self._view.api.kind, key, explain(error))
+                log.warning("%s %s: %s", self.view.api.kind, key, explain(error))
             longest = 30.0 if isinstance(error, ApiError) and error.rejects_content else 2.0
             self.queue.add_after(key, retry_delay(memory.failures, 0.02, longest))
-        else:
-            if key in self._memories:
-                self._memories[key].failures = 0
+            return Confirmation(explain(error))
+        if key in self._memories:
+            self._memories[key].failures = 0
+        return confirmation(document, self._feed.last(key)) if confirming and settled else None
 
-    async def _settle(self, key: Key) -> None:
+    async def _settle(self, key: Key) -> bool:
+        """Returns whether the feed now has what is stored."""
         standing = self._inbox.standing(key)
         stored = await self._cache.get(key, key)
         reports = await self._inbox.reports(key, stored.metadata.generation if stored else 0)
@@ -125,7 +153,7 @@ class StatusWriter:
             await self._feed.deleted(key)
             await self._inbox.erase(standing)
             self._memories.pop(key, None)
-            return
+            return True
         reports = [report for report in reports if not _runs_ahead(report, stored)]
         reports = current_reports(reports, stored.metadata.uid, stored.fields)
         try:
@@ -133,15 +161,16 @@ class StatusWriter:
         except (Conflict, NotFound):
             await self._cache.refresh(key)
             self.queue.add(key)
+            return False
         except ApiError as error:
             if error.rejects_content:
                 message = f"the API server refused this status: {error}"
-                api = self._view.api
+                api = self.view.api
                 self._recorder.record(api, stored.metadata, "StatusRefused", message, warning=True)
             await self._publish(stored, [])
             raise
-        else:
-            await self._publish(written, reports)
+        await self._publish(written, reports)
+        return True
 
     async def _store(self, stored: Stored, reports: list[Report]) -> Stored:
         memory = self._memories.get(stored.key)
@@ -174,14 +203,14 @@ class StatusWriter:
         metadata = {"resourceVersion": stored.metadata.resource_version}
         patch = {"metadata": metadata, "status": merge_patch(stored.fields, status)}
         document = await self._kube.patch(
-            self._view.api, stored.key, patch, subresource="status", dry_run=dry_run
+            self.view.api, stored.key, patch, subresource="status", dry_run=dry_run
         )
         if not dry_run:
             self._cache.observe(document)
-        return decoded(Stored, stored.key, document, self._view.api.kind)
+        return decoded(Stored, stored.key, document, self.view.api.kind)
 
     async def _publish(self, stored: Stored, reports: list[Report]) -> None:
-        metadata, api = stored.metadata, self._view.api
+        metadata, api = stored.metadata, self.view.api
         # A report that was refused or lost leaves its service at the generation last stored.
         last = self._feed.last(stored.key)
         seen = (
@@ -190,7 +219,7 @@ class StatusWriter:
             else {}
         )
         seen |= {report.service: report.generation for report in reports}
-        visible, _ = project({"metadata": {}, "status": stored.fields}, self._view)
+        visible, _ = project({"metadata": {}, "status": stored.fields}, self.view)
         await self._feed.changed(
             ObjectStatus(
                 api_version=api.api_version,
@@ -209,7 +238,7 @@ class StatusWriter:
     def _warn_once(self, message: str) -> None:
         if message not in self._warned:
             self._warned.add(message)
-            log.warning("%s: %s", self._view.api.resource, message)
+            log.warning("%s: %s", self.view.api.resource, message)
 
 
 def _runs_ahead(report: Report, stored: Stored | None) -> bool:

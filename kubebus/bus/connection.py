@@ -9,6 +9,7 @@ import contextlib
 import itertools
 import random
 import ssl
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from typing import Any, NoReturn, TypeAlias
 from urllib.parse import unquote, urlsplit
@@ -21,13 +22,14 @@ from kubebus.bus.errors import BusError, NoResponders
 from kubebus.errors import KubebusError, explain
 from kubebus.settings import Settings
 from kubebus.telemetry.health import Health
-from kubebus.timing import retry_delay, wait_up_to
+from kubebus.timing import alongside, retry_delay, wait_up_to
 from kubebus_schemas.subjects import token as subject_token
 
 Message: TypeAlias = Msg
 Reply: TypeAlias = "asyncio.Future[bytes | BusError]"
 
 REQUEST_SECONDS = 2.0
+_REPEATS = 8
 _OLDEST_SERVER = (2, 10)
 # Headers count against max_payload, and going over it closes the connection.
 _HEADER_ROOM = 1024
@@ -168,6 +170,17 @@ class Link:
     async def request(self, subject: str, body: bytes, seconds: float = REQUEST_SECONDS) -> bytes:
         return await answer(await self.send(subject, body, None, seconds))
 
+    async def question(self, subject: str, body: bytes, seconds: float) -> bytes:
+        """A request that is harmless, so is repeated: a group with no leader says nothing."""
+        deadline, replies = time.monotonic() + seconds, []
+        while True:
+            replies.append(await self.send(subject, body, None, deadline - time.monotonic()))
+            answered, _ = await asyncio.wait(
+                replies, timeout=seconds / _REPEATS, return_when=asyncio.FIRST_COMPLETED
+            )
+            if answered:
+                return await answer(answered.pop())
+
     def new_inbox(self) -> str:
         return self._client.new_inbox()
 
@@ -243,7 +256,8 @@ class Bus:
         failures = 0
         while True:
             try:
-                await self.connect()
+                if not self._connected.is_set():
+                    await self.connect()
             except BusError as error:
                 failures += 1
                 health.problem("NATS", str(error))
@@ -293,6 +307,13 @@ async def connected(settings: Settings, name: str) -> AsyncIterator[Bus]:
         yield bus
     finally:
         await bus.close()
+
+
+@contextlib.asynccontextmanager
+async def kept_connected(settings: Settings, name: str) -> AsyncIterator[Bus]:
+    """A bus for a subscriber: a wrong address fails at once, and a link lost later is retried."""
+    async with connected(settings, name) as bus, alongside(bus.stay_connected(Health())):
+        yield bus
 
 
 def _checked(url: str) -> str:

@@ -14,9 +14,11 @@ from kubebus_schemas.objects import Key
 from kubebus_schemas.reports import Posting, Report
 
 
-async def pack(client: StreamClient, subject: str, key: Key, report: Report) -> Posting:
+async def pack(
+    client: StreamClient, subject: str, key: Key, report: Report, trace: str = ""
+) -> Posting:
     """Returns what to publish on `subject`, after storing any parts that it points to."""
-    size, whole = client.bus.link.largest_body, Posting(key, report)
+    size, whole = client.bus.link.largest_body, Posting(key, report, trace=trace)
     if len(msgspec.json.encode(whole)) <= size:
         return whole
     value = msgspec.json.encode(report)
@@ -24,7 +26,7 @@ async def pack(client: StreamClient, subject: str, key: Key, report: Report) -> 
     starts = range(0, len(value), size)
     for index, start in enumerate(starts):
         await client.put(f"{subject}.{digest}.{index}", value[start : start + size])
-    return Posting(key, digest=digest, parts=len(starts))
+    return Posting(key, digest=digest, parts=len(starts), trace=trace)
 
 
 async def unpack(client: StreamClient, subject: str, posting: Posting) -> Report:

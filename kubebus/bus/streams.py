@@ -13,6 +13,7 @@ from kubebus_schemas.subjects import Stream
 
 _ERRORS: dict[int, type[BusError]] = {
     10002: StorageFull,
+    10014: NotStored,
     10023: StorageFull,
     10037: NotStored,
     10043: NotStored,
@@ -21,6 +22,7 @@ _ERRORS: dict[int, type[BusError]] = {
     10071: SequenceMismatch,
     10164: SequenceMismatch,
 }
+_READS = ("STREAM.INFO", "STREAM.MSG.GET", "CONSUMER.INFO")
 _LISTING_SECONDS = 10.0
 
 
@@ -41,11 +43,12 @@ class StreamClient:
     bus: Bus
     stream: Stream
 
-    async def call(self, verb: str, request: Json, seconds: float = REQUEST_SECONDS) -> Json:
-        subject = f"$JS.API.{verb}.{self.stream.name}"
-        return self._checked(
-            await self.bus.link.request(subject, msgspec.json.encode(request), seconds)
-        )
+    async def call(
+        self, verb: str, request: Json, seconds: float = REQUEST_SECONDS, consumer: str = ""
+    ) -> Json:
+        subject = ".".join(filter(None, ["$JS.API", verb, self.stream.name, consumer]))
+        ask = self.bus.link.question if verb in _READS else self.bus.link.request
+        return self._checked(await ask(subject, msgspec.json.encode(request), seconds))
 
     def _checked(self, body: bytes) -> Json:
         reply: Json = msgspec.json.decode(body)

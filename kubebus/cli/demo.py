@@ -11,8 +11,8 @@ import typer
 from kubebus.bus.connection import connected
 from kubebus.cli.terminal import progress, run_until_stopped, say
 from kubebus.errors import KubebusError
+from kubebus.feed.latest import Subscriber
 from kubebus.kube.client import Kube
-from kubebus.subscriber import Subscriber
 from kubebus.timing import alongside
 from kubebus_schemas.collaset import CollaSet
 from kubebus_schemas.feed import ObjectStatus, StatusEvent

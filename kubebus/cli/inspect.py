@@ -1,8 +1,5 @@
 """`kubebus ps` and `kubebus describe`."""
 
-from typing import Annotated
-
-import typer
 import uvloop
 
 from kubebus import inspection
@@ -10,10 +7,11 @@ from kubebus.bus.connection import connected
 from kubebus.catalog import kinds_of
 from kubebus.cli import options
 from kubebus.cli.options import NamespaceFlag, Output, OutputFlag
+from kubebus.cli.status_text import summary
 from kubebus.cli.terminal import age, print_json, print_table, say
-from kubebus.cli.watch import summary
 from kubebus.errors import KubebusError
 from kubebus.inspection import Description, Overview, ServicePart
+from kubebus.kube.names import resolve
 from kubebus.settings import Settings
 from kubebus_schemas.objects import Key
 
@@ -65,20 +63,18 @@ def _print_overview(seen: Overview) -> None:
 @options.with_settings(options.BUS)
 def describe(
     settings: Settings,
-    target: Annotated[str, typer.Argument(metavar="RESOURCE/NAME", help="Such as cls/web.")],
+    target: options.Resource,
     namespace: NamespaceFlag = "default",
     output: OutputFlag = Output.TABLE,
 ) -> None:
     """Show who reports what about an object, and what it is waiting for."""
-    resource, _, name = target.partition("/")
-    if not name:
-        raise KubebusError(f"{target!r} names no object; write RESOURCE/NAME, such as collaset/web")
+    resource, name = options.resource_and_name(target)
 
     async def look() -> Description:
         async with connected(settings, "kubebus-describe") as bus:
             seen = await inspection.overview(bus)
             apis = [*(kind.api for kind in kinds_of([])), *seen.resources]
-            if (api := inspection.resolve(resource, apis)) is None:
+            if (api := resolve(resource, apis)) is None:
                 choices = ", ".join(each.resource for each in seen.resources) or "none"
                 raise KubebusError(f"no service reports on {resource!r}; those reported: {choices}")
             key = Key(namespace if api.namespaced else "", name)

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from kubebus.cli import demo, inspect, local, services, watch
+from kubebus.cli import demo, inspect, local, services, wait, watch
 from kubebus.errors import KubebusError, explain
 
 app = typer.Typer(
@@ -24,6 +24,7 @@ for command in (
     services.run,
     services.crds,
     watch.watch,
+    wait.wait,
     inspect.ps,
     inspect.describe,
 ):

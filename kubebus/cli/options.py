@@ -9,6 +9,7 @@ from typing import Annotated, Any, get_type_hints
 
 import typer
 
+from kubebus.errors import KubebusError
 from kubebus.settings import Settings
 
 Flags = dict[str, dict[str, Any]]
@@ -33,7 +34,7 @@ SERVICE: Flags = {
     "drain_seconds": {"help": "How long a handover waits for a running reconcile.", "min": 0},
     "reconcile_timeout": {"help": "Seconds after which a reconcile fails.", "min": 0.1},
     "view_expiry_seconds": {"help": "How long the bridge keeps an undeclared view.", "min": 2},
-    "health_address": {"help": "HOST:PORT for /healthz and /readyz."},
+    "health_address": {"help": "HOST:PORT for /healthz, /readyz and /metrics."},
     "agent_name": {"help": "For an agent: the node or member that it speaks for.", "flag": "name"},
 }
 
@@ -43,6 +44,7 @@ class Output(StrEnum):
     JSON = "json"
 
 
+Resource = Annotated[str, typer.Argument(metavar="RESOURCE/NAME", help="Such as cls/web.")]
 OutputFlag = Annotated[Output, typer.Option("--output", "-o", help="The format.")]
 NamespaceFlag = Annotated[str, typer.Option("--namespace", "-n", help="The namespace.")]
 FolderFlag = Annotated[
@@ -53,6 +55,13 @@ FolderFlag = Annotated[
         help="The cluster's folder. Defaults to ~/.local/state/kubebus/cluster.",
     ),
 ]
+
+
+def resource_and_name(target: str) -> tuple[str, str]:
+    resource, _, name = target.partition("/")
+    if not (resource and name):
+        raise KubebusError(f"{target!r} names no object; write RESOURCE/NAME, such as collaset/web")
+    return resource, name
 
 
 def with_settings(flags: Flags) -> Callable[[Callable[..., None]], Callable[..., None]]:

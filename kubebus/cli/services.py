@@ -16,7 +16,8 @@ from kubebus.cli.service_options import parse_options
 from kubebus.cli.terminal import on_stop_signal
 from kubebus.host import Runnable, hosting
 from kubebus.settings import Settings
-from kubebus.telemetry.logs import configure_logs
+from kubebus.telemetry.export import exporting
+from kubebus.telemetry.logs import LogFormat, configure_logs
 from kubebus_schemas.crd import custom_resource_definition
 
 OWN_FLAGS = {"allow_extra_args": True, "ignore_unknown_options": True}
@@ -37,17 +38,24 @@ def run(
     log_level: Annotated[
         Level, typer.Option(envvar="KUBEBUS_LOG_LEVEL", help="The least that is logged.")
     ] = Level.INFO,
+    log_format: Annotated[
+        LogFormat | None,
+        typer.Option(
+            envvar="KUBEBUS_LOG_FORMAT", help="Defaults to text on a terminal, else json."
+        ),
+    ] = None,
 ) -> None:
     """Run one replica of a service, until SIGTERM or Ctrl-C.
 
     A service may have flags of its own, which `kubebus run SERVICE --options` lists.
     """
-    configure_logs(log_level)
+    configure_logs(log_level, log_format)
     found = find_service(service)
     own = parse_options(found.name, found.options, command.args, os.environ)
     if isinstance(found, Agent) and found.name_variable and not settings.agent_name:
         settings = dataclasses.replace(settings, agent_name=os.environ.get(found.name_variable))
-    uvloop.run(_serve(found, dataclasses.replace(settings, options=own)))
+    with exporting(found.name, settings.cluster, scraped=settings.health_address is not None):
+        uvloop.run(_serve(found, dataclasses.replace(settings, options=own)))
 
 
 async def _serve(service: Runnable, settings: Settings) -> None:

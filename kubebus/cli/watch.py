@@ -1,104 +1,117 @@
 """`kubebus watch`."""
 
+import asyncio
+import contextlib
+import sys
+from collections.abc import Callable, Iterator
 from typing import Annotated
 
 import typer
 
-from kubebus.bus.connection import Bus, connected
-from kubebus.catalog import kinds_of
+from kubebus.bus.connection import Bus, kept_connected
+from kubebus.bus.errors import BusError
 from kubebus.cli import options
-from kubebus.cli.options import NamespaceFlag, Output, OutputFlag
+from kubebus.cli.options import NamespaceFlag, Output
+from kubebus.cli.status_text import summary
 from kubebus.cli.terminal import print_json, progress, run_until_stopped, say
 from kubebus.errors import KubebusError
-from kubebus.inspection import names_of, resolve
+from kubebus.feed.latest import Subscriber
+from kubebus.feed.resources import resources_on_the_feed
+from kubebus.kube.names import resolve
 from kubebus.settings import Settings
-from kubebus.subscriber import Subscriber
-from kubebus.telemetry.health import Health
 from kubebus.telemetry.logs import configure_logs
 from kubebus.timing import alongside, wait_up_to
-from kubebus_schemas.feed import ObjectStatus, StatusEvent
+from kubebus_schemas.feed import StatusEvent
 from kubebus_schemas.objects import Api
 from kubebus_schemas.selectors import LabelSelector
-from kubebus_schemas.subjects import resource_tokens
+from kubebus_schemas.subjects import resource_tokens, token
+
+_NO_FEED = "there is no status feed yet; check --cluster, and that a bridge is running"
 
 
 @options.with_settings(options.BUS)
 def watch(
     settings: Settings,
-    resource: Annotated[str | None, typer.Argument(help="Such as collasets or services.")] = None,
+    resource: Annotated[str | None, typer.Argument(help="Such as collasets or deploy.")] = None,
     name: Annotated[str | None, typer.Argument(help="One object's name.")] = None,
     namespace: NamespaceFlag = "default",
     everywhere: Annotated[
         bool, typer.Option("--all-namespaces", "-A", help="In every namespace.")
     ] = False,
     selector: Annotated[str, typer.Option("--selector", "-l", help="A label selector.")] = "",
-    output: OutputFlag = Output.TABLE,
+    output: Annotated[
+        Output | None,
+        typer.Option("--output", "-o", help="Defaults to table on a terminal, else json."),
+    ] = None,
 ) -> None:
     """Follow the status feed: what is stored now, then each change."""
     configure_logs("info")
     if resource and "/" in resource and name is None:
-        resource, _, name = resource.partition("/")
+        resource, name = options.resource_and_name(resource)
     try:
         labels = LabelSelector.parse(selector)
     except ValueError as error:
         raise KubebusError(f"--selector: {error}") from None
-    known = resolve(resource, [kind.api for kind in kinds_of([])]) if resource else None
-    shown = 0
+    shown: set[tuple[str, str]] = set()
 
-    def show(event: StatusEvent) -> None:
-        nonlocal shown
-        data = event.data
-        if (
-            (resource is None or known or resource.lower() in names_of(_api_of(event)))
-            and name in (None, data.name)
-            and (everywhere or data.namespace in (namespace, ""))
-            and labels.matches(data.labels)
-        ):
-            shown += 1
-            print_json(event, indent=-1) if output is Output.JSON else say(_line(event))
+    def receive(show: Callable[[StatusEvent, bool], None], event: StatusEvent) -> None:
+        data, identity = event.data, (event.source, event.subject)
+        selected = labels.matches(data.labels) and (everywhere or data.namespace in (namespace, ""))
+        if selected or identity in shown:
+            leaves = event.deleted or not selected
+            (shown.discard if leaves else shown.add)(identity)
+            show(event, leaves)
 
     async def follow() -> None:
-        async with connected(settings, "kubebus-watch"):
-            pass  # a wrong address fails at once; a link that is lost later is retried
-        bus = Bus(settings, "kubebus-watch")
-        below = f"{resource_tokens(known.group, known.plural)}.>" if known else ">"
-        subscriber = Subscriber(bus, show, below)
-        try:
-            async with alongside(subscriber.run(), hint_if_empty(subscriber)):
-                await bus.stay_connected(Health())
-        finally:
-            await bus.close()
+        async with kept_connected(settings, "kubebus-watch") as bus:
+            api = await _resolved(bus, resource) if resource else None
+            kinds = resource_tokens(api.group, api.plural) if api else "*.*"
+            home = token(namespace) if api and api.namespaced and not everywhere else "*"
+            with _display(output) as show:
+                below = f"{kinds}.{home}.{token(name) if name else '*'}"
+                subscriber = Subscriber(bus, lambda event: receive(show, event), below)
+                async with alongside(hint_if_empty(subscriber)):
+                    await subscriber.run()
 
     async def hint_if_empty(subscriber: Subscriber) -> None:
         if not await wait_up_to(subscriber.current, 3):
-            progress("there is no status feed yet; check --cluster, and that a bridge is running")
+            progress(_NO_FEED)
         elif not shown:
-            progress("nothing on the feed matches yet; check the resource's name, and -n or -A")
+            progress("nothing on the feed matches yet; check the name, and -n or -A")
 
     run_until_stopped(follow())
 
 
-def _api_of(event: StatusEvent) -> Api:
-    plural, _, group = event.source.rpartition("/")[2].partition(".")
-    return Api(group, "", event.data.kind, plural)
+async def _resolved(bus: Bus, resource: str) -> Api:
+    """Waits for it, as its service may be about to start."""
+    told = ""
+    while True:
+        with contextlib.suppress(BusError):
+            fed = await resources_on_the_feed(bus)
+            if api := resolve(resource, fed):
+                return api
+            choices = ", ".join(each.resource for each in fed)
+            hint = f"waiting for {resource!r} to be on the feed, which has {choices}"
+            if told != (told := hint if fed else _NO_FEED):
+                progress(told)
+        await asyncio.sleep(0.5)
+
+
+@contextlib.contextmanager
+def _display(output: Output | None) -> Iterator[Callable[[StatusEvent, bool], None]]:
+    """Gives a function that takes an event, and whether its object leaves the selection."""
+    if sys.stdout.isatty() and output is not Output.JSON:
+        from kubebus.cli.live_table import live_table  # late: rich is slow to load
+
+        with live_table() as show:
+            yield show
+    elif output is Output.TABLE:
+        yield lambda event, leaves: say(_line(event))
+    else:
+        yield lambda event, leaves: print_json(event, indent=-1)
 
 
 def _line(event: StatusEvent) -> str:
     data = event.data
     state = "deleted" if event.deleted else summary(data)
     return f"{event.time.astimezone():%H:%M:%S}  {data.kind.lower()} {data.key}  {state}"
-
-
-def summary(data: ObjectStatus) -> str:
-    """The conditions, the counts, and the message of each condition that is not True."""
-    conditions = data.status.get("conditions") or []
-    parts = [f"{each.get('type')}={each.get('status')}" for each in conditions]
-    parts += [
-        f"{name}={value}" for name, value in data.status.items() if type(value) is int and value
-    ]
-    parts += [
-        f"({each.get('reason')}: {each['message']})"
-        for each in conditions
-        if each.get("status") != "True" and each.get("message")
-    ]
-    return " ".join(parts) or "no status yet"

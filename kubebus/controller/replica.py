@@ -24,6 +24,7 @@ from kubebus.mirror.reader import ViewReader
 from kubebus.mirror.signals import SignalListener
 from kubebus.sharding.heartbeat import Needs
 from kubebus.sharding.lease import Lease
+from kubebus.telemetry import metrics
 from kubebus.timing import alongside, wait_up_to
 from kubebus_schemas.channels import Signal
 from kubebus_schemas.objects import Object
@@ -86,7 +87,8 @@ class Replica:
             self._notice_lost_reports(),
             self._explain_idleness(),
         ):
-            await self.lease.run(self._host.health, self._host.stopping)
+            with metrics.observing(self._service, self.lease.state):
+                await self.lease.run(self._host.health, self._host.stopping)
 
     def lease_changed(self) -> None:
         for runner in self._runners:
@@ -96,6 +98,12 @@ class Replica:
 
     def busy(self, shard: int) -> bool:
         return any(runner.busy(shard) for runner in self._runners)
+
+    @property
+    def at_rest(self) -> bool:
+        """It is ready, and nothing runs or is queued, though a timer may be set."""
+        working = any(runner.queue.running or len(runner.queue) for runner in self._runners)
+        return not (working or self._host.health.unready())
 
     def activity(self) -> Activity:
         readers = [cache.reader for cache in self._caches]

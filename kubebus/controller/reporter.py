@@ -11,6 +11,7 @@ from kubebus.bus.errors import NoResponders, NotStored, SequenceMismatch
 from kubebus.bus.streams import StreamClient
 from kubebus.controller.outcomes import Outdated
 from kubebus.host import Host
+from kubebus.telemetry.traces import step, traceparent
 from kubebus_schemas.objects import Api, Key
 from kubebus_schemas.reports import Posting, Report
 from kubebus_schemas.subjects import key_tokens, resource_tokens, token
@@ -58,10 +59,11 @@ class Reporter:
         subject = self._subject(key)
         self.forget(key)  # until it is acknowledged, either report may be the one that stands
         try:
-            posting = await postings.pack(self.client, subject, key, report)
-            guard()
-            body = msgspec.json.encode(posting)
-            sequence = await self.client.put(subject, body, replacing=last.sequence)
+            with step("report"):
+                posting = await postings.pack(self.client, subject, key, report, traceparent())
+                guard()
+                body = msgspec.json.encode(posting)
+                sequence = await self.client.put(subject, body, replacing=last.sequence)
         except SequenceMismatch:
             raise Outdated from None
         except NoResponders:

@@ -1,12 +1,15 @@
 """Decides when each object of one controller is reconciled."""
 
 import logging
+import time
 from datetime import timedelta
 from functools import partial
 from typing import NoReturn
 
+from opentelemetry.trace import StatusCode
+
 from kubebus.controller.attempt import Attempts, Result
-from kubebus.controller.outcomes import Failed, Outdated, Waiting
+from kubebus.controller.outcomes import Failed, Outdated, Stalled, Waiting
 from kubebus.controller.queue import WorkQueue
 from kubebus.controller.sources import Dependency, Memory
 from kubebus.controller.wakes import Wakes
@@ -14,6 +17,9 @@ from kubebus.errors import KubebusError, explain
 from kubebus.mirror.cache import ViewIncomplete
 from kubebus.mirror.reader import Change
 from kubebus.sharding.lease import Lease, NotHolder
+from kubebus.telemetry import metrics
+from kubebus.telemetry.logs import about
+from kubebus.telemetry.traces import Causes, reconciling
 from kubebus.timing import now, retry_delay
 from kubebus_schemas.objects import Key
 from kubebus_schemas.presence import Progress
@@ -32,7 +38,8 @@ class Runner:
         self.reconciles = 0
         self._lease = lease
         self._memories: dict[Key, Memory] = {}
-        self._wakes = Wakes(attempts.controller, attempts.sources, self.queue.add)
+        self._wakes = Wakes(attempts.controller, attempts.sources, self._wake)
+        self._causes = Causes[Key]()
         self._parked: dict[Key, str] = {}
         """Objects that cannot run until the lease or a view changes, and why."""
         self._primary = attempts.sources.primary.reader
@@ -77,11 +84,15 @@ class Runner:
             # news is old, though, another tool may have, and its children may not have arrived.
             self._forget(change.key)
             self._memories[change.key] = Memory(verified=not change.overdue)
-        self.queue.add(change.key)
+        self._wake(change.key, change.trace)
+
+    def _wake(self, key: Key, trace: str) -> None:
+        self._causes.add(key, trace)
+        self.queue.add(key)
 
     def _child_changed(self, change: Change) -> None:
         for parent in change.parents:
-            self.queue.add(parent)
+            self._wake(parent, change.trace)
 
     def _start_afresh(self, shards: frozenset[int]) -> None:
         keys = {key for key in self._memories if shard_of(key) in shards}
@@ -103,7 +114,7 @@ class Runner:
             self._wakes.depend(key, dependency)
 
     async def _work(self, key: Key) -> None:
-        shard = shard_of(key)
+        shard, causes = shard_of(key), self._causes.take(key)
         if shard not in self._lease.owned:
             self._forget(key)
             return
@@ -113,24 +124,41 @@ class Runner:
         self._parked.pop(key, None)
         memory = self._memories.setdefault(key, Memory())
         self._wakes.forget(key)
+        api, began = self.attempts.controller.kind.api, time.monotonic()
+        with about(api, key), reconciling(api, key, causes) as span:
+            outcome = await self._attempt(key, memory)
+            span.set_attribute("kubebus.outcome", outcome)
+            if outcome in ("failed", "stalled"):
+                span.set_status(StatusCode.ERROR, memory.last_error)
+        if outcome == "restarted":
+            self._causes.add(key, *causes)
+        labels = {"resource": api.resource, "outcome": outcome}
+        metrics.reconcile_seconds.record(time.monotonic() - began, labels)
+
+    async def _attempt(self, key: Key, memory: Memory) -> str:
+        """Returns how it ended, in one word."""
+        guard = self._lease.guard(shard_of(key))
         try:
-            result = await self.attempts.run(
-                key, memory, self._lease.guard(shard), partial(self._depend, key, memory)
-            )
+            result = await self.attempts.run(key, memory, guard, partial(self._depend, key, memory))
         except ViewIncomplete as error:
             self._parked[key] = str(error)
+            return "blocked"
         except (Outdated, NotHolder):
             memory.restarts += 1
             self.queue.add_after(key, retry_delay(memory.restarts, 0.002, 1.0))
+            return "restarted"
         except Exception as error:
             if not isinstance(error, KubebusError):
                 log.exception("%s: could not reconcile", self._named(key))
-            self._finished(key, memory, Result(Failed("ReconcileFailed", explain(error))))
-        else:
-            if result is None:
-                self._forget(key)
-            else:
-                self._finished(key, memory, result)
+            result = Result(Failed("ReconcileFailed", explain(error)))
+        if result is None:
+            self._forget(key)
+            return "absent"
+        self._finished(key, memory, result)
+        outcomes = ((Failed, "failed"), (Stalled, "stalled"), (Waiting, "waiting"))
+        return next(
+            (word for type, word in outcomes if isinstance(result.unfinished, type)), "done"
+        )
 
     def _finished(self, key: Key, memory: Memory, result: Result) -> None:
         self.reconciles += 1

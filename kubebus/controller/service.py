@@ -40,7 +40,7 @@ class Service:
         self.controllers = controllers
         self.crds = tuple(crds)
         self.options = options
-        self._prepare = prepare
+        self.prepare = prepare
 
     async def serve(self, host: Host) -> None:
         for controller in self.controllers:
@@ -54,9 +54,9 @@ class Service:
                 await Replica(host, self.name, self.controllers).run()
 
     async def _prepared(self, host: Host) -> bool:
-        while self._prepare and not host.stopping.is_set():
+        while self.prepare and not host.stopping.is_set():
             try:
-                await self._prepare(host.kube)
+                await self.prepare(host.kube)
             except KubeError as error:
                 host.health.problem("preparing", str(error))
                 await wait_up_to(host.stopping, 1)

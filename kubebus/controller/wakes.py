@@ -14,7 +14,7 @@ from kubebus_schemas.objects import Key
 
 class Wakes:
     def __init__(
-        self, controller: Controller[Any], sources: Sources, wake: Callable[[Key], None]
+        self, controller: Controller[Any], sources: Sources, wake: Callable[[Key, str], None]
     ) -> None:
         self._wake = wake
         self._dependents: dict[Dependency, set[Key]] = {}
@@ -43,7 +43,7 @@ class Wakes:
     def _object_changed(self, sieve: "_Sieve", change: Change) -> None:
         if sieve.passes(change.key):
             for part in {change.key, Key(change.key.namespace, ""), Key("", "")}:
-                self._changed(sieve.cache, part)
+                self._changed(sieve.cache, part, change.trace)
 
     def _cache_renewed(self, sieve: "_Sieve", shards: frozenset[int]) -> None:
         sieve.renew()
@@ -53,14 +53,14 @@ class Wakes:
         for part in product((sender, None), (key, None)):
             self._changed(listener, part)
 
-    def _changed(self, source: object, part: tuple[object, ...]) -> None:
+    def _changed(self, source: object, part: tuple[object, ...], trace: str = "") -> None:
         for dependent in self._dependents.get(Dependency(source, part), ()):
-            self._wake(dependent)
+            self._wake(dependent, trace)
 
     def _renewed(self, source: object) -> None:
         for dependency, dependents in self._dependents.items():
             for dependent in dependents if dependency.source is source else ():
-                self._wake(dependent)
+                self._wake(dependent, "")
 
 
 class _Sieve:

@@ -14,6 +14,8 @@ from kubebus.errors import explain
 from kubebus.kube.credentials import Access, Credentials
 from kubebus.kube.errors import Unreachable, api_error
 from kubebus.settings import Settings
+from kubebus.telemetry import metrics
+from kubebus.telemetry.traces import step, traceparent
 from kubebus.timing import retry_delay
 from kubebus_schemas.objects import Api
 
@@ -37,8 +39,17 @@ class Request:
     accept: str = "application/json"
 
     @property
+    def resource(self) -> str:
+        return self.api.resource if self.api else "other"
+
+    @property
     def writes(self) -> bool:
         return self.method != "GET" and "dryRun" not in self.query
+
+
+def _count(request: Request, code: str) -> None:
+    labels = {"method": request.method, "resource": request.resource, "code": code}
+    metrics.api_requests.add(1, labels)
 
 
 class Transport:
@@ -55,8 +66,9 @@ class Transport:
 
     async def call(self, request: Request, guard: Callable[[], None] = _no_guard) -> bytes:
         """Returns the body of a success. `guard` runs just before each try, and may raise."""
-        async with self.open(request, guard) as response:
-            return await response.read()
+        with step(f"{request.method} {request.resource}", {"url.path": request.path}):
+            async with self.open(request, guard) as response:
+                return await response.read()
 
     @contextlib.asynccontextmanager
     async def open(
@@ -69,11 +81,13 @@ class Transport:
             guard()
             try:
                 async with await self._send(request, access) as response:
+                    _count(request, str(response.status))
                     if response.status < 300:
                         yield response
                         return
                     error = api_error(response.status, await response.read(), request.api)
             except (aiohttp.ClientError, TimeoutError) as failure:
+                _count(request, "none")
                 cause = getattr(failure, "os_error", failure)
                 raise Unreachable(
                     f"cannot reach the API server at {access.server}: {explain(cause)}; "
@@ -103,6 +117,7 @@ class Transport:
                 "Accept": request.accept,
                 "Content-Type": request.content_type,
                 "User-Agent": self._user_agent,
+                **({"traceparent": parent} if (parent := traceparent()) else {}),
                 **access.headers,
             },
             ssl=access.tls,

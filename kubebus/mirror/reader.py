@@ -27,6 +27,7 @@ class Change(NamedTuple):
     """Those that it had, and those that it has."""
     appeared: bool = False
     overdue: bool = False
+    trace: str = ""
 
 
 class ViewReader:
@@ -120,7 +121,7 @@ class ViewReader:
             self._tombstones[subject] = time.monotonic()
         if shard in self._whole:
             appeared = bool(entry.parents) and (known is None or known.uid != entry.uid)
-            self._notify(Change(entry.key, parents, appeared, entry.overdue))
+            self._notify(Change(entry.key, parents, appeared, entry.overdue, entry.trace))
 
     def remove(self, subject: str) -> None:
         if subject == self._marker_subject:

@@ -93,6 +93,10 @@ class Lease:
     def valid(self) -> bool:
         return self._pacemaker.valid
 
+    def state(self) -> tuple[int, Activity]:
+        """The number of shards held, and what the replica is doing."""
+        return len(self.owned) if self.valid else 0, self._holder.activity()
+
     def holds(self, shard: int) -> bool:
         return shard in self.owned and self.valid
 

@@ -1,4 +1,4 @@
-"""What is wrong with this process now: logged once, and served at /healthz and /readyz."""
+"""What is wrong with this process now: logged once, and served beside the metrics."""
 
 import contextlib
 import logging
@@ -60,7 +60,14 @@ async def serve_health(health: Health, address: str | None) -> AsyncIterator[Non
             text="\n".join(reasons or ["ok"]) + "\n", status=503 if reasons else 200
         )
 
+    async def scrape(request: web.Request) -> web.Response:
+        import prometheus_client  # late: a process that is never scraped needs none of it
+
+        text = prometheus_client.generate_latest()
+        return web.Response(body=text, headers={"Content-Type": "text/plain; version=0.0.4"})
+
     app = web.Application()
+    app.add_routes([web.get("/metrics", scrape)])
     app.add_routes([web.get("/healthz", answer), web.get("/readyz", answer)])
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
     await runner.setup()

@@ -4,9 +4,17 @@ import asyncio
 import inspect
 import time
 from collections.abc import Awaitable, Callable
-from typing import TypeVar, cast
+from typing import TypeVar, cast, overload
 
 T = TypeVar("T")
+
+
+@overload
+async def eventually(check: Callable[[], Awaitable[T]], seconds: float = 90.0) -> T: ...
+
+
+@overload
+async def eventually(check: Callable[[], T], seconds: float = 90.0) -> T: ...
 
 
 async def eventually(check: Callable[[], Awaitable[T] | T], seconds: float = 90.0) -> T:

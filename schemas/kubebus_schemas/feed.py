@@ -44,11 +44,17 @@ class ObjectStatus(Struct):
         return Key(self.namespace, self.name)
 
     def condition(self, type: str) -> Json | None:
-        conditions: list[Json] = self.status.get("conditions") or []
-        return next((each for each in conditions if each.get("type") == type), None)
+        return next((each for each in self.conditions if each.get("type") == type), None)
+
+    @property
+    def conditions(self) -> list[Json]:
+        stored = self.status.get("conditions")
+        return [c for c in stored if isinstance(c, dict)] if isinstance(stored, list) else []
 
 
 class StatusEvent(Struct, kw_only=True):
+    """A CloudEvent. Its `id` is the same when one change is published twice."""
+
     specversion: Literal["1.0"] = "1.0"
     id: str
     source: str
@@ -59,8 +65,37 @@ class StatusEvent(Struct, kw_only=True):
     data: ObjectStatus
 
     @property
+    def resource(self) -> str:
+        """Such as `deployments.apps`."""
+        return self.source.rpartition("/")[2]
+
+    @property
     def deleted(self) -> bool:
         return self.type == DELETED
+
+
+class Confirmation(Struct, omit_defaults=True):
+    """The bridge's answer, from the API server, to "what is stored right now?"."""
+
+    trouble: str = ""
+    """Why it cannot say."""
+    data: ObjectStatus | None = None
+    """Absent if there is no such object."""
+    desired_replicas: int | None = None
+    """The `spec.replicas` of that generation."""
+
+
+def confirmation(document: Json | None, data: ObjectStatus | None) -> Confirmation:
+    """Pairs a document that was just read with the feed's last word, published since."""
+    if document is None and data is None:
+        return Confirmation()
+    metadata = document["metadata"] if document else {}
+    read = metadata.get("uid"), metadata.get("generation", 0)
+    if document is None or data is None or (data.uid, data.generation) != read:
+        return Confirmation("the object changed while the bridge was reading it")
+    spec = document.get("spec")
+    replicas = spec.get("replicas") if isinstance(spec, dict) else None
+    return Confirmation(data=data, desired_replicas=replicas if type(replicas) is int else None)
 
 
 def status_event(
@@ -83,11 +118,9 @@ def fitted(data: ObjectStatus, limit: int) -> ObjectStatus:
     """Cuts an object's status down until it encodes within `limit` bytes."""
     if len(msgspec.json.encode(data)) <= limit:
         return data
-    stored = data.status.get("conditions")
-    conditions = [c for c in stored if isinstance(c, dict)] if isinstance(stored, list) else []
     conditions = [
         {name: value[:1024] if isinstance(value, str) else value for name, value in each.items()}
-        for each in conditions
+        for each in data.conditions
     ]
     observed = {k: v for k, v in data.status.items() if k == "observedGeneration"}
     data = replace(data, truncated=True, status=observed | {"conditions": conditions})

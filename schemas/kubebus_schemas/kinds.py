@@ -114,6 +114,14 @@ class Deployment(Object):
     spec: WorkloadSpec = field(default_factory=WorkloadSpec)
     status: WorkloadStatus = field(default_factory=WorkloadStatus)
 
+    @property
+    def rolled_out(self) -> bool:
+        """It has as many pods as its spec asks for, all of them current and available."""
+        status = self.status
+        counts = {status.replicas, status.updated_replicas, status.available_replicas}
+        current = status.observed_generation >= self.metadata.generation
+        return current and counts == {self.spec.replicas}
+
 
 class StatefulSet(Object):
     api: ClassVar = Api("apps", "v1", "StatefulSet", "statefulsets", short_names=("sts",))

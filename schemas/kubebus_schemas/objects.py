@@ -123,6 +123,10 @@ class Status(Struct, kw_only=True):
     def condition(self, type: str) -> Condition | None:
         return next((each for each in self.conditions if each.type == type), None)
 
+    def reason(self, type: str) -> str | None:
+        condition = self.condition(type)
+        return condition.reason if condition else None
+
     def holds(self, type: str) -> bool:
         """Whether the condition is present and True."""
         condition = self.condition(type)

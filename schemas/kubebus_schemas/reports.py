@@ -40,6 +40,8 @@ class Posting(Struct, omit_defaults=True):
     report: Report | None = None
     digest: str = ""
     parts: int = 0
+    trace: str = ""
+    """The W3C `traceparent` of the reconcile, if that is traced."""
 
 
 def current_reports(reports: Iterable[Report], uid: str, stored: Json) -> list[Report]:

@@ -77,6 +77,16 @@ class Subjects:
         return self._stream("history")
 
     @property
+    def cursors(self) -> Stream:
+        """`<name>`: how far a durable subscriber has come in `history`."""
+        return self._stream("cursor")
+
+    @property
+    def confirmations(self) -> Stream:
+        """The subjects of `status`, on which the bridge answers with what is stored right now."""
+        return self._stream("confirm")
+
+    @property
     def mirrors(self) -> Stream:
         """What the names and prefixes of all mirrors begin with."""
         return self._stream("mirror")

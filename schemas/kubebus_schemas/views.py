@@ -112,6 +112,8 @@ class View(Struct, omit_defaults=True):
     selector: LabelSelector = field(default_factory=LabelSelector)
     projection: Projection = "whole"
     secret_paths: tuple[Path, ...] = ()
+    namespaces: tuple[str, ...] = ()
+    """The only ones that it covers, if any are named."""
 
     @property
     def name(self) -> str:
@@ -121,7 +123,8 @@ class View(Struct, omit_defaults=True):
     def parents(self, document: Json) -> list[Key]:
         """The document's parents, or none if it is outside this view."""
         selected = self.selector.matches(document["metadata"].get("labels") or {})
-        return self.route.parents(document) if selected else []
+        covered = not self.namespaces or document["metadata"].get("namespace") in self.namespaces
+        return self.route.parents(document) if selected and covered else []
 
 
 class Entry(Struct, omit_defaults=True):
@@ -137,6 +140,8 @@ class Entry(Struct, omit_defaults=True):
     """The body is redacted, or left out for its size: read the object from the API server."""
     overdue: bool = False
     """It happened while the watch was down, so other views may still be far behind it."""
+    trace: str = ""
+    """The W3C `traceparent` of the watch event, if that is traced."""
 
 
 ViewState: TypeAlias = Literal["syncing", "complete", "absent", "failed"]

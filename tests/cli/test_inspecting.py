@@ -52,7 +52,9 @@ async def test_watch_selects_by_label_and_prints_users_text_as_text(world, widge
             await widgets.status(name, Ready="Odd")
         patch = {"metadata": {"labels": {"team": widgets.tag}}}
         await world.kube.patch(widgets.api, widgets.key("labelled"), patch)
-        watching = watch(world, "widget", "-A", "-l", f"team in ({widgets.tag})")
+        watching = watch(
+            world, widgets.api.resource, "-A", "-o=table", "-l", f"team in ({widgets.tag})"
+        )
         await eventually(lambda: "[bold]" in watching.log.read_text())
         await watching.stop()
     (line,) = [each for each in watching.log.read_text().splitlines() if "widget" in each]
@@ -149,19 +151,16 @@ async def test_readiness_follows_the_bus(world):
 
 
 async def test_a_users_file_runs_with_no_change_to_the_bridge(space, world):
-    example = str(EXAMPLES / "greeting.py")
+    example = str(EXAMPLES / "tutorial/websites.py")
     (crd,) = yaml.safe_load_all((await world.kubebus("crds", example)).stdout)
     await world.cluster.install_crd(crd)
     world.spawn(example)
-    await world.kubectl("-n", space.namespace, "apply", "-f", EXAMPLES / "greeting.yaml")
-
-    async def greeted():
-        shown = await world.kubectl(
-            "-n", space.namespace, "get", "cm/ada", "-o=jsonpath={.data.text}"
-        )
-        assert shown.stdout == "Hello, Ada!"
-
-    await eventually(greeted)
+    await world.kubectl("-n", space.namespace, "apply", "-f", EXAMPLES / "tutorial/blog.yaml")
+    gate = ["wait", "site/blog", "-n", space.namespace, "--for=condition=Ready", "--timeout=90s"]
+    assert (await world.kubebus(*gate)).returncode == 0
+    shown = await world.kubectl("-n", space.namespace, "get", "site/blog", "-o=json")
+    assert json.loads(shown.stdout)["status"]["readyReplicas"] == 2
+    await world.kubectl("-n", space.namespace, "delete", "site/blog", "deploy/blog")
 
 
 async def test_the_simulated_node_adopts_any_node_name_but_refuses_a_real_node(space, world):

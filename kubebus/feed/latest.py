@@ -18,7 +18,10 @@ class Subscriber:
         """`below` filters the subject's tokens after the cluster."""
         stream = Subjects(bus.settings.cluster).status
         self.current = asyncio.Event()
+        self.on_resumed: list[Callable[[], None]] = []
+        """Called when it is current again, after a break in which it may have missed changes."""
         self._receive = receive
+        self._was_current = False
         self._ids: dict[str, str] = {}
         self._follower = Follower(StreamClient(bus, stream), self, [stream.subject(below)])
 
@@ -39,6 +42,9 @@ class Subscriber:
         """The ID is kept: after a wipe, an unchanged object's event comes again with the same."""
 
     def caught_up(self, last_sequence: int) -> None:
+        for listener in self.on_resumed if self._was_current else ():
+            listener()
+        self._was_current = True
         self.current.set()
 
     def interrupted(self) -> None:

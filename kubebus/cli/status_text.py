@@ -1,0 +1,18 @@
+"""A status in one line."""
+
+from kubebus_schemas.feed import ObjectStatus
+
+
+def summary(data: ObjectStatus) -> str:
+    """The conditions, the counts, and the message of each condition that is not True."""
+    conditions = data.conditions
+    parts = [f"{each.get('type')}={each.get('status')}" for each in conditions]
+    parts += [
+        f"{name}={value}" for name, value in data.status.items() if type(value) is int and value
+    ]
+    parts += [
+        f"({each.get('reason')}: {each['message']})"
+        for each in conditions
+        if each.get("status") != "True" and each.get("message")
+    ]
+    return " ".join(parts) or "no status yet"

@@ -1,0 +1,68 @@
+"""`kubebus wait`."""
+
+import re
+import sys
+from typing import Annotated
+
+import typer
+
+from kubebus.bus.connection import kept_connected
+from kubebus.cli import options
+from kubebus.cli.options import NamespaceFlag
+from kubebus.cli.terminal import progress, run_until_stopped, say
+from kubebus.errors import KubebusError, one_line
+from kubebus.feed.gate import wait_for
+from kubebus.settings import Settings
+from kubebus.telemetry.logs import configure_logs
+from kubebus_schemas.goals import Goal
+from kubebus_schemas.objects import Key
+
+_FAILURES = {"unmet": (3, "timed out"), "stale": (4, "the feed is stale")}
+_UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
+_DURATION = r"(\d+(?:\.\d+)?)(ms|s|m|h)"
+
+
+@options.with_settings(options.BUS)
+def wait(
+    settings: Settings,
+    target: options.Resource,
+    wanted: Annotated[
+        str, typer.Option("--for", help="condition=TYPE[=STATUS], rollout or delete.")
+    ],
+    timeout: Annotated[str, typer.Option(help="Such as 90s or 5m; 0 checks once.")] = "30s",
+    generation: Annotated[
+        int | None, typer.Option(min=1, help="Pass only for this generation of the spec.")
+    ] = None,
+    namespace: NamespaceFlag = "default",
+) -> None:
+    """Wait for an object's status, with no kubeconfig.
+
+    Exits with 0 once the API server confirms it, 3 on a timeout, and 4 if the feed is stale.
+    """
+    configure_logs("warning")
+    resource, name = options.resource_and_name(target)
+    seconds = parse_duration(timeout)
+    try:
+        goal = Goal.parse(wanted, generation)
+    except ValueError as error:
+        raise KubebusError(f"--for: {error}") from None
+
+    async def gate() -> None:
+        async with kept_connected(settings, "kubebus-wait") as bus:
+            verdict = await wait_for(bus, resource, Key(namespace, name), goal, seconds, progress)
+        if verdict.outcome in _FAILURES:
+            code, what = _FAILURES[verdict.outcome]
+            print(one_line(f"kubebus: {target}: {what}: {verdict.detail}"), file=sys.stderr)
+            raise typer.Exit(code)
+        say(f"{target}: {wanted} reached")
+
+    if not run_until_stopped(gate()):
+        raise typer.Exit(130)
+
+
+def parse_duration(text: str) -> float:
+    """As kubectl writes it, or a number of seconds."""
+    spelled = f"{text}s" if text[-1:].isdigit() and not re.search("[a-z]", text) else text
+    if not re.fullmatch(f"(?:{_DURATION})+", spelled):
+        raise KubebusError(f"--timeout cannot be {text!r}; write it like 90s, 5m or 1h30m")
+    return sum(float(number) * _UNITS[unit] for number, unit in re.findall(_DURATION, spelled))

@@ -1,0 +1,55 @@
+"""Every metric. They cost next to nothing until `exporting` gives them somewhere to go."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import TypeAlias
+
+from opentelemetry import metrics
+from opentelemetry.metrics import CallbackOptions, Observation
+
+from kubebus_schemas.presence import Activity
+
+State: TypeAlias = tuple[int, Activity]
+
+_meter = metrics.get_meter("kubebus")
+_states: dict[Callable[[], State], str] = {}
+
+reconcile_seconds = _meter.create_histogram(
+    "kubebus.reconcile.duration",
+    "s",
+    "How long reconciles take, by outcome.",
+    explicit_bucket_boundaries_advisory=[0.001, 0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 60],
+)
+api_requests = _meter.create_counter(
+    "kubebus.api.requests", "{request}", "Requests to the API server, by its answer's code."
+)
+lists = _meter.create_counter(
+    "kubebus.lists", "{list}", "Lists of a whole resource by the bridge: the first, and relists."
+)
+
+
+@contextlib.contextmanager
+def observing(service: str, state: Callable[[], State]) -> Iterator[None]:
+    """Has the gauges read a replica's state. That may be from an exporter's thread."""
+    _states[state] = service
+    try:
+        yield
+    finally:
+        del _states[state]
+
+
+def _gauge(name: str, unit: str, description: str, read: Callable[[int, Activity], float]) -> None:
+    def observe(options: CallbackOptions) -> Iterator[Observation]:
+        for state, service in list(_states.items()):
+            with contextlib.suppress(RuntimeError):  # the event loop changed what was being read
+                yield Observation(read(*state()), {"service": service})
+
+    _meter.create_observable_gauge(f"kubebus.{name}", [observe], unit, description)
+
+
+_gauge("shards", "{shard}", "Shards that the replica holds.", lambda shards, _: shards)
+_gauge("queue.depth", "{object}", "Objects that wait their turn.", lambda _, now: now.queued)
+_gauge("queue.lag", "s", "How long the oldest of them has waited.", lambda _, now: now.lag_seconds)
+_gauge("unread", "{message}", "Mirror messages yet to be received.", lambda _, now: now.unread)
+_gauge("cached", "{object}", "Objects in the replica's caches.", lambda _, now: now.cached)
+_gauge("problems", "{problem}", "Reasons why /readyz fails.", lambda _, now: len(now.problems))

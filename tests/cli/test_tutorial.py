@@ -1,0 +1,33 @@
+"""The tutorial, as its reader has it: beside an installed wheel, outside the checkout."""
+
+import os
+import re
+import shutil
+import sys
+
+from tests.support.tools import ROOT, installed_wheel
+from tests.support.world import run
+
+WHERE = "def test_is_installed():\n    import kubebus\n    assert {!r} in kubebus.__file__\n"
+
+
+async def test_its_tests_and_strict_mypy_pass(tmp_path):
+    site = await installed_wheel(tmp_path)
+    project = shutil.copytree(ROOT / "examples/tutorial", tmp_path / "project")
+    shutil.copy(ROOT / "examples/alerter.py", project)
+    env = {k: v for k, v in os.environ.items() if not k.startswith("PYTEST_")}
+    env["PYTHONPATH"] = str(site)
+    typed = await run(sys.executable, "-m", "mypy", "--strict", ".", cwd=project, env=env)
+    assert typed.returncode == 0, typed.stdout
+    (project / "test_where.py").write_text(WHERE.format(str(site)))
+    scratch = f"--basetemp={tmp_path / 'scratch'}"
+    tested = await run(sys.executable, "-m", "pytest", "-q", scratch, cwd=project, env=env)
+    assert "4 passed" in tested.stdout, tested.stdout
+    assert tested.returncode == 0
+
+
+def test_its_page_quotes_its_files():
+    files = "".join(path.read_text() for path in (ROOT / "examples/tutorial").glob("*.py"))
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.S)
+    assert len(blocks) > 2
+    assert [block for block in blocks if block not in files] == []

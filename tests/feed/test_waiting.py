@@ -1,0 +1,132 @@
+"""`kubebus wait` never passes falsely, and `--feed` puts any kind within its reach."""
+
+import asyncio
+import json
+import os
+import pty
+import subprocess
+import sys
+
+from kubebus.testing import eventually
+from kubebus_schemas.kinds import Deployment
+from tests.support.proxies import ApiProxy
+from tests.support.sets import Space, template
+from tests.support.widgets import Widgets
+from tests.support.witness import tapped
+from tests.support.world import BRIDGE, probe
+
+TIMED_OUT, STALE = 3, 4
+
+
+async def wait(space, target, *flags):
+    arguments = ["wait", target, "-n", space.namespace, *flags]
+    result = await space.world.kubebus(*arguments, env={"KUBECONFIG": "/dev/null"})
+    return result.returncode, (result.stderr.splitlines() or [""])[-1]
+
+
+async def deploy(space, image="app:v1", replicas=2):
+    spec = {"replicas": replicas, "selector": {"matchLabels": {"app": "web"}}}
+    manifest = {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "web"}}
+    manifest["spec"] = spec | {"template": template(image)}
+    await space.kube.patch(Deployment.api, space.key(), manifest, type="apply")
+
+
+async def test_a_rollout_passes_when_done_and_not_with_a_broken_image(space, world):
+    await world.stop(BRIDGE)
+    world.spawn_custom(BRIDGE, f"--feed=deploy/{space.namespace}")
+    await deploy(space)
+    assert (await wait(space, "deploy/web", "--for=rollout", "--timeout=90s"))[0] == 0
+    await deploy(space, "app:broken")
+    rollout, old, available = await asyncio.gather(
+        wait(space, "deployments.apps/web", "--for=rollout", "--timeout=2"),
+        wait(space, "deploy/web", "--for=condition=Available", "--generation=1", "--timeout=0"),
+        wait(space, "deploy/web", "--for=condition=available", "--generation=2", "--timeout=1m"),
+    )
+    assert (rollout[0], old[0], available[0]) == (TIMED_OUT, TIMED_OUT, 0)
+    assert "its generation is 2, not 1" in old[1]
+    waiting = asyncio.create_task(wait(space, "deploy/web", "--for=delete", "--timeout=90s"))
+    await world.kube.delete(Deployment.api, space.key())
+    assert (await waiting)[0] == 0
+
+    code, message = await wait(Space(world, "default"), "deploy/web", "--for=delete", "--timeout=0")
+    assert code == STALE
+    assert "the feed does not cover deployments.apps there" in message
+
+
+async def test_a_lagging_bridge_passes_nothing_old_and_a_stopped_one_is_stale(space, world):
+    await space.running()
+    async with ApiProxy(world).serving() as proxy:
+        lagging = False
+        proxy.meddle = lambda request, forward: forward(
+            muted=lambda: lagging and "watch" in request.query
+        )
+        await world.stop(BRIDGE)
+        world.spawn_custom(BRIDGE, env={"KUBECONFIG": proxy.kubeconfig})
+        assert (await wait(space, "cls/web", "--for=rollout", "--timeout=90s"))[0] == 0
+        lagging = True
+        await space.edit(template=template("app:broken"))
+        for goal in ("rollout", "condition=Update"):
+            code, message = await wait(space, "cls/web", f"--for={goal}", "--timeout=0")
+            assert code == TIMED_OUT
+            assert "its status is of generation 1, not 2" in message
+        await world.stop(BRIDGE)
+    code, message = await wait(space, "cls/web", "--for=condition=Scale", "--timeout=0")
+    assert code == STALE
+    assert "no bridge is running" in message
+
+
+async def test_the_feed_takes_a_crd_that_comes_later_and_only_its_namespaces(space, world):
+    widgets = Widgets(space)
+    await world.stop(BRIDGE)
+    bridge = world.spawn_custom(BRIDGE, f"--feed={widgets.api.resource}/{space.namespace}")
+
+    async def says_so():
+        assert "correct it, or install its CRD" in (await probe(bridge, "/readyz"))[1]
+
+    await eventually(says_so)
+    await widgets.install()
+    elsewhere = {"metadata": {"namespace": "default", "name": "a"}}
+    async with tapped(world, f"kubebus.status.hub.{widgets.tag}_test_dev.>") as tap:
+        await world.kube.create(widgets.api, elsewhere)
+        await widgets.create(size=1)
+        await tap.sees(widgets.subject(), lambda data: data["status"] == {})
+        assert {message.subject for message in tap.messages} == {widgets.subject()}
+        async with world.running(widgets.service()):
+            await tap.sees(widgets.subject(), lambda data: data["status"].get("size") == 1)
+            outside = widgets.subject().replace(space.namespace, "default")
+            await tap.sees(outside, lambda data: data["status"].get("size") == 0)
+
+    refused = await world.kubebus("run", BRIDGE, "--feed=jobs/No Such")
+    assert "--feed cannot be 'jobs/No Such'" in refused.stderr
+
+
+async def test_watch_is_a_table_on_a_terminal_and_json_lines_in_a_pipe(space, world):
+    await space.running(replicas=1)
+    command = [sys.executable, "-m", "kubebus", "watch", "cls", "-n", space.namespace]
+    env = world.cluster.environment() | {"TERM": "xterm", "COLUMNS": "200", "LINES": "20"}
+    screen, terminal = pty.openpty()
+    os.set_blocking(screen, False)
+    table = subprocess.Popen(command, stdout=terminal, stdin=subprocess.DEVNULL, env=env)
+    piped = world.cluster.group.spawn("piped-watch", command, env)
+    drawn = bytearray()
+
+    def shows(text):
+        try:
+            drawn.extend(os.read(screen, 2**16))
+        except BlockingIOError:
+            return False
+        return text in drawn
+
+    try:
+        await eventually(lambda: shows(b"availableReplicas=1") and piped.log.stat().st_size > 0)
+        await space.edit(replicas=2)
+        await eventually(lambda: shows(b"availableReplicas=2"))
+    finally:
+        table.kill()
+        table.wait()
+        await piped.stop()
+        os.close(screen)
+        os.close(terminal)
+    assert b"NAMESPACE" in drawn
+    assert b"\x1b[2K" in drawn, "it is not redrawn in place"
+    assert json.loads(piped.log.read_text().splitlines()[0])["data"]["name"] == "web"
