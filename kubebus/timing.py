@@ -59,7 +59,7 @@ async def alongside(*work: Coroutine[Any, Any, Any]) -> AsyncIterator[None]:
             each.close()  # one that was cancelled before it started
 
 
-async def together(*work: Coroutine[Any, Any, T], limit: int = 256) -> list[T]:
+async def together(*work: Coroutine[Any, Any, T], limit: int = 16) -> list[T]:
     """Runs all of `work`, `limit` at a time, even if some fails; then raises the first failure."""
     slots = asyncio.Semaphore(limit)
 

@@ -125,10 +125,9 @@ class Attempts:
         return None
 
     async def _call_handler(self, subject: Object, context: Context) -> None:
-        controller, held = self.controller, list(subject.metadata.finalizers)
-        finalizer = controller.finalizer
-        if finalizer and finalizer not in held:
-            patched = await context.patch(subject, {"metadata": {"finalizers": [*held, finalizer]}})
+        controller, finalizer = self.controller, self.controller.finalizer
+        if finalizer and finalizer not in subject.metadata.finalizers:
+            patched = await context.add_finalizer(subject, finalizer)
             subject = replace(subject, metadata=patched.metadata)
         handler = controller.clean_up if subject.deleting else controller.reconcile
         if handler and (status := await handler(subject, context)) is not None:
@@ -137,8 +136,7 @@ class Attempts:
             # The handler may have patched the object, and the precondition needs that version.
             latest = await self.sources.primary.get(subject.key, subject.key)
             if latest and latest.metadata.uid == subject.metadata.uid:
-                others = [each for each in latest.metadata.finalizers if each != finalizer]
-                await context.patch(latest, {"metadata": {"finalizers": others}})
+                await context.remove_finalizer(latest, finalizer)
 
     def _announce(self, subject: Object, unfinished: Unfinished, draft: Draft) -> None:
         type = unfinished.condition or next(iter(self.controller.conditions), "")

@@ -44,7 +44,7 @@ class Children(Generic[T]):
             raise NotServed(404, {"message": not_served(self._api)})
         stored = await self._stored(key)
         if stored is None:
-            await self._writer.confirm_current()
+            await self._writer.confirm_current(self._parent)
             stored = await self._send(key, _MUST_NOT_EXIST, wanted)
         elif not (stored["metadata"].get("deletionTimestamp") or covers(stored, wanted)):
             stored = await self._update(key, stored, wanted)

@@ -116,9 +116,9 @@ class Context:
             return []
         return [decoded(kind, Key.of(document), document) for document in documents]
 
-    async def confirm_current(self) -> None:
-        """Starts the reconcile over if the object has been edited, deleted or replaced."""
-        await self._writer.confirm_current()
+    async def confirm_current(self, *others: Object) -> None:
+        """Starts over if the object, or one of `others`, has a new generation, UID or deletion."""
+        await together(*map(self._writer.confirm_current, (self._subject, *others)))
 
     async def apply(self, kind: type[T], manifest: Json) -> T:
         """Makes a child of a kind in `owns` match `manifest`, and writes nothing if it does.
@@ -181,6 +181,20 @@ class Context:
     async def delete(self, target: Object, *, grace_seconds: int | None = None) -> None:
         """Deletes an object. If it has changed since it was read, starts over."""
         await self._writer.delete(target, grace_seconds)
+
+    async def add_finalizer(self, target: T, finalizer: str) -> T:
+        """For one that the controller's own `finalizer` does not cover."""
+        held = target.metadata.finalizers
+        return await self._set_finalizers(target, held if finalizer in held else (*held, finalizer))
+
+    async def remove_finalizer(self, target: T, finalizer: str) -> T:
+        others = tuple(each for each in target.metadata.finalizers if each != finalizer)
+        return await self._set_finalizers(target, others)
+
+    async def _set_finalizers(self, target: T, finalizers: tuple[str, ...]) -> T:
+        if finalizers == target.metadata.finalizers:
+            return target
+        return await self.patch(target, {"metadata": {"finalizers": finalizers}})
 
     def heard(
         self, signal: Signal[V], sender: str | None = None, key: Key | None = None

@@ -26,13 +26,13 @@ class Writer:
     async def refresh(self, api: Api, key: Key) -> Json | None:
         return await refresh(self.kube, api, key, self._sources.caches_of(api))
 
-    async def confirm_current(self) -> None:
-        current = await self.refresh(self.subject.api, self.subject.key)
-        seen, stored = self.subject.metadata, current["metadata"] if current else {}
+    async def confirm_current(self, target: Object) -> None:
+        current = await self.refresh(target.api, target.key)
+        seen, stored = target.metadata, current["metadata"] if current else {}
         if (stored.get("uid"), stored.get("generation", 0), "deletionTimestamp" in stored) != (
             seen.uid,
             seen.generation,
-            self.subject.deleting,
+            target.deleting,
         ):
             raise Outdated
 
