@@ -20,7 +20,7 @@ def custom_resource_definition(kind: type[Object]) -> Json:
         "schema": {"openAPIV3Schema": _root_schema(kind)},
     }
     subresources: Json = {"status": {}} if "status" in kind.__struct_fields__ else {}
-    if scale := getattr(kind, "scale", None):
+    if scale := _hint(kind, "scale"):
         subresources["scale"] = {
             "specReplicasPath": scale.desired,
             "statusReplicasPath": scale.current,
@@ -28,18 +28,18 @@ def custom_resource_definition(kind: type[Object]) -> Json:
         }
     if subresources:
         version["subresources"] = subresources
-    if columns := getattr(kind, "columns", None):
+    if columns := _hint(kind, "columns"):
         version["additionalPrinterColumns"] = [
             _given(
                 name=each.name, jsonPath=each.path, type=each.type, priority=each.priority or None
             )
             for each in columns
         ]
-    others = [version | {"name": v, "storage": False} for v in getattr(kind, "also_served", ())]
+    others = [version | {"name": v, "storage": False} for v in _hint(kind, "also_served")]
     return {
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
-        "metadata": _given(name=api.resource, annotations=getattr(kind, "crd_annotations", None)),
+        "metadata": _given(name=api.resource, annotations=_hint(kind, "crd_annotations") or None),
         "spec": {
             "group": api.group,
             "scope": "Namespaced" if api.namespaced else "Cluster",
@@ -49,11 +49,16 @@ def custom_resource_definition(kind: type[Object]) -> Json:
                 plural=api.plural,
                 singular=api.kind.lower(),
                 shortNames=list(api.short_names) or None,
-                categories=list(getattr(kind, "categories", ())) or None,
+                categories=list(_hint(kind, "categories")) or None,
             ),
             "versions": [version, *others],
         },
     }
+
+
+def _hint(cls: type, name: str) -> Any:
+    """A class variable. A field of that name is part of the schema, and no hint."""
+    return () if name in getattr(cls, "__struct_fields__", ()) else getattr(cls, name, ())
 
 
 def _root_schema(kind: type[Object]) -> Json:
@@ -77,7 +82,7 @@ def _object_schema(cls: type, fields: list[types.Field], properties: Json) -> Js
         description=inspect.cleandoc(cls.__doc__) if cls.__doc__ else None,
         properties=properties or None,
         required=[field.encode_name for field in fields if field.required] or None,
-        **{"x-kubernetes-validations": [r._asdict() for r in getattr(cls, "rules", ())] or None},
+        **{"x-kubernetes-validations": [r._asdict() for r in _hint(cls, "rules")] or None},
     )
 
 
