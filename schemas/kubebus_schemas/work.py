@@ -1,0 +1,43 @@
+"""What Fleet's Work and Karmada's have in common."""
+
+from typing import Annotated
+
+from msgspec import Meta
+
+from kubebus_schemas.objects import Condition, Json, Struct
+
+
+class Workload(Struct):
+    """What goes to the member."""
+
+    manifests: Annotated[tuple[Json, ...], Meta(description="Whole Kubernetes objects.")] = ()
+
+
+class WorkCondition(Condition, omit_defaults=True, gc=False):
+    """One aspect of what a member made of one generation of a Work."""
+
+    observed_generation: Annotated[int, Meta(description="The generation that it describes.")] = 0
+
+
+class WorkConditions(Struct):
+    """A record with conditions, each of which counts only for the generation that it names."""
+
+    conditions: Annotated[
+        tuple[WorkCondition, ...], Meta(description="What the member last reported.")
+    ] = ()
+
+    def condition(self, type: str, generation: int) -> WorkCondition | None:
+        wanted = (type, generation)
+        return next((c for c in self.conditions if (c.type, c.observed_generation) == wanted), None)
+
+
+class Identifier(Struct, omit_defaults=True, gc=False):
+    """One manifest of a Work."""
+
+    ordinal: Annotated[int, Meta(description="Its place among the manifests, from 0.")]
+    group: Annotated[str, Meta(description="Its API group.")] = ""
+    version: Annotated[str, Meta(description="Its API version.")] = ""
+    kind: Annotated[str, Meta(description="Its kind.")] = ""
+    resource: Annotated[str, Meta(description="The plural under which the member serves it.")] = ""
+    namespace: Annotated[str, Meta(description="Its namespace, if it has one.")] = ""
+    name: Annotated[str, Meta(description="Its name.")] = ""
