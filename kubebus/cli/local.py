@@ -19,6 +19,8 @@ from kubebus.errors import KubebusError
 from kubebus.local.folder import Folder, default_folder
 
 _ALWAYS = ("bridge", "simulated-node")
+_FOR_MEMBERS = ("membership", "placement", "multiclusterservice")
+_ON_MEMBERS = "member-agent"
 _UP = "The cluster is up."
 _STOP_SECONDS = 90.0
 
@@ -29,47 +31,68 @@ def up(
         str | None,
         typer.Option(help="Services to run beside the bridge and the node, with commas between."),
     ] = None,
+    members: Annotated[
+        int | None,
+        typer.Option(
+            min=0, max=20, help="Member clusters to run, already joined. Defaults to those it has."
+        ),
+    ] = None,
     detach: Annotated[bool, typer.Option("--detach", help="Return once it is up.")] = False,
 ) -> None:
     """Start a local cluster with the services, or resume the one in the folder."""
-    folder, services = Folder(path or default_folder()), _chosen(only)
+    folder = Folder(path or default_folder())
+    members = folder.member_count() if members is None else members
+    services = _chosen(only, members)
     if detach:
-        _start_detached(folder, services)
+        _start_detached(folder, services, members)
     else:
-        run_until_stopped(_supervise(folder, services))
+        run_until_stopped(_supervise(folder, services, members))
 
 
-def _chosen(only: str | None) -> list[str]:
-    installed = installed_names()
-    names = (
-        installed if only is None else [name.strip() for name in only.split(",") if name.strip()]
-    )
+def _chosen(only: str | None, members: int) -> list[str]:
+    installed = [name for name in installed_names() if name != _ON_MEMBERS]
+    if only is None:
+        names = [name for name in installed if members or name not in _FOR_MEMBERS]
+    else:
+        names = [name.strip() for name in only.split(",") if name.strip()]
     if unknown := [name for name in names if name not in installed]:
         raise KubebusError(f"--only names {unknown[0]!r}; choose from {', '.join(installed)}")
-    return list(dict.fromkeys([*_ALWAYS, *names]))
+    return list(dict.fromkeys([*_ALWAYS, *(["membership"] if members else []), *names]))
 
 
-async def _supervise(folder: Folder, names: list[str]) -> None:
-    from kubebus.local.cluster import local_cluster  # late: `env` and `down` need none of it
+async def _supervise(folder: Folder, names: list[str], members: int) -> None:
+    # Late: `env` and `down` need none of it.
+    from kubebus.local.cluster import local_cluster
+    from kubebus.local.members import run_members
 
     async with local_cluster(folder.path, progress) as cluster:
         services = await cluster.start_services(names, progress)
+        member_names = [f"member-{number}" for number in range(1, members + 1)]
+        services += await run_members(cluster, member_names, progress)
         where = "" if folder.path == default_folder() else f" --dir {shlex.quote(str(folder.path))}"
         say(f'{_UP} Use it with: eval "$(kubebus env{where})"')
         while all(server.running for server in cluster.servers.values()):
             for service in [each for each in services if not each.running]:
                 services.remove(service)
-                say(f"{service.name} has ended; start it again with `kubebus run {service.name}`")
+                again = f"`kubebus run {service.name}`"
+                if service.name not in names:
+                    again = "`kubebus down` and `kubebus up`"
+                say(f"{service.name} has ended; start it again with {again}")
             await asyncio.sleep(0.5)
         raise next(each for each in cluster.servers.values() if not each.running).failure("exited")
 
 
-def _start_detached(folder: Folder, services: list[str]) -> None:
+def _start_detached(folder: Folder, services: list[str], members: int) -> None:
     if folder.supervisor():
         raise folder.already_running()
     folder.claim()
     log = folder.logs / "up.log"
-    arguments = ["up", f"--dir={folder.path}", f"--only={','.join(services)}"]
+    arguments = [
+        "up",
+        f"--dir={folder.path}",
+        f"--only={','.join(services)}",
+        f"--members={members}",
+    ]
     with log.open("wb") as output:
         supervisor = subprocess.Popen(
             [sys.executable, "-P", "-m", "kubebus", *arguments],

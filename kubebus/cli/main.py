@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from kubebus.cli import demo, inspect, local, services, watch
+from kubebus.cli import demo, inspect, local, members, services, watch
 from kubebus.errors import KubebusError, explain
 
 app = typer.Typer(
@@ -26,6 +26,8 @@ for command in (
     watch.watch,
     inspect.ps,
     inspect.describe,
+    members.join,
+    members.leave,
 ):
     app.command(context_settings=services.OWN_FLAGS if command is services.run else None)(command)
 

@@ -9,8 +9,9 @@ import time
 from collections.abc import AsyncIterator, Mapping, Sequence
 from pathlib import Path
 
+from kubebus.agent.agent import Agent
 from kubebus.bus.connection import connected
-from kubebus.catalog import kinds_of
+from kubebus.catalog import find_service, kinds_of
 from kubebus.errors import KubebusError
 from kubebus.inspection import overview
 from kubebus.kube.client import Kube
@@ -38,6 +39,7 @@ class LocalCluster:
         self.stored = folder.prepare()
         self.settings = folder.settings()
         self.kube = Kube(Transport(self.settings, "kubebus-local"))
+        self.clients = [self.kube]
         self.servers: dict[str, Child] = {}
         self.api_server_flags: Sequence[str] = ()
         self._durable = durable
@@ -49,8 +51,8 @@ class LocalCluster:
             "NATS_URL": self.settings.nats_url,
         }
 
-    def _spawn_server(self, name: str, arguments: Sequence[str]) -> Child:
-        command = [str(self.programs[name]), *arguments]
+    def spawn_server(self, program: str, arguments: Sequence[str], name: str = "") -> Child:
+        command, name = [str(self.programs[program]), *arguments], name or program
         self.servers[name] = self.group.spawn(name, command, self.environment())
         return self.servers[name]
 
@@ -66,34 +68,38 @@ class LocalCluster:
         for kind in kinds_of([]):
             await self.install_crd(custom_resource_definition(kind))
         progress("starting the controller manager and the scheduler")
-        self._spawn_server("kube-scheduler", commands.scheduler(self.folder))
-        manager = self._spawn_server(
+        self.spawn_server("kube-scheduler", commands.scheduler(self.folder))
+        manager = self.spawn_server(
             "kube-controller-manager", commands.controller_manager(self.folder)
         )
         await manager.until_ready(lambda: self.check_namespace("default"))
 
-    async def start_nats(self) -> None:
+    def write_nats_config(self) -> Path:
         config = self.folder.path / "nats.conf"
         settings = commands.nats_config(self.folder, self.stored)
         write_private(config, json.dumps(settings, ensure_ascii=False, indent=1))
+        return config
+
+    async def start_nats(self) -> None:
+        config = self.write_nats_config()
 
         async def connect() -> None:
             async with connected(self.settings, "kubebus-local"):
                 pass
 
-        await self._spawn_server("nats-server", ["--config", str(config)]).until_ready(connect)
+        await self.spawn_server("nats-server", ["--config", str(config)]).until_ready(connect)
 
-    async def start_etcd(self) -> None:
+    async def start_etcd(self, name: str = "etcd") -> None:
         async def connect() -> None:
-            _, writer = await asyncio.open_connection("127.0.0.1", self.stored.ports["etcd"])
+            _, writer = await asyncio.open_connection("127.0.0.1", self.stored.ports[name])
             writer.close()
 
-        arguments = commands.etcd(self.folder, self.stored, self._durable)
-        await self._spawn_server("etcd", arguments).until_ready(connect)
+        arguments = commands.etcd(self.folder, self.stored, self._durable, name)
+        await self.spawn_server("etcd", arguments, name).until_ready(connect)
 
     async def start_api_server(self) -> None:
         arguments = [*commands.api_server(self.folder, self.stored), *self.api_server_flags]
-        await self._spawn_server("kube-apiserver", arguments).until_ready(self.kube.check_ready)
+        await self.spawn_server("kube-apiserver", arguments).until_ready(self.kube.check_ready)
 
     async def install_crd(self, manifest: Json) -> None:
         api, key = CustomResourceDefinition.api, Key.of(manifest)
@@ -117,11 +123,12 @@ class LocalCluster:
         self, target: str, *flags: str, log_as: str = "", env: Mapping[str, str] | None = None
     ) -> Child:
         command = [sys.executable, "-P", "-m", "kubebus", "run", target, *flags]
-        return self.group.spawn(log_as or target, command, {**self.environment(), **(env or {})})
+        env = {**self.environment(), "KUBEBUS_LOG_FORMAT": "text", **(env or {})}
+        return self.group.spawn(log_as or target, command, env)
 
     async def start_services(self, names: Sequence[str], progress: Progress) -> list[Child]:
         progress(f"starting {', '.join(names)}")
-        children = [self.spawn_service(name) for name in names]
+        children = [self.spawn_service(n, *commands.service(self.folder, n)) for n in names]
         deadline = time.monotonic() + _READY_SECONDS
         while unready := await self._unready(children):
             for child in unready:
@@ -138,16 +145,18 @@ class LocalCluster:
                 seen = await overview(bus)
         except KubebusError:
             return children
-        return [child for child in children if not seen.service(child.name).ready]
+        # An agent holds no shards, so the bus cannot tell that it is ready.
+        sharded = [each for each in children if not isinstance(find_service(each.name), Agent)]
+        return [child for child in sharded if not seen.service(child.name).ready]
 
     async def stop(self) -> None:
-        await self.kube.transport.close()
+        await asyncio.gather(*(each.transport.close() for each in self.clients))
         services = [child for child in self.group.children if child not in self.servers.values()]
         if self._durable:
             await asyncio.gather(*(child.stop() for child in services))
-            for name in _STOP_ORDER:
-                if name in self.servers:
-                    await self.servers[name].stop()
+            for program in _STOP_ORDER:
+                servers = [each for name, each in self.servers.items() if name.endswith(program)]
+                await asyncio.gather(*(each.stop() for each in servers))
 
 
 @contextlib.asynccontextmanager

@@ -2,14 +2,15 @@
 
 from collections.abc import Mapping
 
-from kubebus.local.folder import Folder, Stored
+from kubebus.joining import nats_rights
+from kubebus.local.folder import MEMBERS_ETCD, Folder, Stored
 
 # Without kubelets there are no node leases, so the node controller would evict every pod.
 _CONTROLLERS = "*,-node-lifecycle-controller,-persistentvolume-attach-detach-controller"
 
 
-def etcd(folder: Folder, stored: Stored, durable: bool) -> list[str]:
-    client, peer = (f"https://127.0.0.1:{stored.ports[name]}" for name in ("etcd", "etcd-peer"))
+def etcd(folder: Folder, stored: Stored, durable: bool, name: str = "etcd") -> list[str]:
+    client, peer = (f"https://127.0.0.1:{stored.ports[each]}" for each in (name, f"{name}-peer"))
     tls = {
         "cert-file": folder.pki / "etcd.crt",
         "key-file": folder.pki / "etcd.key",
@@ -18,31 +19,34 @@ def etcd(folder: Folder, stored: Stored, durable: bool) -> list[str]:
     }
     return _flags(
         {
-            "data-dir": folder.path / "etcd",
+            "data-dir": folder.path / name,
             "listen-client-urls": client,
             "advertise-client-urls": client,
             "listen-peer-urls": peer,
             "initial-advertise-peer-urls": peer,
             "initial-cluster": f"default={peer}",
             **tls,
-            **{f"peer-{name}": value for name, value in tls.items()},
+            **{f"peer-{flag}": value for flag, value in tls.items()},
             **({} if durable else {"unsafe-no-fsync": "true"}),
         }
     )
 
 
-def api_server(folder: Folder, stored: Stored) -> list[str]:
-    pki = folder.pki
+def api_server(folder: Folder, stored: Stored, member: str | None = None) -> list[str]:
+    """Members share one etcd. Simulated pods take their addresses from its revisions, so no two
+    members' pods have the same."""
+    pki, etcd_port = folder.pki, stored.ports[MEMBERS_ETCD if member else "etcd"]
     return _flags(
         {
-            "etcd-servers": f"https://127.0.0.1:{stored.ports['etcd']}",
+            "etcd-servers": f"https://127.0.0.1:{etcd_port}",
+            "etcd-prefix": f"/{member or 'registry'}",
             "etcd-cafile": pki / "etcd-ca.crt",
             "etcd-certfile": pki / "etcd.crt",
             "etcd-keyfile": pki / "etcd.key",
             "bind-address": "127.0.0.1",
             "advertise-address": "127.0.0.1",
             "endpoint-reconciler-type": "none",
-            "secure-port": stored.ports["api"],
+            "secure-port": stored.ports[member or "api"],
             "tls-cert-file": pki / "apiserver.crt",
             "tls-private-key-file": pki / "apiserver.key",
             "client-ca-file": pki / "ca.crt",
@@ -61,10 +65,10 @@ def api_server(folder: Folder, stored: Stored) -> list[str]:
     )
 
 
-def scheduler(folder: Folder) -> list[str]:
+def scheduler(folder: Folder, member: str | None = None) -> list[str]:
     return _flags(
         {
-            "kubeconfig": folder.kubeconfig,
+            "kubeconfig": folder.kubeconfig_of(member),
             "leader-elect": "false",
             "secure-port": 0,
             "kube-api-qps": 1000,
@@ -73,8 +77,8 @@ def scheduler(folder: Folder) -> list[str]:
     )
 
 
-def controller_manager(folder: Folder) -> list[str]:
-    return scheduler(folder) + _flags(
+def controller_manager(folder: Folder, member: str | None = None) -> list[str]:
+    return scheduler(folder, member) + _flags(
         {
             "controllers": _CONTROLLERS,
             "root-ca-file": folder.pki / "ca.crt",
@@ -85,11 +89,28 @@ def controller_manager(folder: Folder) -> list[str]:
 
 
 def nats_config(folder: Folder, stored: Stored) -> dict[str, object]:
+    members = [
+        {"user": name, "password": password, "permissions": nats_rights("hub", name)}
+        for name, password in stored.members.items()
+    ]
     return {
         "listen": f"127.0.0.1:{stored.ports['nats']}",
         "jetstream": {"store_dir": str(folder.path / "nats")},
-        "authorization": {"user": "kubebus", "password": stored.nats_password},
+        "authorization": {
+            "users": [{"user": "kubebus", "password": stored.nats_password}, *members]
+        },
     }
+
+
+def service(folder: Folder, name: str) -> list[str]:
+    """The flags of a service whose defaults are meant for a real cluster."""
+    if name == "placement":
+        return _flags({"snapshot-delay-seconds": 0, "snapshot-interval-seconds": 0})
+    if name == "sedna-agent":
+        root = folder.path / "nodes" / "node-1"
+        (root / "data").mkdir(parents=True, exist_ok=True)
+        return _flags({"name": "node-1", "port": 0, "host-root": root, "allow": "/data"})
+    return []
 
 
 def _flags(values: Mapping[str, object]) -> list[str]:

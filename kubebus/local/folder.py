@@ -7,7 +7,7 @@ import random
 import secrets
 import socket
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import msgspec
@@ -20,6 +20,7 @@ from kubebus_schemas.objects import Struct
 
 FORMAT = 1
 _PORT_NAMES = ("etcd", "etcd-peer", "api", "nats")
+MEMBERS_ETCD = "members-etcd"
 
 
 class _Format(Struct):
@@ -29,6 +30,8 @@ class _Format(Struct):
 class Stored(_Format):
     nats_password: str
     ports: dict[str, int]
+    members: dict[str, str] = {}
+    """Each member's NATS password. Its API server's port is under its name in `ports`."""
 
 
 def default_folder() -> Path:
@@ -51,6 +54,12 @@ def _is_free(port: int) -> bool:
         except OSError:
             return False
     return True
+
+
+def _port_beside(taken: Mapping[str, int], port: int | None = None) -> int:
+    while port is None or port in taken.values() or not _is_free(port):
+        port = free_port()
+    return port
 
 
 def write_private(path: Path, text: str) -> None:
@@ -140,14 +149,34 @@ class Folder:
             self._make_certificates()
             before = Stored(FORMAT, secrets.token_hex(24), {})
         ports: dict[str, int] = {}
-        for name in _PORT_NAMES:
-            port = before.ports.get(name)
-            while port is None or port in ports.values() or not _is_free(port):
-                port = free_port()
-            ports[name] = port
-        stored = Stored(FORMAT, before.nats_password, ports)
+        for name in dict.fromkeys([*_PORT_NAMES, *before.ports]):
+            ports[name] = _port_beside(ports, before.ports.get(name))
+        return self._store(Stored(FORMAT, before.nats_password, ports, before.members))
+
+    def add_member(self, before: Stored, name: str) -> Stored:
+        """Gives a member its port, its password and its context, unless it has them."""
+        ports = dict(before.ports)
+        for each in (MEMBERS_ETCD, f"{MEMBERS_ETCD}-peer", name):
+            ports[each] = ports.get(each) or _port_beside(ports)
+        members = {name: secrets.token_hex(24)} | before.members
+        self.of_member(name).mkdir(parents=True, exist_ok=True)
+        write_private(self.kubeconfig_of(name), self._kubeconfig({name: ports[name]}))
+        return self._store(Stored(FORMAT, before.nats_password, ports, members))
+
+    def of_member(self, name: str) -> Path:
+        return self.path / "members" / name
+
+    def kubeconfig_of(self, member: str | None) -> Path:
+        """A member's names that member alone."""
+        return self.of_member(member) / "kubeconfig" if member else self.kubeconfig
+
+    def member_count(self) -> int:
+        return len(self.stored().members) if self._description.exists() else 0
+
+    def _store(self, stored: Stored) -> Stored:
+        members = {name: stored.ports[name] for name in sorted(stored.members)}
         write_private(self._description, msgspec.json.encode(stored).decode())
-        write_private(self.kubeconfig, self.kubeconfig_for(ports["api"]))
+        write_private(self.kubeconfig, self._kubeconfig({"hub": stored.ports["api"]} | members))
         return stored
 
     def _make_certificates(self) -> None:
@@ -158,10 +187,10 @@ class Folder:
         write_key(self.pki / "service-accounts.key")
 
     def kubeconfig_for(self, port: int) -> str:
-        cluster = {
-            "server": f"https://127.0.0.1:{port}",
-            "certificate-authority": str(self.pki / "ca.crt"),
-        }
+        return self._kubeconfig({"hub": port})
+
+    def _kubeconfig(self, ports: Mapping[str, int]) -> str:
+        authority = {"certificate-authority": str(self.pki / "ca.crt")}
         user = {
             "client-certificate": str(self.pki / "admin.crt"),
             "client-key": str(self.pki / "admin.key"),
@@ -170,9 +199,15 @@ class Folder:
             {
                 "apiVersion": "v1",
                 "kind": "Config",
-                "current-context": "hub",
-                "clusters": [{"name": "hub", "cluster": cluster}],
+                "current-context": next(iter(ports)),
+                "clusters": [
+                    {"name": name, "cluster": {"server": f"https://127.0.0.1:{port}"} | authority}
+                    for name, port in ports.items()
+                ],
                 "users": [{"name": "hub-admin", "user": user}],
-                "contexts": [{"name": "hub", "context": {"cluster": "hub", "user": "hub-admin"}}],
+                "contexts": [
+                    {"name": name, "context": {"cluster": name, "user": "hub-admin"}}
+                    for name in ports
+                ],
             }
         )

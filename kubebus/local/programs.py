@@ -94,7 +94,7 @@ def _is_new_enough(path: Path, name: str) -> bool:
 async def _install_nats(cache: Path, progress: Progress) -> None:
     progress("looking for nats-server in conda-forge")
     try:
-        await _from_conda_forge([_NEEDS["nats-server"].spec], cache / "nats-server")
+        await from_conda_forge([_NEEDS["nats-server"].spec], cache / "nats-server")
     except KubebusError as conda_failure:
         try:
             await asyncio.to_thread(
@@ -110,14 +110,14 @@ async def _install_nats(cache: Path, progress: Progress) -> None:
 async def _install_kubernetes(cache: Path, specs: list[str], progress: Progress) -> None:
     progress(f"downloading {', '.join(specs)} from conda-forge")
     try:
-        await _from_conda_forge(specs, cache / "-".join(each.partition(">")[0] for each in specs))
+        await from_conda_forge(specs, cache / "-".join(each.partition(">")[0] for each in specs))
     except KubebusError as error:
         raise KubebusError(
             f"{error}; check the network, or put {' '.join(specs)} on PATH"
         ) from None
 
 
-async def _from_conda_forge(specs: list[str], prefix: Path) -> None:
+async def from_conda_forge(specs: list[str], prefix: Path) -> None:
     import rattler  # late: only a first run needs it
 
     try:

@@ -6,7 +6,7 @@ from typing import Annotated, ClassVar, Literal
 from msgspec import Meta, field
 
 from kubebus_schemas.crd_hints import Column, Rule
-from kubebus_schemas.objects import Api, Condition, Object, Status, Struct
+from kubebus_schemas.objects import Api, Condition, Object, StandardCondition, Status, Struct
 
 NAMESPACE_PREFIX = "fleet-member-"
 MEMBER_FINALIZER = "kubernetes-fleet.io/membercluster-finalizer"
@@ -77,9 +77,12 @@ class ResourceUsage(Struct, omit_defaults=True):
     ] = None
 
 
-class MemberClusterStatus(Status):
+class MemberClusterStatus(Status, kw_only=True):
     """What the member's agent has reported."""
 
+    conditions: Annotated[
+        tuple[StandardCondition, ...], Meta(description="ReadyToJoin, Joined and Healthy.")
+    ] = ()
     agent_status: Annotated[tuple[AgentStatus, ...], Meta(description="The one agent.")] = ()
     properties: Annotated[dict[str, Property], Meta(description="Facts, by name.")] = {}
     resource_usage: ResourceUsage | None = None

@@ -5,8 +5,8 @@ from typing import Annotated, ClassVar, Literal
 from msgspec import Meta, field
 
 from kubebus_schemas.crd_hints import Column
-from kubebus_schemas.objects import Api, Object, Struct
-from kubebus_schemas.work import Identifier, WorkCondition, WorkConditions, Workload
+from kubebus_schemas.objects import Api, Object, StandardCondition, Struct
+from kubebus_schemas.work import Identifier, WorkConditions, Workload
 
 GROUP = "placement.kubernetes-fleet.io"
 WORK_FINALIZER = "kubernetes-fleet.io/work-cleanup"
@@ -152,7 +152,7 @@ class Work(Object):
     spec: WorkSpec = field(default_factory=WorkSpec)
     status: WorkStatus = field(default_factory=WorkStatus)
 
-    def current(self, type: str) -> WorkCondition | None:
+    def current(self, type: str) -> StandardCondition | None:
         """The condition, once the member has reported on this generation."""
         return self.status.condition(type, self.metadata.generation)
 

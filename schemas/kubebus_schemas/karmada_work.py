@@ -5,8 +5,8 @@ from typing import Annotated, ClassVar
 from msgspec import Meta, field
 
 from kubebus_schemas.crd_hints import Column
-from kubebus_schemas.objects import Api, Object, Struct
-from kubebus_schemas.work import WorkCondition, WorkConditions, Workload
+from kubebus_schemas.objects import Api, Object, StandardCondition, Struct
+from kubebus_schemas.work import WorkConditions, Workload
 
 WORK_FINALIZER = "karmada.io/execution-controller"
 """On every Work that is applied. A Work that has only ever been suspended does not get it."""
@@ -42,9 +42,9 @@ class Work(Object):
         Column("APPLIED", '.status.conditions[?(@.type=="Applied")].status'),
         Column("AGE", ".metadata.creationTimestamp", "date"),
     ]
-    spec: WorkSpec
+    spec: WorkSpec = field(default_factory=WorkSpec)
     status: WorkStatus = field(default_factory=WorkStatus)
 
-    def current(self, type: str) -> WorkCondition | None:
+    def current(self, type: str) -> StandardCondition | None:
         """The condition, once the member has reported on this generation."""
         return self.status.condition(type, self.metadata.generation)

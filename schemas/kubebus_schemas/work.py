@@ -4,7 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from kubebus_schemas.objects import Condition, Json, Struct
+from kubebus_schemas.objects import Json, StandardCondition, Struct
 
 
 class Workload(Struct):
@@ -13,20 +13,14 @@ class Workload(Struct):
     manifests: Annotated[tuple[Json, ...], Meta(description="Whole Kubernetes objects.")] = ()
 
 
-class WorkCondition(Condition, omit_defaults=True, gc=False):
-    """One aspect of what a member made of one generation of a Work."""
-
-    observed_generation: Annotated[int, Meta(description="The generation that it describes.")] = 0
-
-
 class WorkConditions(Struct):
     """A record with conditions, each of which counts only for the generation that it names."""
 
     conditions: Annotated[
-        tuple[WorkCondition, ...], Meta(description="What the member last reported.")
+        tuple[StandardCondition, ...], Meta(description="What the member last reported.")
     ] = ()
 
-    def condition(self, type: str, generation: int) -> WorkCondition | None:
+    def condition(self, type: str, generation: int) -> StandardCondition | None:
         wanted = (type, generation)
         return next((c for c in self.conditions if (c.type, c.observed_generation) == wanted), None)
 

@@ -1,0 +1,111 @@
+"""Member clusters beside the local hub: each a real control plane, a node and an agent."""
+
+import signal
+import sys
+from collections.abc import Sequence
+
+from kubebus import joining
+from kubebus.errors import KubebusError
+from kubebus.kube.client import Kube
+from kubebus.kube.transport import Transport
+from kubebus.local import commands
+from kubebus.local.cluster import LocalCluster
+from kubebus.local.folder import MEMBERS_ETCD
+from kubebus.local.processes import Child
+from kubebus.local.programs import Progress
+from kubebus.settings import Settings
+from kubebus.timing import together
+from kubebus_schemas.kinds import Node, ServiceAccount
+from kubebus_schemas.objects import Key
+
+
+class LocalMember:
+    def __init__(self, cluster: LocalCluster, name: str) -> None:
+        cluster.stored = stored = cluster.folder.add_member(cluster.stored, name)
+        self.name = name
+        self.settings = Settings(
+            kubeconfig=str(cluster.folder.kubeconfig_of(name)),
+            nats_url=f"nats://{name}:{stored.members[name]}@127.0.0.1:{stored.ports['nats']}",
+            agent_name=name,
+        )
+        """Its agent's: the member's own kubeconfig, and a NATS user with an agent's rights."""
+        self.kube = Kube(Transport(self.settings, "kubebus-local"))
+        self.api_server_flags: Sequence[str] = ()
+        self.processes: dict[str, Child] = {}
+        self._cluster = cluster
+        cluster.clients.append(self.kube)
+
+    async def start(self) -> None:
+        folder = self._cluster.folder
+        await self.start_api_server()
+        self._spawn_server("kube-scheduler", commands.scheduler(folder, self.name))
+        manager = self._spawn_server(
+            "kube-controller-manager", commands.controller_manager(folder, self.name)
+        )
+        command = [sys.executable, "-P", "-m", "kubebus.local.member_node", self.name]
+        env = self._cluster.environment() | {"KUBECONFIG": str(self.settings.kubeconfig)}
+        node = self.processes["node"] = self._cluster.group.spawn(f"{self.name}-node", command, env)
+        await manager.until_ready(self._check_namespace)
+        await node.until_ready(self._check_nodes)
+
+    async def start_api_server(self) -> None:
+        arguments = commands.api_server(self._cluster.folder, self._cluster.stored, self.name)
+        server = self._spawn_server("kube-apiserver", [*arguments, *self.api_server_flags])
+        await server.until_ready(self.kube.check_ready)
+
+    def spawn_agent(self) -> Child:
+        env = {"KUBECONFIG": str(self.settings.kubeconfig), "NATS_URL": self.settings.nats_url}
+        flag, log = f"--name={self.name}", f"{self.name}-agent"
+        self.processes["agent"] = self._cluster.spawn_service(
+            "member-agent", flag, log_as=log, env=env
+        )
+        return self.processes["agent"]
+
+    def _spawn_server(self, program: str, arguments: Sequence[str]) -> Child:
+        server = self._cluster.spawn_server(program, arguments, f"{self.name}-{program}")
+        self.processes[program] = server
+        return server
+
+    async def _check_namespace(self) -> None:
+        if await self.kube.get(ServiceAccount.api, Key("default", "default")) is None:
+            raise KubebusError("namespace default has no default ServiceAccount")
+
+    async def _check_nodes(self) -> None:
+        if not await self.kube.list(Node.api):
+            raise KubebusError("it has no node")
+
+
+async def start_control_planes(cluster: LocalCluster, members: Sequence[LocalMember]) -> None:
+    cluster.write_nats_config()
+    cluster.servers["nats-server"].process.send_signal(signal.SIGHUP)  # admits their users
+    if MEMBERS_ETCD not in cluster.servers:
+        await cluster.start_etcd(MEMBERS_ETCD)
+    await together(*(member.start() for member in members))
+
+
+async def run_members(
+    cluster: LocalCluster, names: Sequence[str], progress: Progress
+) -> list[Child]:
+    """Starts members, and joins those that are new. Returns their nodes and agents."""
+    if not names:
+        return []
+    progress(f"starting {', '.join(names)}")
+    members = [LocalMember(cluster, name) for name in names]
+    await start_control_planes(cluster, members)
+    await together(*(_join(cluster, member) for member in members))
+    return [member.processes[name] for member in members for name in ("node", "agent")]
+
+
+async def _join(cluster: LocalCluster, member: LocalMember) -> None:
+    """Only once, so that a member that was made to leave stays out after a restart."""
+    joined_once = cluster.folder.of_member(member.name) / "joined"
+    if not joined_once.exists():
+        await joining.register(cluster.kube, member.name)
+    agent = member.spawn_agent()
+
+    async def check_joined() -> None:
+        if obstacle := await joining.obstacle(cluster.kube, member.name):
+            raise KubebusError(obstacle)
+
+    await agent.until_ready(check_joined)
+    joined_once.touch()

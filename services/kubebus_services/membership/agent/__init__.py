@@ -1,0 +1,1 @@
+"""The member's side: it applies Work, repairs drift and reports."""

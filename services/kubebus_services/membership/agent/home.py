@@ -1,0 +1,57 @@
+"""What the agent keeps on its member: a namespace, its private key, and the AppliedWork CRD."""
+
+import base64
+import contextlib
+
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
+
+import kubebus as kb
+from kubebus_schemas.crd import custom_resource_definition
+from kubebus_schemas.fleet_work import AppliedWork
+from kubebus_schemas.kinds import CustomResourceDefinition, Namespace, Secret
+from kubebus_schemas.membership import AGENT_KEY_ANNOTATION
+from kubebus_schemas.objects import Key
+from kubebus_services.membership.agent.manifests import Identity
+from kubebus_services.membership.sealing import public_key_of
+
+_KEY_SECRET = "member-agent-key"
+
+
+def reserved(namespace: str) -> frozenset[Identity]:
+    """No Work may claim these, since the end of that Work would delete them."""
+    return frozenset(
+        Identity(kind.api.group, kind.api.kind, key)
+        for kind, key in (
+            (Namespace, Key("", namespace)),
+            (Secret, Key(namespace, _KEY_SECRET)),
+            (CustomResourceDefinition, Key("", AppliedWork.api.resource)),
+        )
+    )
+
+
+async def settle_in(kube: kb.Kube, namespace: str) -> X25519PrivateKey:
+    """Makes whichever of them is missing, and returns the key."""
+    await _ensure(kube, CustomResourceDefinition.api, custom_resource_definition(AppliedWork))
+    await _ensure(kube, Namespace.api, {"metadata": {"name": namespace}})
+    fresh = X25519PrivateKey.generate()
+    annotations = {AGENT_KEY_ANNOTATION: public_key_of(fresh)}
+    manifest = {
+        "metadata": {"namespace": namespace, "name": _KEY_SECRET, "annotations": annotations},
+        "immutable": True,
+        "data": {"private-key": base64.b64encode(fresh.private_bytes_raw()).decode()},
+    }
+    secret = await _ensure(kube, Secret.api, manifest)
+    try:
+        return X25519PrivateKey.from_private_bytes(base64.b64decode(secret["data"]["private-key"]))
+    except (KeyError, ValueError):
+        raise kb.KubebusError(
+            f"Secret {namespace}/{_KEY_SECRET} holds no private-key of 32 bytes; restore it, or "
+            "delete it and pin the new key with `kubebus join --agent-key`"
+        ) from None
+
+
+async def _ensure(kube: kb.Kube, api: kb.Api, manifest: kb.Json) -> kb.Json:
+    while (stored := await kube.get(api, Key.of(manifest))) is None:
+        with contextlib.suppress(kb.AlreadyExists):
+            return await kube.create(api, manifest)
+    return stored

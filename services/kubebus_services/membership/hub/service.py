@@ -1,0 +1,13 @@
+"""The `membership` service. Either family's CRDs may be missing."""
+
+import kubebus as kb
+from kubebus_services.membership.hub import members, works
+from kubebus_services.membership.hub.families import FLEET, KARMADA, Options
+
+service = kb.Service(
+    "membership",
+    *members.CONTROLLERS,
+    *works.CONTROLLERS,
+    crds=[FLEET.member, FLEET.work, KARMADA.member, KARMADA.work],
+    options=Options,
+)
