@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from kubebus.cli import demo, inspect, local, services, wait, watch
+from kubebus.cli import demo, inspect, local, members, services, wait, watch
 from kubebus.errors import KubebusError, explain
 
 app = typer.Typer(
@@ -27,6 +27,8 @@ for command in (
     wait.wait,
     inspect.ps,
     inspect.describe,
+    members.join,
+    members.leave,
 ):
     app.command(context_settings=services.OWN_FLAGS if command is services.run else None)(command)
 

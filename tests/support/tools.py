@@ -15,7 +15,7 @@ async def program(name, spec):
         return Path(found)
     prefix = programs.cache_folder() / f"test-{name}"
     if not (prefix / "bin" / name).exists():
-        await programs._from_conda_forge([spec], prefix)
+        await programs.from_conda_forge([spec], prefix)
     return prefix / "bin" / name
 
 
