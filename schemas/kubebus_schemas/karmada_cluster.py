@@ -6,7 +6,7 @@ from typing import Annotated, ClassVar, Literal
 from msgspec import Meta, field
 
 from kubebus_schemas.crd_hints import Column, Rule
-from kubebus_schemas.objects import Api, Json, Object, Status, Struct
+from kubebus_schemas.objects import SECRET, Api, Json, Object, Status, Struct
 
 NAMESPACE_PREFIX = "karmada-es-"
 CLUSTER_FINALIZER = "karmada.io/cluster-controller"
@@ -48,7 +48,7 @@ class ClusterSpec(Struct):
         default=None, name="insecureSkipTLSVerification"
     )
     proxy_url: Annotated[str, _UNUSED] = field(default="", name="proxyURL")
-    proxy_header: Annotated[dict[str, str], _UNUSED] = {}
+    proxy_header: Annotated[dict[str, str], _UNUSED, SECRET] = {}
 
 
 class ApiResource(Struct, gc=False):

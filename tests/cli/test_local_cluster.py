@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from kubebus.catalog import installed_names
 from kubebus.cli import demo
 from kubebus.errors import KubebusError
 from kubebus.local.programs import ensure_programs
@@ -68,19 +69,38 @@ async def test_up_keeps_its_state_across_down_and_is_private(tmp_path, env):
         assert result.returncode == 0, result.stderr
         return result.stdout
 
-    async def up():
-        started = await run(*KUBEBUS, "up", "--detach", "--dir", folder, env=env)
+    async def up(*flags):
+        started = await run(*KUBEBUS, "up", "--detach", "--dir", folder, *flags, env=env)
         assert started.returncode == 0, started.stderr
         assert "starting NATS" in started.stderr
 
     pods = "kubectl --cache-dir=/dev/null get pods -o jsonpath='{.items[*].metadata.uid}'"
     wait = "kubectl --cache-dir=/dev/null wait cls/web --timeout=60s --for=jsonpath="
+    member = "kubectl --cache-dir=/dev/null --context=member-1"
+    placed = f"{member} get namespace placed -o jsonpath={{.metadata.uid}}"
+
+    async def place(generation):
+        metadata = {"name": "placed", "labels": {"generation": str(generation)}}
+        manifests = [{"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}]
+        work = {
+            "apiVersion": "placement.kubernetes-fleet.io/v1",
+            "kind": "Work",
+            "metadata": {"namespace": "fleet-member-member-1", "name": "placed"},
+            "spec": {"workload": {"manifests": manifests}},
+        }
+        await shell(f"echo '{json.dumps(work)}' | kubectl --cache-dir=/dev/null apply -f-")
+        label = f"--for=jsonpath=.metadata.labels.generation={generation}"
+        await shell(f"{member} wait namespace/placed --timeout=60s --for=create {label}")
+        return await shell(placed)
+
     try:
-        await up()
+        await up("--members=1")
+        placed_before = await place(1)
         await shell("kubectl --cache-dir=/dev/null apply -f examples/collaset.yaml")
         await shell(f"{wait}.status.availableReplicas=3")
         before = await shell(pods)
-        assert listening_addresses(env) == ["127.0.0.1"] * 4
+        servers = 7 + ("sedna-agent" in installed_names())
+        assert listening_addresses(env) == ["127.0.0.1"] * servers
         assert stat.S_IMODE(folder.stat().st_mode) == 0o700
         again = await run(*KUBEBUS, "up", "--dir", folder, env=env)
         assert (again.returncode, "is running" in again.stderr) == (1, True)
@@ -94,6 +114,7 @@ async def test_up_keeps_its_state_across_down_and_is_private(tmp_path, env):
         await eventually(lambda: not processes(env), 5)
         await up()
         assert await shell(pods) == before
+        assert await place(2) == placed_before
         await shell("kubectl --cache-dir=/dev/null scale cls/web --replicas=4")
         await shell(f"{wait}.status.availableReplicas=4")
     finally:

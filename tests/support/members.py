@@ -73,7 +73,7 @@ class Member:
             own |= {"nats_url": self.link.carrying(self.nats_url), "options": options} | settings
             self._agent = contextlib.AsyncExitStack()
             self.host = await self._agent.enter_async_context(
-                _in_a_task(self.world.running(agent.service, **own))
+                in_a_task(self.world.running(agent.service, **own))
             )
 
     async def stop_agent(self):
@@ -198,7 +198,7 @@ class Members:
             await self.stop_membership()
             self._membership, self._membership_options = contextlib.AsyncExitStack(), options
             running = self.world.running(hub.service, options=hub.Options(**options))
-            await self._membership.enter_async_context(_in_a_task(running))
+            await self._membership.enter_async_context(in_a_task(running))
 
     async def stop_membership(self):
         running, self._membership, self._membership_options = self._membership, None, None
@@ -243,7 +243,7 @@ class Members:
 
 
 @contextlib.asynccontextmanager
-async def _in_a_task(context):
+async def in_a_task(context):
     """A task group must be left by the task that entered it, and each test is a task of its own."""
     entered, done = asyncio.get_running_loop().create_future(), asyncio.Event()
 

@@ -144,7 +144,7 @@ class Pass:
             try:
                 self._check(manifest, duplicate=firsts[manifest.identity] is not manifest)
                 outcome = await self._apply(manifest, claim)
-            except kb.KubebusError as error:
+            except Exception as error:
                 reason = error.reason if isinstance(error, Refusal) else "ManifestApplyFailed"
                 verdict = Verdict(False, reason, discreet(error, manifest.content))
                 outcome = Outcome(manifest.identifier, verdict)

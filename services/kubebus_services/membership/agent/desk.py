@@ -11,6 +11,7 @@ import kubebus as kb
 from kubebus_schemas.membership import Envelope, Result, Stamp, WorkReference
 from kubebus_services.membership.agent.applier import Pass, Progress
 from kubebus_services.membership.agent.claims import Claim
+from kubebus_services.membership.agent.discretion import discreet
 from kubebus_services.membership.agent.ledgers import Ledgers, claim_of, ledger_name, work_of
 from kubebus_services.membership.agent.manifests import Identity
 from kubebus_services.membership.agent.objects import Objects
@@ -152,12 +153,8 @@ class Desk:
             progress = await attempt.run()
         except kb.Conflict:
             return False
-        except kb.KubebusError as error:
-            self._agent.problem(batch.name, str(error))
-            return False
         except Exception as error:
-            # Only its type: the text of an error that nobody foresaw may quote a manifest.
-            self._agent.problem(batch.name, f"applying it raised {type(error).__name__}")
+            self._agent.problem(batch.name, f"{batch.name}: {discreet(error, {})}")
             return False
         self._agent.resolved(batch.name)
         for envelope in envelopes:

@@ -10,8 +10,10 @@ _SHORTEST_HIDDEN = 4
 _LONGEST_MESSAGE = 400
 
 
-def discreet(error: kb.KubebusError, manifest: kb.Json) -> str:
+def discreet(error: Exception, manifest: kb.Json) -> str:
     """Results cross the bus in the clear, and end up in statuses that many may read."""
+    if not isinstance(error, kb.KubebusError):
+        return f"applying it raised {type(error).__name__}"
     if not isinstance(error, kb.ApiError):
         return str(error)
     if manifest.get("kind") == "Secret":

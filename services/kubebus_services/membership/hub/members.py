@@ -45,6 +45,8 @@ async def see_off(member: Member, ctx: kb.Context) -> None:
     await _dismiss_strays(member, ctx)
     if works:
         raise kb.Waiting("Leaving", f"waiting for the Works in {member.work_namespace} to go")
+    if isinstance(member, MemberCluster):
+        ctx.condition("Joined", False, "MemberClusterLeft", "it has no Work any more")
     # Only the namespace's end proves that no late Work will be taken for a later member's.
     if namespace := await ctx.fetch(Namespace, member.work_namespace):
         if not namespace.deleting:
