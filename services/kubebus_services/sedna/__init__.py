@@ -1,0 +1,1 @@
+"""KubeEdge Sedna: joint inference, federated learning, and the agent on each node."""

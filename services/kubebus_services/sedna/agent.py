@@ -1,0 +1,114 @@
+"""The `sedna-agent` service: one on each node, which takes workers' reports and counts samples."""
+
+import asyncio
+import logging
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated, NoReturn
+
+from aiohttp import web
+from msgspec import Meta
+
+import kubebus as kb
+from kubebus_services.sedna.counter import Counter
+from kubebus_services.sedna.host_files import HostFiles
+from kubebus_services.sedna.kept import Kept
+from kubebus_services.sedna.messages import (
+    AGENT,
+    COUNT_ORDER,
+    STARTED,
+    WORKER_NEWS,
+    Started,
+    WorkerNews,
+)
+from kubebus_services.sedna.worker_reports import Malformed, read_report, updated
+
+log = logging.getLogger(__name__)
+
+MOST_WORKERS = 256
+LARGEST_REPORT = 2**17
+_REBIND_SECONDS = 2
+
+
+class AgentOptions(kb.Struct):
+    port: Annotated[
+        int,
+        Meta(
+            ge=0,
+            le=65535,
+            description="The port on 127.0.0.1 for workers' reports. 0 takes a free one.",
+            extra={"variable": "BIND_PORT"},
+        ),
+    ] = 9100
+    host_root: Annotated[
+        str,
+        Meta(description="Where the node's / is mounted.", extra={"variable": "ROOTFS_MOUNT_DIR"}),
+    ] = "/"
+    allow: Annotated[
+        tuple[str, ...],
+        Meta(description="A folder of the node under which Datasets may be read."),
+    ] = ()
+
+
+async def run(agent: kb.AgentContext) -> None:
+    options = agent.options(AgentOptions)
+    for folder in options.allow:
+        if not folder.startswith("/"):
+            raise kb.KubebusError(f"--allow {folder!r} is not an absolute path; start it with /")
+    if not options.host_root or not Path(options.host_root).is_dir():
+        raise kb.KubebusError(f"--host-root {options.host_root!r} is not a folder; mount it")
+    counter = Counter(agent, HostFiles(Path(options.host_root), options.allow))
+    async with kb.alongside(_take_reports(agent, options.port), counter.run()):
+        agent.signal(STARTED, AGENT, Started(datetime.now(UTC)))
+        async for order in agent.orders(COUNT_ORDER):
+            counter.accept(order)
+
+
+service = kb.Agent("sedna-agent", run, options=AgentOptions, name_variable="NODENAME")
+
+
+async def _take_reports(agent: kb.AgentContext, port: int) -> NoReturn:
+    runner = web.AppRunner(_application(agent), access_log=None, shutdown_timeout=1)
+    await runner.setup()
+    try:
+        while not runner.addresses:
+            site = web.TCPSite(runner, "127.0.0.1", port)
+            try:
+                await site.start()
+            except OSError as error:
+                await site.stop()
+                remedy = "choose another with --port, and give the controllers --lc-server"
+                agent.problem("port", f"cannot listen on port {port}: {error.strerror}; {remedy}")
+                await asyncio.sleep(_REBIND_SECONDS)
+        agent.resolved("port")
+        log.info("taking workers' reports at http://127.0.0.1:%d", runner.addresses[0][1])
+        while True:
+            await asyncio.Future()
+    finally:
+        await runner.cleanup()
+
+
+def _application(agent: kb.AgentContext) -> web.Application:
+    workers = Kept(agent, WORKER_NEWS, MOST_WORKERS)
+
+    async def take(request: web.Request) -> web.Response:
+        """Never waits for the bus: a worker that gets no 200 soon stops reporting for good."""
+        try:
+            report = read_report(await request.read(), request.match_info["name"])
+        except web.HTTPRequestEntityTooLarge:
+            return _reply(413, f"a report has at most {LARGEST_REPORT} bytes; send fewer metrics")
+        except Malformed as error:
+            return _reply(400, str(error))
+        key = kb.Key(report.namespace, report.name)
+        news = updated(workers.get(key) or WorkerNews(), report, datetime.now(UTC))
+        if news != WorkerNews():
+            workers.put(key, news)
+        return _reply(200, "OK")
+
+    application = web.Application(client_max_size=LARGEST_REPORT)
+    application.router.add_post("/sedna/workers/{name}/info", take)
+    return application
+
+
+def _reply(status: int, message: str) -> web.Response:
+    return web.json_response({"Status": status, "Message": message}, status=status)

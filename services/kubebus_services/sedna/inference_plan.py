@@ -1,0 +1,172 @@
+"""A JointInferenceService's children and status. No I/O."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import ClassVar, NamedTuple
+
+import msgspec
+from msgspec import field
+
+from kubebus import Api, Json, Object
+from kubebus_schemas import kinds
+from kubebus_schemas.sedna import (
+    CloudWorker,
+    EdgeWorker,
+    JointInferenceService,
+    JointInferenceServiceStatus,
+)
+from kubebus_services.sedna import workers
+from kubebus_services.sedna.conditions import (
+    FAILED,
+    PENDING,
+    RUNNING,
+    STARTING,
+    WORKER_FAILED,
+    Problem,
+    State,
+)
+from kubebus_services.sedna.messages import Measurement
+from kubebus_services.sedna.storage import Source, Storage, digest
+from kubebus_services.sedna.workers import WorkerOptions
+
+CLOUD, EDGE = "cloud", "edge"
+PORT = 5000
+LONGEST_NAME = 53
+RENDERING = "kubebus.dev/rendering"
+
+
+class _DeploymentSpec(kinds.WorkloadSpec):
+    strategy: Json = {}
+
+
+class Deployment(kinds.Deployment):
+    spec: _DeploymentSpec = field(default_factory=_DeploymentSpec)
+
+
+class Autoscaler(Object):
+    api: ClassVar = Api("autoscaling", "v2", "HorizontalPodAutoscaler", "horizontalpodautoscalers")
+
+
+class Child(NamedTuple):
+    kind: type[Object]
+    manifest: Json
+    field: str
+    """The part of the spec that it comes from."""
+
+    @property
+    def name(self) -> str:
+        return str(self.manifest["metadata"]["name"])
+
+
+def deployment_name(owner: JointInferenceService, role: str) -> str:
+    return f"{owner.name}-deployment-{role}"
+
+
+def worker_name(owner: JointInferenceService, role: str) -> str:
+    return f"{role}worker-{digest(owner.metadata.uid, role)}"
+
+
+def children_of(
+    owner: JointInferenceService, big: Source, small: Source, options: WorkerOptions
+) -> list[Child]:
+    cloud, edge = owner.spec.cloud_worker, owner.spec.edge_worker
+    cloud_variables = {"BIG_MODEL_BIND_PORT": str(PORT)}
+    edge_variables = {
+        "BIG_MODEL_IP": workers.address_of(owner, CLOUD),
+        "BIG_MODEL_PORT": str(PORT),
+        "HEM_NAME": edge.hard_example_mining.name,
+        "HEM_PARAMETERS": msgspec.json.encode(edge.hard_example_mining.parameters).decode(),
+        "LC_SERVER": options.lc_server,
+    }
+    return [
+        Child(kinds.Service, workers.service_for(owner, CLOUD, PORT), "the Service"),
+        _deployment(owner, CLOUD, cloud.template, big, cloud_variables, options),
+        _deployment(owner, EDGE, edge.template, small, edge_variables, options),
+        *_autoscalers(owner, CLOUD, cloud),
+        *_autoscalers(owner, EDGE, edge),
+    ]
+
+
+def _deployment(
+    owner: JointInferenceService,
+    role: str,
+    template: Json,
+    model: Source,
+    variables: dict[str, str],
+    options: WorkerOptions,
+) -> Child:
+    origin = f"spec.{role}Worker.template"
+    labels = workers.labels_of(owner, role) | {"app.sedna.io": f"{owner.name}-{role.title()}-svc"}
+    identity = {
+        "NAMESPACE": owner.metadata.namespace,
+        "SERVICE_NAME": owner.name,
+        "WORKER_NAME": worker_name(owner, role),
+    }
+    storage = Storage()
+    storage.add("MODEL_URL", model)
+    # `replicas` is left to the user or an autoscaler.
+    spec: Json = {
+        "selector": {"matchLabels": labels},
+        "template": workers.pod_template(
+            template,
+            origin,
+            labels=labels,
+            variables=identity | variables,
+            storage=storage,
+            options=options,
+            defaults={"hostNetwork": True} if role == EDGE else None,
+        ),
+    }
+    if role == EDGE:  # a second pod could not have the first one's host ports
+        spec["strategy"] = {"type": "Recreate"}
+    name, annotations = deployment_name(owner, role), {RENDERING: digest(spec)}
+    metadata = {"name": name, "labels": labels, "annotations": annotations}
+    return Child(Deployment, {"metadata": metadata, "spec": spec}, origin)
+
+
+def _autoscalers(
+    owner: JointInferenceService, role: str, worker: CloudWorker | EdgeWorker
+) -> list[Child]:
+    if worker.hpa is None:
+        return []
+    name = deployment_name(owner, role)
+    target = {"apiVersion": Deployment.api.api_version, "kind": Deployment.api.kind, "name": name}
+    manifest = {
+        "metadata": {"name": f"hpa-{name}", "labels": workers.labels_of(owner, role)},
+        "spec": msgspec.to_builtins(worker.hpa) | {"scaleTargetRef": target},
+    }
+    return [Child(Autoscaler, manifest, f"spec.{role}Worker.hpa")]
+
+
+def status_of(
+    owner: JointInferenceService,
+    deployments: Sequence[Deployment],
+    measured: Measurement | None,
+    problem: Problem | None,
+    now: datetime,
+) -> tuple[JointInferenceServiceStatus, list[State]]:
+    names = [deployment_name(owner, role) for role in (CLOUD, EDGE)]
+    live = {each.name: each for each in deployments if each.name in names and not each.deleting}
+    missing = [n for n in names if n not in live or not live[n].status.available_replicas]
+    failures = [f"{n}: {why}" for n in names if n in live and (why := _failure(live[n]))]
+    status = JointInferenceServiceStatus(
+        start_time=owner.status.start_time or now.replace(microsecond=0),
+        active=len(names) - len(missing),
+        failed=len(failures),
+        metrics=measured.metrics if measured else owner.status.metrics,
+    )
+    pending = State(PENDING, False)
+    if problem:
+        pending = State(PENDING, not failures, problem.reason, problem.message)
+    elif missing and not failures:
+        pending = State(PENDING, True, STARTING, f"waiting for {' and '.join(missing)}")
+    failed = State(FAILED, bool(failures), WORKER_FAILED if failures else "", "; ".join(failures))
+    return status, [pending, State(RUNNING, not (pending.holds or failed.holds)), failed]
+
+
+def _failure(deployment: Deployment) -> str:
+    for each in deployment.status.conditions:
+        refused = (each.type, each.status) == ("ReplicaFailure", "True")
+        if refused or each.reason == "ProgressDeadlineExceeded":
+            return each.message or each.reason or each.type
+    return ""
