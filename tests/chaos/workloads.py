@@ -1,3 +1,4 @@
 from tests.chaos.collasets import CollaSets
+from tests.chaos.sedna import Sedna
 
-WORKLOADS = {"collaset": CollaSets}
+WORKLOADS = {"collaset": CollaSets, "sedna": Sedna}

@@ -41,9 +41,8 @@ async def replace_crds(world, text, ours):
     async def in_force():
         """Only ours have columns, and a kind's table comes from the schema that is in force."""
         for kind in KINDS:
-            path = f"/apis/{kind.api.api_version}/{kind.api.plural}"
             listed = await world.kubectl("get", kind.api.resource, "-A")
-            assert (len(listed.stdout.partition("\n")[0].split()) > 3) == ours, path
+            assert (len(listed.stdout.partition("\n")[0].split()) > 3) == ours, listed
 
     await eventually(in_force)
 

@@ -1,5 +1,6 @@
 import pytest
 
+from kubebus.kube.client import version_of
 from kubebus.testing import eventually
 from kubebus_schemas.kinds import Pod, Service
 from kubebus_schemas.objects import Key
@@ -95,10 +96,14 @@ async def test_deleting_a_job_recreates_no_pod(site, cascade):
 
 async def test_an_edit_replaces_all_of_one_jobs_pods_and_none_of_anothers(site):
     old, others = await site.job(), await site.job("other", count=1)
-    async with site.witness(Pod) as witness:
+    async with site.witness(Pod) as witness, site.witness(FL) as jobs:
         await site.edit(FL, "fl", trainingWorkers=trainers(batch_size="16"))
         new = await site.replaced("fl", old)
         await witness.catch_up()
+        await jobs.catch_up()
+    reset = next(job for _, job in jobs.events if job["status"]["phase"] == "Pending")
+    deleted = next(pod for _, pod in witness.events if "deletionTimestamp" in pod["metadata"])
+    assert version_of(reset) < version_of(deleted)
     assert [env_of(pod).get("batch_size") for pod in new] == [None, "16", "16"]
     assert not any(uids(pods) & uids(old) and uids(pods) & uids(new) for pods in witness.states())
 
@@ -170,6 +175,18 @@ async def test_a_bad_edit_is_reported_and_costs_no_training(site):
     await site.edit(FL, "fl", trainingWorkers=trainers(1))
     await site.status(FL, "fl", "Running")
     assert uids(await site.pods()) == uids(pods)
+
+
+async def test_a_full_quota_is_reported_but_stops_no_edit_that_fits(site, space):
+    await space.quota(pods=1)
+    await site.create(FL, "fl", **learning_spec(count=1))
+    status = await site.status(FL, "fl", "Pending", "FailedCreate", phase="Pending", active=1)
+    assert "exceeded quota" in conditions(status)["Pending"]["message"]
+    await space.quota(pods=2)
+    await site.status(FL, "fl", "Running")
+    old = await site.pods()
+    await site.edit(FL, "fl", trainingWorkers=trainers(1, "16"))
+    await site.replaced("fl", old)
 
 
 async def test_a_foreign_service_holds_a_job_back_until_it_goes(site):

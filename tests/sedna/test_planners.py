@@ -217,3 +217,9 @@ def test_an_agent_keeps_only_the_most_recently_used_signals():
     for key in "abac":
         kept.put(key, key.upper())
     assert (sent, kept.get("b")) == ({"a": "A", "c": "C"}, None)
+
+
+def test_the_rendering_is_the_released_one():
+    """If this changes, an upgrade rolls every service and restarts every job's training."""
+    rendering = edge_deployment()["metadata"]["annotations"][inference_plan.RENDERING]
+    assert (revision().hash, rendering) == ("013781b4da", "a627a6d5b0")

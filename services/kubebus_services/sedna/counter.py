@@ -62,10 +62,12 @@ class Counter:
                 samples = count_samples(file, order.format, lambda: not self._stopped.is_set())
             return Count(order.generation, samples)
         except NotAllowed:
-            reason = "PathNotAllowed"
             message = "it is not in a folder that the agent may read; move it, or use --allow"
+            return Count(order.generation, problem=message, refused=True)
         except OSError as error:
-            reason, message = "FileUnreadable", f"{error.strerror}; check spec.url and the file"
+            message = f"{error.strerror}; check spec.url and the file"
         except Uncountable as error:
-            reason, message = "FileUnreadable", str(error)
-        return Count(order.generation, None, reason, message)
+            message = str(error)
+        except ValueError:  # the path has a NUL, or the file's encoding changed during the count
+            message = "it could not be opened or decoded; check spec.url and the file"
+        return Count(order.generation, problem=message)

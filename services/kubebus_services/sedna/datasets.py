@@ -17,7 +17,7 @@ async def reconcile(dataset: Dataset, ctx: kb.Context) -> DatasetStatus:
     spec, metadata = dataset.spec, dataset.metadata
     if spec.format.lower() not in FORMATS or scheme_of(spec.url) or not spec.url:
         raise kb.Waiting("NotCounted", "only txt and csv files on a node are counted")
-    if not spec.url.startswith("/") or not spec.url.isprintable():
+    if not re.fullmatch(r"/[^\0-\x1f\x7f]{0,4095}", spec.url):
         raise kb.Stalled("InvalidSpec", "spec.url is not an absolute path; write it like /data/a")
     if not re.fullmatch(r"[-a-z0-9.]{1,253}", spec.node_name):
         raise kb.Stalled("InvalidSpec", "spec.nodeName is no node's name; name the file's node")
@@ -28,7 +28,8 @@ async def reconcile(dataset: Dataset, ctx: kb.Context) -> DatasetStatus:
         ctx.waiting_for("numberOfSamples", f"the agent on {spec.node_name} has not counted")
         raise kb.Waiting("Counting", "the node's agent has not answered")
     if count.samples is None:
-        raise kb.Stalled(count.reason, f"{spec.url} on node {spec.node_name}: {count.message}")
+        reason = "PathNotAllowed" if count.refused else "FileUnreadable"
+        raise kb.Stalled(reason, f"{spec.url} on node {spec.node_name}: {count.problem}")
     if count.samples == dataset.status.number_of_samples:
         return dataset.status
     return DatasetStatus(ctx.now.replace(microsecond=0), count.samples)

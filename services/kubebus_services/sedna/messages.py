@@ -1,6 +1,9 @@
 """What the controllers and the nodes' agents say to each other."""
 
 from datetime import datetime
+from typing import Annotated
+
+from msgspec import Meta
 
 import kubebus as kb
 from kubebus_schemas.sedna import KeyValue
@@ -14,7 +17,7 @@ class Round(kb.Struct):
 
 class Measurement(kb.Struct):
     metrics: tuple[KeyValue, ...]
-    received_at: datetime
+    received_at: Annotated[datetime, Meta(tz=True)]
 
 
 class WorkerNews(kb.Struct):
@@ -40,10 +43,11 @@ class CountOrder(kb.Struct):
 
 class Count(kb.Struct):
     generation: int
-    samples: int | None = None
-    reason: str = ""
+    samples: Annotated[int, Meta(ge=0, le=2**53)] | None = None
+    problem: str = ""
     """Why there are no `samples`."""
-    message: str = ""
+    refused: bool = False
+    """The file is outside the allowed folders."""
 
 
 WORKER_NEWS = kb.Signal("sedna-worker", WorkerNews)

@@ -22,6 +22,7 @@ async def reconcile(model: Model, ctx: kb.Context) -> ModelStatus:
     trainers = {stamp.worker for stamp in stamps if stamp.model == model.name}
     measured = latest([each.training for each in news_of(ctx, model.metadata.namespace, trainers)])
     shown = model.status.update_time
-    if measured is None or (shown and measured.received_at < shown):
+    # A time in the future comes from a node's wrong clock, and must not shut out the other nodes.
+    if measured is None or (shown and measured.received_at < shown <= ctx.now):
         raise kb.Waiting("NoNewMetrics", "no trainer has reported newer metrics")
     return ModelStatus(measured.received_at.replace(microsecond=0), measured.metrics)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import BinaryIO, TextIO
 
 FORMATS = ("txt", "csv")
-LONGEST_RECORD = 2**24
+LONGEST_RECORD = 2**22
 
 _DELIMITERS = ",;\t|"
 _QUOTED = re.compile(rf'(?<![^{_DELIMITERS} \n])"(?:[^"]|"")*+"')

@@ -69,7 +69,7 @@ class Storage:
         """Gives the variable `name` a value that the worker can open."""
         if not source.url:
             return
-        if not source.url.isprintable():
+        if re.search(r"[\0-\x1f\x7f]", source.url):
             raise _unusable(source, "has a control character")
         scheme = scheme_of(source.url)
         if not scheme:

@@ -1,0 +1,10 @@
+from tests.chaos.arena import new_arena
+from tests.chaos.sedna import Sedna
+from tests.chaos.trial import run_trial
+
+
+async def test_a_few_faults_disturb_no_worker(tmp_path):
+    async with new_arena(tmp_path, 1, Sedna) as arena:
+        verdict = await run_trial(arena, Sedna, seed=0, fault_count=6)
+    assert verdict.violations == []
+    assert verdict.counts["trainers created"] > 6
