@@ -77,6 +77,7 @@ def controller_manager(folder: Folder) -> list[str]:
     return scheduler(folder) + _flags(
         {
             "controllers": _CONTROLLERS,
+            "pvclaimbinder-sync-period": "1s",
             "root-ca-file": folder.pki / "ca.crt",
             "service-account-private-key-file": folder.pki / "service-accounts.key",
             "flex-volume-plugin-dir": folder.path / "volume-plugins",

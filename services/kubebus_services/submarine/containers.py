@@ -1,0 +1,146 @@
+"""The containers of each component, with the variables that Submarine's images read. No I/O."""
+
+import msgspec
+
+import kubebus as kb
+from kubebus_services.submarine.model import Component, Installation
+from kubebus_services.submarine.vocabulary import (
+    ACCESS_KEY,
+    AGENT,
+    CONTAINER_PORTS,
+    DATABASE,
+    MINIO,
+    MINIO_SECRET,
+    MINIO_URL,
+    MLFLOW,
+    ROOT_PASSWORD,
+    SECRET_KEY,
+    SERVER,
+    SERVER_SECRET,
+    SERVICE_PORTS,
+    SIGNING_KEY,
+    TENSORBOARD,
+)
+
+DATA_VOLUME = "volume"
+CLIENT_CONFIG_VOLUME = "mc-config"
+
+_BUSYBOX_IMAGE = "busybox:1.28"
+_MC_IMAGE = "minio/mc:RELEASE.2021-02-14T04-28-06Z"
+_DATA_FOLDERS = {DATABASE: "/var/lib/mysql", TENSORBOARD: "/logs", MLFLOW: "/logs", MINIO: "/data"}
+_BUCKETS = {SERVER: "submarine", MLFLOW: "mlflow"}
+_SECONDS_BEFORE_PROBING = {DATABASE: 0, TENSORBOARD: 0, MLFLOW: 60}
+_JDBC_URL = (
+    "jdbc:mysql://submarine-database:3306/submarine?useUnicode=true&characterEncoding=UTF-8"
+    "&autoReconnect=true&allowMultiQueries=true&failOverReadOnly=false"
+    "&zeroDateTimeBehavior=convertToNull&useSSL=false&serverTimezone=UTC&useTimezone=true"
+    "&useLegacyDatetimeCode=true"
+)
+
+
+def main_container(
+    installation: Installation, component: Component, password_secret: str
+) -> kb.Json:
+    name = component.name
+    suffix = "-container" if name in (TENSORBOARD, MLFLOW, MINIO) else ""
+    container = _container(name + suffix, component.image)
+    if name in CONTAINER_PORTS:
+        container["ports"] = [{"containerPort": CONTAINER_PORTS[name], "protocol": "TCP"}]
+    if name in _DATA_FOLDERS:
+        mount = {"name": DATA_VOLUME, "mountPath": _DATA_FOLDERS[name], "subPath": name}
+        container["volumeMounts"] = [mount]
+    if installation.final and name in _SECONDS_BEFORE_PROBING:
+        container["readinessProbe"] = {"tcpSocket": {"port": CONTAINER_PORTS[name]}}
+        if delay := _SECONDS_BEFORE_PROBING[name]:
+            container["readinessProbe"]["initialDelaySeconds"] = delay
+    return container | _particulars(installation, password_secret)[name]
+
+
+def init_containers(installation: Installation, component: Component) -> list[kb.Json]:
+    if not (installation.final and component.name in _BUCKETS):
+        return []
+    images = installation.images
+    wait = f"until nc -z {DATABASE} {SERVICE_PORTS[DATABASE]}; do sleep 2; done"
+    steps = [_container("wait-for-database", images.busybox or _BUSYBOX_IMAGE, wait)]
+    if installation.runs(MINIO):
+        steps.append(_bucket_maker(images.mc or _MC_IMAGE, _BUCKETS[component.name]))
+    return steps
+
+
+def _bucket_maker(image: str, bucket: str) -> kb.Json:
+    # The keys go through a pipe, where no character of theirs can pass for a flag.
+    mc = "mc --config-dir /tmp/.mc"
+    script = (
+        f"""until printf '%s\\n' "${ACCESS_KEY}" "${SECRET_KEY}" """
+        f"| {mc} alias set minio {MINIO_URL} "
+        f"&& {mc} mb --ignore-existing minio/{bucket}; do sleep 2; done"
+    )
+    return _container("create-bucket", image, script) | {
+        "env": _minio_keys(ACCESS_KEY, SECRET_KEY),
+        "volumeMounts": [{"name": CLIENT_CONFIG_VOLUME, "mountPath": "/tmp/.mc"}],
+    }
+
+
+def _container(name: str, image: str, script: str = "") -> kb.Json:
+    command = {"command": ["sh", "-c", script]} if script else {}
+    return {"name": name, "image": image, "imagePullPolicy": "IfNotPresent", **command}
+
+
+def _particulars(installation: Installation, password_secret: str) -> dict[str, kb.Json]:
+    return {
+        SERVER: {"env": _server_env(installation)},
+        DATABASE: {"env": [_from_secret(ROOT_PASSWORD, password_secret, ROOT_PASSWORD)]},
+        TENSORBOARD: {"command": ["tensorboard", "--logdir=/logs", "--path_prefix=/tensorboard"]},
+        MLFLOW: {"env": _minio_keys("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")},
+        MINIO: {"args": ["server", "/data"], "env": _minio_keys(ACCESS_KEY, SECRET_KEY)},
+        AGENT: {
+            "env": _plain(SUBMARINE_UID=installation.owner.metadata.uid, JDBC_URL=_JDBC_URL),
+            "livenessProbe": {"httpGet": {"path": "/health", "port": 8080}},
+        },
+    }
+
+
+def _server_env(installation: Installation) -> list[kb.Json]:
+    owner, port = installation.owner, str(CONTAINER_PORTS[SERVER])
+    env = _plain(
+        # These two mask the variables that Kubernetes derives from the server's own Service.
+        SUBMARINE_SERVER_PORT=port,
+        SUBMARINE_SERVER_PORT_8080_TCP=port,
+        K8S_APISERVER_URL="kubernetes.default.svc",
+        SUBMARINE_SERVER_DNS_NAME=f"{SERVER}.{installation.namespace}",
+        ENV_NAMESPACE=installation.namespace,
+    )
+    for name in (SIGNING_KEY, "SUBMARINE_AUTH_DEFAULT_SECRET"):
+        env.append(_from_secret(name, SERVER_SECRET, SIGNING_KEY))
+    if installation.final:
+        env += _minio_keys("SUBMARINE_S3_ACCESS_KEY_ID", "SUBMARINE_S3_SECRET_ACCESS_KEY")
+        env += _plain(
+            SUBMARINE_APIVERSION=owner.api.api_version,
+            SUBMARINE_KIND=owner.api.kind,
+            SUBMARINE_NAME=owner.name,
+            SUBMARINE_UID=owner.metadata.uid,
+            SUBMARINE_ISTIO_SUBMARINE_GATEWAY=installation.gateway("submarine"),
+            SUBMARINE_ISTIO_SELDON_GATEWAY=installation.gateway("seldon"),
+        )
+    return _last_of_each_name([*env, *msgspec.to_builtins(installation.env)])
+
+
+def _last_of_each_name(env: list[kb.Json]) -> list[kb.Json]:
+    """Server-side apply refuses a repeated name."""
+    last = {variable["name"]: variable for variable in env}
+    return [variable for variable in env if last[variable["name"]] is variable]
+
+
+def _plain(**values: str) -> list[kb.Json]:
+    return [{"name": name, "value": value} for name, value in values.items()]
+
+
+def _minio_keys(access: str, secret: str) -> list[kb.Json]:
+    return [
+        _from_secret(access, MINIO_SECRET, ACCESS_KEY),
+        _from_secret(secret, MINIO_SECRET, SECRET_KEY),
+    ]
+
+
+def _from_secret(variable: str, secret: str, key: str) -> kb.Json:
+    return {"name": variable, "valueFrom": {"secretKeyRef": {"name": secret, "key": key}}}

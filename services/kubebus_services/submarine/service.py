@@ -1,0 +1,139 @@
+"""The `submarine` service: one reconciler, for the Submarines of both APIs."""
+
+import kubebus as kb
+from kubebus_schemas.kinds import PersistentVolume as Volume
+from kubebus_schemas.kinds import PersistentVolumeClaim as Claim
+from kubebus_schemas.kinds import Secret, Service, ServiceAccount
+from kubebus_schemas.selectors import Requirement
+from kubebus_schemas.submarine import Submarine, Submarine2021
+from kubebus_services.submarine import announcing, kinds, state
+from kubebus_services.submarine.children import Existing
+from kubebus_services.submarine.model import AnySubmarine, Installation, installation_of
+from kubebus_services.submarine.options import Options
+from kubebus_services.submarine.plan import check_oldest, plan_installation
+from kubebus_services.submarine.prerequisites import install_roles, missing_prerequisites
+from kubebus_services.submarine.storage import owns_volume, volume_names
+from kubebus_services.submarine.validation import check
+from kubebus_services.submarine.vocabulary import FINALIZER, OWNER_UID_LABEL
+from kubebus_services.submarine.writing import carry_out, is_rejection
+
+_NEIGHBOURS = (kinds.Neighbour, kinds.Neighbour2021)
+_CHILDREN: list[type[kb.Object]] = [
+    ServiceAccount,
+    kinds.RoleBinding,
+    Secret,
+    Claim,
+    kinds.NetworkPolicy,
+    Service,
+    kinds.Deployment,
+]
+_READS = [
+    kb.Watched(Secret, metadata_only=True),
+    *(
+        kb.Watched(kind, metadata_only=True, wakes_on=lambda each: each.metadata.uid)
+        for kind in (*_NEIGHBOURS, kinds.ClusterRole, kinds.StorageClass)
+    ),
+]
+_OUR_VOLUMES = kb.LabelSelector(match_expressions=(Requirement(OWNER_UID_LABEL, "Exists"),))
+_CONDITIONS = [announcing.READY, announcing.NEEDS_ATTENTION]
+
+final = kb.Controller(
+    Submarine,
+    owns=[*_CHILDREN, kinds.StatefulSet, kinds.VirtualService],
+    reads=_READS,
+    conditions=_CONDITIONS,
+    optional=True,
+)
+of_2021 = kb.Controller(
+    Submarine2021,
+    owns=[*_CHILDREN, kinds.Ingress, kinds.IngressRoute],
+    reads=[*_READS, kb.Watched(Volume, selector=_OUR_VOLUMES)],
+    conditions=_CONDITIONS,
+    finalizer=FINALIZER,
+    optional=True,
+)
+service = kb.Service(
+    "submarine",
+    final,
+    of_2021,
+    crds=[Submarine, Submarine2021],
+    options=Options,
+    prepare=install_roles,
+)
+
+
+async def reconcile(submarine: AnySubmarine, ctx: kb.Context) -> None:
+    existing = await _existing(ctx, submarine)
+    # Upstream's CRD refuses a status without the counts, however this pass may end.
+    ctx.report(state.status_of(existing, submarine.status.submarine_state))
+    try:
+        installation = installation_of(submarine, ctx.options(Options))
+        check(installation)
+        await _converge(ctx, installation, existing)
+        existing = await _existing(ctx, submarine)
+        state.check_pods_are_admitted(installation, existing)
+    except (kb.Stalled, kb.Failed) as failure:
+        announcing.failed(ctx, submarine, existing, failure.message)
+        raise
+    except kb.KubeError as error:
+        if isinstance(error, kb.ApiError) and is_rejection(error):
+            announcing.failed(ctx, submarine, existing, str(error))
+            raise kb.Failed("WriteRejected", str(error)) from error
+        if announcing.state_of(submarine) != state.FAILED and state.unready(installation, existing):
+            announcing.creating(ctx, submarine, existing, "waiting for the API server")
+        raise
+    if unready := state.unready(installation, existing):
+        announcing.creating(ctx, submarine, existing, f"waiting for {', '.join(unready)}")
+    else:
+        announcing.running(ctx, submarine, existing)
+
+
+final.reconciler(reconcile)
+of_2021.reconciler(reconcile)
+
+
+@of_2021.cleanup
+async def delete_volumes(submarine: Submarine2021, ctx: kb.Context) -> None:
+    """Kubernetes holds each volume until its claim has gone, so there is nothing to wait for."""
+    for name in volume_names(submarine):
+        volume = await ctx.fetch(Volume, name)
+        if volume is None or volume.deleting or not owns_volume(submarine, volume):
+            continue
+        if not await _is_orphaned(ctx, submarine, volume):
+            await ctx.delete(volume)
+
+
+async def _is_orphaned(ctx: kb.Context, submarine: Submarine2021, volume: Volume) -> bool:
+    """With `--cascade=orphan` the claims stay, and need their volumes."""
+    if "orphan" in submarine.metadata.finalizers:
+        return True
+    name = volume.spec.get("claimRef", {}).get("name")
+    claim = await ctx.fetch(Claim, name) if name else None
+    return claim is not None and not claim.deleting and not submarine.controls(claim)
+
+
+async def _converge(ctx: kb.Context, installation: Installation, existing: Existing) -> None:
+    submarine = installation.owner
+    # Ages are in whole seconds, so one that has begun keeps its place against a twin.
+    if not existing:
+        check_oldest(submarine, [each for kind in _NEIGHBOURS for each in await ctx.list(kind)])
+    plan = plan_installation(installation, existing, await _password_secret(ctx, installation))
+    notices = [*plan.notices, *await missing_prerequisites(ctx, plan)]
+    notices += await carry_out(ctx, submarine, plan, existing)
+    announcing.applied(ctx, submarine, notices)
+
+
+async def _password_secret(ctx: kb.Context, installation: Installation) -> Secret | None:
+    if not (name := installation.password_secret):
+        return None
+    await ctx.get(Secret, name)  # has no content, but a change to it now wakes the Submarine
+    return await ctx.fetch(Secret, name)
+
+
+async def _existing(ctx: kb.Context, submarine: AnySubmarine) -> Existing:
+    owned = final.owns if isinstance(submarine, Submarine) else of_2021.owns
+    children = [child for kind in owned for child in await ctx.children(kind)]
+    if isinstance(submarine, Submarine2021):
+        volumes = [await ctx.get(Volume, name) for name in volume_names(submarine)]
+        children += [each for each in volumes if each and owns_volume(submarine, each)]
+    return Existing(children)
