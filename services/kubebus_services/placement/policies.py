@@ -1,0 +1,58 @@
+"""Policy snapshots. A pick stands for as long as its binding names the latest one."""
+
+import base64
+import hashlib
+from collections.abc import Iterable
+
+import msgspec
+from msgspec.structs import replace
+
+import kubebus as kb
+from kubebus_schemas.fleet_placement import ClusterResourcePlacement
+from kubebus_schemas.fleet_records import (
+    LATEST_LABEL,
+    POLICY_INDEX_LABEL,
+    ClusterSchedulingPolicySnapshot,
+)
+from kubebus_schemas.fleet_work import PLACEMENT_LABEL
+from kubebus_services.placement.history import make_latest
+from kubebus_services.placement.vocabulary import (
+    CLUSTERS_ANNOTATION,
+    GENERATION_ANNOTATION,
+    number,
+)
+from kubebus_services.placement.writing import create
+
+
+async def latest_policy(
+    ctx: kb.Context, placement: ClusterResourcePlacement, named_by_bindings: Iterable[str]
+) -> ClusterSchedulingPolicySnapshot:
+    """The snapshot of the present policy, made now if that has changed in more than its number."""
+    policy = replace(placement.spec.policy, number_of_clusters=None)
+    annotations = {GENERATION_ANNOTATION: str(placement.metadata.generation)}
+    if placement.spec.policy.number_of_clusters is not None:
+        annotations[CLUSTERS_ANNOTATION] = str(placement.spec.policy.number_of_clusters)
+    stored = await ctx.children(ClusterSchedulingPolicySnapshot)
+    names = [*named_by_bindings, *(each.name for each in stored)]
+    index = max((number(name.rpartition("-")[2]) for name in names), default=-1)
+    last = next((each for each in stored if each.name == f"{placement.name}-{index}"), None)
+    if last is None or replace(last.spec.policy, number_of_clusters=None) != policy:
+        last, index = None, index + 1
+    await make_latest(ctx, stored, POLICY_INDEX_LABEL, index, placement.spec.revision_history_limit)
+    if last:
+        if last.labels.get(LATEST_LABEL) == "false":
+            raise kb.Outdated  # it has just been labelled again
+        if annotations.items() <= last.metadata.annotations.items():
+            return last
+        return await ctx.patch(last, {"metadata": {"annotations": annotations}})
+    hash = hashlib.sha256(msgspec.json.encode(policy, order="sorted")).hexdigest()
+    labels = {PLACEMENT_LABEL: placement.name, POLICY_INDEX_LABEL: str(index), LATEST_LABEL: "true"}
+    manifest = {
+        "metadata": {
+            "name": f"{placement.name}-{index}",
+            "labels": labels,
+            "annotations": annotations,
+        },
+        "spec": {"policy": policy, "policyHash": base64.b64encode(hash.encode()).decode()},
+    }
+    return await create(ctx, ClusterSchedulingPolicySnapshot, manifest, owned=True)

@@ -1,0 +1,193 @@
+"""Reads what a placement selects from the hub: all of it, or else nothing at all.
+
+Whatever a selection leaves out is deleted on the members, so every doubt is an error.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import kubebus as kb
+from kubebus_schemas.fleet_placement import ClusterResourcePlacement, ResourceSelector
+from kubebus_schemas.fleet_work import GROUP
+from kubebus_schemas.kinds import CustomResourceDefinition, Namespace
+from kubebus_services.placement.manifests import (
+    SKIPPED_GROUPS,
+    digest,
+    identify,
+    is_placeable,
+    manifests_of,
+)
+from kubebus_services.placement.validation import unsupported
+from kubebus_services.placement.vocabulary import REQUESTS_AT_ONCE
+
+_RESERVED_NAMES = ("default", "kubebus-system")
+_RESERVED_PREFIXES = ("kube-", "fleet-", "karmada-")
+
+
+class _Roots(NamedTuple):
+    """What the selectors match, and the namespaces whose content comes along."""
+
+    documents: list[kb.Json]
+    namespaces: list[str]
+
+
+class Selection:
+    """What one placement selects, for one reconcile. A change to any of it wakes the placement."""
+
+    def __init__(self, ctx: kb.Context, placement: ClusterResourcePlacement) -> None:
+        self._ctx = ctx
+        self._placement = placement
+        self._roots: _Roots | None = None
+        self._manifests: list[kb.Json] | None = None
+
+    async def digest(self) -> str:
+        """Costs no request unless something has changed, and so may lag a little.
+
+        Any namespace's change has the roots read again. Only one of ours has the rest read too.
+        """
+
+        async def of_roots() -> str:
+            roots = await self._read_roots()
+            fingerprint = digest(manifests_of(roots.documents)), roots.namespaces
+            return await self._ctx.remembered("content", fingerprint, of_content)
+
+        async def of_content() -> str:
+            return digest(await self.manifests())
+
+        selectors = self._placement.spec.resource_selectors
+        return await self._ctx.remembered("roots", selectors, of_roots)
+
+    async def manifests(self) -> list[kb.Json]:
+        """What the members should get, as read during this reconcile."""
+        if self._manifests is None:
+            self._manifests = await _read_all(self._ctx, self._placement, await self._read_roots())
+        return self._manifests
+
+    async def _read_roots(self) -> _Roots:
+        if self._roots is None:
+            self._ctx.wake_on(api=CustomResourceDefinition.api)
+            self._roots = await _roots(self._ctx, self._placement.spec.resource_selectors)
+        return self._roots
+
+
+async def _read_all(
+    ctx: kb.Context, placement: ClusterResourcePlacement, roots: _Roots
+) -> list[kb.Json]:
+    ctx.wake_on(api=CustomResourceDefinition.api)
+    for namespace in roots.namespaces:
+        ctx.wake_on(namespace=namespace)
+    served = await ctx.kube.served(ignoring=SKIPPED_GROUPS)
+    await _check_no_kind_is_missing(ctx, placement, served)
+    inside = [api for api in served if api.namespaced and is_placeable(api)]
+    lists = await kb.together(
+        *(_list(ctx, api, namespace) for namespace in roots.namespaces for api in inside),
+        limit=REQUESTS_AT_ONCE,
+    )
+    manifests = manifests_of([*roots.documents, *(each for found in lists for each in found)])
+    for api in (api for api in served if api.group == GROUP):
+        await _check_extension(ctx, placement, api, roots.namespaces, manifests)
+    return manifests
+
+
+async def _roots(ctx: kb.Context, selectors: Sequence[ResourceSelector]) -> _Roots:
+    chosen: dict[str, kb.Json] = {}
+    namespaces = []
+    for position, selector in enumerate(selectors):
+        path = f"spec.resourceSelectors[{position}]"
+        for document in await _matching(ctx, selector, path):
+            metadata = document["metadata"]
+            if "deletionTimestamp" in metadata:
+                continue
+            name = metadata["name"]
+            if chosen.setdefault(metadata["uid"], document) is not document:
+                raise _invalid(f"{path} selects {selector.kind} {name} a second time; narrow it")
+            if (selector.group, selector.kind) == (Namespace.api.group, Namespace.api.kind):
+                if name in _RESERVED_NAMES or name.startswith(_RESERVED_PREFIXES):
+                    raise _invalid(f"{path} selects the reserved namespace {name}; narrow it")
+                if selector.selection_scope == "NamespaceWithResources":
+                    namespaces.append(name)
+    return _Roots(list(chosen.values()), namespaces)
+
+
+async def _matching(ctx: kb.Context, selector: ResourceSelector, path: str) -> list[kb.Json]:
+    named = f"kind {selector.kind!r} in group {selector.group!r}, version {selector.version!r}"
+    if (selector.group, selector.kind) == (GROUP, "ClusterResourceEnvelope"):
+        raise unsupported(f"envelopes, which {path} selects")
+    api = await ctx.kube.resolve(selector.group, selector.version, selector.kind)
+    if api is None or not selector.version:
+        raise _invalid(f"{path}: the hub does not serve {named}; correct it, or install its CRD")
+    if api.namespaced:
+        raise _invalid(f"{path}: {named} is namespaced; select its Namespace instead")
+    if not is_placeable(api):
+        return []
+    ctx.wake_on(api=api)
+    if not selector.name:
+        return await _list(ctx, api, selector=str(selector.label_selector or ""))
+    document = await ctx.kube.get(api, kb.Key("", selector.name))
+    return [document] if document else []
+
+
+async def _list(
+    ctx: kb.Context, api: kb.Api, namespace: str = "", selector: str = ""
+) -> list[kb.Json]:
+    """The items of a built-in kind's list do not say what they are."""
+    documents = await ctx.kube.list(api, namespace, selector)
+    return [each | {"apiVersion": api.api_version, "kind": api.kind} for each in documents]
+
+
+def _invalid(message: str) -> kb.Stalled:
+    return kb.Stalled("InvalidResourceSelectors", message)
+
+
+async def _check_no_kind_is_missing(
+    ctx: kb.Context, placement: ClusterResourcePlacement, served: Sequence[kb.Api]
+) -> None:
+    """A placed kind that discovery omits while its CRD exists may well still have objects."""
+    placed = {(id.group, id.kind) for id in placement.status.selected_resources if id.namespace}
+    if missing := placed - {(api.group, api.kind) for api in served}:
+        for crd in await ctx.kube.list(CustomResourceDefinition.api):
+            if (crd["spec"]["group"], crd["spec"]["names"]["kind"]) in missing:
+                raise kb.Failed(
+                    "SelectionIncomplete",
+                    f"the hub has the CRD {crd['metadata']['name']} but does not serve it, so its "
+                    "objects cannot be read; serve one of its versions, or delete it",
+                )
+
+
+async def _check_extension(
+    ctx: kb.Context,
+    placement: ClusterResourcePlacement,
+    api: kb.Api,
+    namespaces: Sequence[str],
+    manifests: Sequence[kb.Json],
+) -> None:
+    """With Fleet's further CRDs installed, other objects can ask things of a placement."""
+    if api.kind in ("ResourceEnvelope", "ResourceOverride"):
+        found = [each for name in namespaces for each in await _list(ctx, api, name)]
+    elif api.kind in ("ClusterResourceOverride", "ClusterResourcePlacementEviction"):
+        ctx.wake_on(api=api)
+        found = await _list(ctx, api)
+    else:
+        return
+    for document in found:
+        spec, what = document.get("spec", {}), f"{api.kind} {kb.Key.of(document)}"
+        if api.kind == "ClusterResourcePlacementEviction":
+            # It asks for one act, so leaving that undone is no reason to stop the placement.
+            if spec.get("placementName") == placement.name and "status" not in document:
+                message = f"kubebus does not support {what}; change spec.policy instead"
+                ctx.event("UnsupportedFeature", message, warning=True)
+        elif _applies(spec, placement.name, manifests):
+            raise unsupported(what)
+
+
+def _applies(spec: kb.Json, placement: str, manifests: Sequence[kb.Json]) -> bool:
+    """An override applies to the placement that it names, or else to all that hold its objects."""
+    if "placement" in spec:
+        return bool(spec["placement"].get("name") == placement)
+    if "clusterResourceSelectors" not in spec:
+        return True
+    held = {(id.group, id.kind, id.name) for id in map(identify, manifests)}
+    return any(
+        (each.get("group"), each.get("kind"), each.get("name")) in held
+        for each in spec["clusterResourceSelectors"]
+    )

@@ -1,0 +1,220 @@
+"""The `placement` service: snapshot, schedule, roll out, report.
+
+One reconcile does all four for one placement. Budgets therefore have a single decider, which reads
+its own writes, and the status has a single writer, which knows which index each result is from.
+"""
+
+from collections.abc import Coroutine, Iterable, Mapping, Sequence
+from typing import Any
+
+import kubebus as kb
+from kubebus_schemas.fleet_cluster import MemberCluster
+from kubebus_schemas.fleet_placement import ClusterResourcePlacement, RollingUpdate
+from kubebus_schemas.fleet_records import (
+    ClusterResourceBinding,
+    ClusterResourceSnapshot,
+    ClusterSchedulingPolicySnapshot,
+)
+from kubebus_schemas.fleet_work import PLACEMENT_LABEL, Work
+from kubebus_services.placement.policies import latest_policy
+from kubebus_services.placement.rollout import Standing, plan_rollout
+from kubebus_services.placement.scheduling import Cluster, EarlierPick, Schedule, schedule
+from kubebus_services.placement.sites import Site, load_sites
+from kubebus_services.placement.snapshots import Options, Snapshot, Snapshots
+from kubebus_services.placement.status import (
+    CONDITIONS,
+    Outcome,
+    binding_status,
+    placement_status,
+    policy_status,
+)
+from kubebus_services.placement.validation import abandons, check_spec
+from kubebus_services.placement.vocabulary import (
+    FINALIZER,
+    REQUESTS_AT_ONCE,
+    SCHEDULER_FINALIZER,
+    index_in,
+)
+from kubebus_services.placement.writing import release, store_status
+
+
+def _as_scheduled(member: MemberCluster) -> Cluster:
+    taints = [(taint.key, taint.value) for taint in member.spec.taints]
+    return Cluster(member.name, member.eligible, member.labels, taints)
+
+
+controller = kb.Controller(
+    ClusterResourcePlacement,
+    owns=[
+        kb.Watched(ClusterResourceSnapshot, parent_label=PLACEMENT_LABEL, metadata_only=True),
+        kb.Watched(ClusterSchedulingPolicySnapshot, parent_label=PLACEMENT_LABEL),
+        kb.Watched(ClusterResourceBinding, parent_label=PLACEMENT_LABEL),
+        kb.Watched(Work, parent_label=PLACEMENT_LABEL, redacted=True),
+    ],
+    reads=[kb.Watched(MemberCluster, wakes_on=lambda each: (each.deleting, _as_scheduled(each)))],
+    watches_everything=True,
+    finalizer=FINALIZER,
+    conditions=CONDITIONS,
+)
+service = kb.Service(
+    "placement",
+    controller,
+    crds=[
+        ClusterResourcePlacement,
+        ClusterResourceSnapshot,
+        ClusterSchedulingPolicySnapshot,
+        ClusterResourceBinding,
+        MemberCluster,
+        Work,
+    ],
+    options=Options,
+)
+
+
+@controller.reconciler
+async def place(placement: ClusterResourcePlacement, ctx: kb.Context) -> None:
+    if SCHEDULER_FINALIZER not in (held := placement.metadata.finalizers):
+        await ctx.patch(placement, {"metadata": {"finalizers": [*held, SCHEDULER_FINALIZER]}})
+    sites = await _staying(ctx, placement)
+    check_spec(placement)
+    specs = [site.binding.spec for site in sites.values() if site.binding]
+    snapshots = Snapshots(ctx, placement)
+    highest = max((index_in(spec.resource_snapshot_name) for spec in specs), default=-1)
+    snapshot = await snapshots.latest(highest)
+    policy = await latest_policy(ctx, placement, (s.scheduling_policy_snapshot_name for s in specs))
+    picks = await _schedule(ctx, placement, policy, sites)
+    limits = placement.spec.strategy.rolling_update
+    outcomes = await _roll_out(ctx, sites, snapshots, snapshot, picks.target, limits)
+    await _all(
+        _record(ctx, site.binding, snapshot, outcomes[name])
+        for name, site in sites.items()
+        if site.binding and name in outcomes
+    )
+    # Nothing below can fail, so the fields never go out without their conditions.
+    status, steps = placement_status(placement, snapshot, picks, outcomes, ctx.now)
+    ctx.report(status)
+    for step in steps:
+        ctx.condition(*step)
+
+
+@controller.cleanup
+async def remove(placement: ClusterResourcePlacement, ctx: kb.Context) -> None:
+    sites = await _staying(ctx, placement)
+    if abandons(placement.spec) and any(site.works for site in sites.values()):
+        raise kb.Stalled(
+            "UnsupportedFeature",
+            "kubebus cannot abandon placed objects, so it has deleted none; remove "
+            "spec.strategy.deleteStrategy to have them deleted",
+        )
+    await _all(site.clear() for site in sites.values())
+    if waiting := sorted(name for name, site in sites.items() if site.binding or site.works):
+        for name in waiting:
+            ctx.waiting_for(f"cluster {name}", "it has not confirmed that the objects are gone")
+        raise kb.Waiting("Deleting", f"waiting for {', '.join(waiting)} to delete the objects")
+    kinds = (ClusterResourceSnapshot, ClusterSchedulingPolicySnapshot)
+    await _all([ctx.delete(each) for kind in kinds for each in await ctx.children(kind)])
+    await release(ctx, placement, SCHEDULER_FINALIZER)
+
+
+async def _all(work: Iterable[Coroutine[Any, Any, None]]) -> None:
+    await kb.together(*work, limit=REQUESTS_AT_ONCE)
+
+
+async def _staying(ctx: kb.Context, placement: ClusterResourcePlacement) -> dict[str, Site]:
+    """The site of each member, once those that are leaving have lost their bindings."""
+    sites = await load_sites(ctx, placement)
+    await _all(site.leave() for site in sites.values() if site.member is None)
+    return {name: site for name, site in sites.items() if site.member}
+
+
+async def _schedule(
+    ctx: kb.Context,
+    placement: ClusterResourcePlacement,
+    policy: ClusterSchedulingPolicySnapshot,
+    sites: Mapping[str, Site],
+) -> Schedule:
+    await _all(site.clear() for site in sites.values() if site.binding and site.binding.deleting)
+    earlier = {
+        name: EarlierPick(
+            spec.cluster_decision,
+            stands=spec.state != "Unscheduled"
+            and spec.scheduling_policy_snapshot_name == policy.name,
+            bound=spec.state == "Bound",
+        )
+        for name, site in sites.items()
+        if (spec := site.spec)
+    }
+    clusters = [_as_scheduled(site.member) for site in sites.values() if site.member]
+    picks = schedule(placement.spec.policy, clusters, earlier)
+    for decision in picks.picked:
+        await sites[decision.cluster_name].pick(policy.name, decision)
+    dropped = earlier.keys() - {decision.cluster_name for decision in picks.picked}
+    await _all(sites[name].drop() for name in dropped)
+    status = policy_status(policy, placement.metadata.generation, picks, ctx.now)
+    await store_status(ctx, policy, policy.status, status)
+    return picks
+
+
+async def _roll_out(
+    ctx: kb.Context,
+    sites: Mapping[str, Site],
+    snapshots: Snapshots,
+    snapshot: Snapshot,
+    target: int,
+    limits: RollingUpdate,
+) -> dict[str, Outcome]:
+    await _all(site.sync_works(snapshots) for site in sites.values())
+    period = limits.unavailable_period_seconds
+    standings = [_standing(ctx, site, snapshot, period) for site in sites.values() if site.binding]
+    moves = plan_rollout(standings, target, limits)
+    doomed = [*(sites[name] for name in moves.remove), *await _strays(ctx, list(sites.values()))]
+    if doomed or moves.advance:
+        await ctx.confirm_current()
+    await _all(site.clear() for site in doomed)
+    await _all(sites[name].advance(snapshot.master) for name in moves.advance)
+    await _all(sites[name].sync_works(snapshots) for name in moves.advance)
+    for name, blocker in moves.held.items():
+        ctx.waiting_for(f"cluster {name}", blocker)
+    return {
+        name: Outcome(site.spec.resource_snapshot_name, site.progress(), moves.held.get(name, ""))
+        for name, site in sites.items()
+        if site.spec
+    }
+
+
+def _standing(ctx: kb.Context, site: Site, snapshot: Snapshot, period: int) -> Standing:
+    progress, spec = site.progress(), site.spec
+    if (ready_at := progress.ready_at(period)) and ready_at > ctx.now:
+        ctx.wake_at(ready_at)
+    return Standing(
+        site.cluster,
+        spec.state if spec else "Deleting",
+        progress.health(ctx.now, period),
+        up_to_date=spec is not None and spec.resource_snapshot_name == snapshot.master,
+        holds_work=bool(site.works),
+        online=site.member is not None and site.member.eligible,
+    )
+
+
+async def _strays(ctx: kb.Context, sites: Sequence[Site]) -> list[Site]:
+    """Clusters that could have been picked and were not, but have a Work: a create landed late."""
+    strays = [
+        site
+        for site in sites
+        if site.binding is None
+        and site.member
+        and site.member.eligible
+        and not all(work.deleting for work in site.works.values())
+    ]
+    if strays:
+        bindings = await ctx.children(ClusterResourceBinding, uncached=True)
+        if {each.spec.target_cluster for each in bindings} & {site.cluster for site in strays}:
+            raise kb.Outdated
+    return strays
+
+
+async def _record(
+    ctx: kb.Context, binding: ClusterResourceBinding, snapshot: Snapshot, outcome: Outcome
+) -> None:
+    status = binding_status(binding, snapshot, outcome, ctx.now)
+    await store_status(ctx, binding, binding.status, status)

@@ -1,0 +1,198 @@
+"""One placement on one cluster: its binding and its Works, and every write to them."""
+
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+import kubebus as kb
+from kubebus_schemas.fleet_cluster import NAMESPACE_PREFIX, MemberCluster
+from kubebus_schemas.fleet_placement import ClusterResourcePlacement
+from kubebus_schemas.fleet_policy import ClusterDecision
+from kubebus_schemas.fleet_records import BindingSpec, ClusterResourceBinding
+from kubebus_schemas.fleet_work import (
+    INDEX_LABEL,
+    PARTS_ANNOTATION,
+    PLACEMENT_LABEL,
+    WORK_FINALIZER,
+    Work,
+)
+from kubebus_services.placement.progress import Progress, assess, is_from, parts_of
+from kubebus_services.placement.snapshots import Snapshots
+from kubebus_services.placement.vocabulary import (
+    BINDING_LABEL,
+    PREVIOUS_STATE_ANNOTATION,
+    SNAPSHOT_ANNOTATION,
+    binding_name,
+    index_in,
+    work_names,
+)
+from kubebus_services.placement.writing import create, difference, release, without_values
+
+_RETRY_SECONDS = 5.0
+
+
+@dataclass
+class Site:
+    """Good for one reconcile. Each write updates it."""
+
+    ctx: kb.Context
+    placement: ClusterResourcePlacement
+    cluster: str
+    member: MemberCluster | None = None
+    """`None` once it is leaving."""
+    binding: ClusterResourceBinding | None = None
+    works: dict[str, Work] = field(default_factory=dict)
+    sync_error: str = ""
+
+    @property
+    def spec(self) -> BindingSpec | None:
+        """The binding's spec, unless the binding is gone or going."""
+        return self.binding.spec if self.binding and not self.binding.deleting else None
+
+    def progress(self) -> Progress:
+        if self.spec is None:
+            return Progress()
+        return assess(self.placement.name, self.spec, self.works, self.sync_error)
+
+    async def pick(self, policy: str, decision: ClusterDecision) -> None:
+        strategy = self.placement.spec.strategy.apply_strategy
+        if self.binding is None:
+            metadata = {
+                "name": binding_name(self.placement.name, self.cluster),
+                "labels": {PLACEMENT_LABEL: self.placement.name},
+                "finalizers": [WORK_FINALIZER],
+            }
+            spec = BindingSpec("Scheduled", self.cluster, policy, "", decision, strategy)
+            manifest = {"metadata": metadata, "spec": spec}
+            self.binding = await create(self.ctx, ClusterResourceBinding, manifest)
+        elif self.spec:
+            await self._edit(
+                state="Bound" if self.spec.resource_snapshot_name else "Scheduled",
+                scheduling_policy_snapshot_name=policy,
+                cluster_decision=decision,
+                apply_strategy=strategy,
+            )
+
+    async def drop(self) -> None:
+        strategy = self.placement.spec.strategy.apply_strategy
+        await self._edit(state="Unscheduled", apply_strategy=strategy)
+
+    async def advance(self, snapshot: str) -> None:
+        await self._edit(state="Bound", resource_snapshot_name=snapshot)
+
+    async def _edit(self, **changes: object) -> None:
+        assert self.binding
+        old, new = self.binding.spec, replace(self.binding.spec, **changes)
+        if new != old:
+            patch = {"spec": difference(old, new)}
+            if new.state != old.state:
+                previous = old.state if new.state == "Unscheduled" else None
+                patch["metadata"] = {"annotations": {PREVIOUS_STATE_ANNOTATION: previous}}
+            self.binding = await self.ctx.patch(self.binding, patch)
+
+    async def sync_works(self, snapshots: Snapshots) -> None:
+        """Makes the Works match the binding. A failure is this cluster's alone, and is retried."""
+        spec, self.sync_error = self.spec, ""
+        if not (spec and spec.resource_snapshot_name and (spec.state == "Bound" or self.works)):
+            return
+        try:
+            parts = parts_of(self.placement.name, spec.resource_snapshot_name, self.works)
+            if parts is None:
+                await self._write_works(spec, snapshots)
+            else:
+                await self._tend_works(spec, parts)
+        except kb.ApiError as error:
+            if error.code == 429 or (error.code >= 500 and "too large" not in error.message):
+                raise  # trouble of the hub's own must not free the binding from the budget
+            self.sync_error = f"could not write its Work: {without_values(error)}"
+            self.ctx.wake_after(_RETRY_SECONDS)
+
+    async def _write_works(self, spec: BindingSpec, snapshots: Snapshots) -> None:
+        snapshot = spec.resource_snapshot_name
+        parts = await snapshots.content(index_in(snapshot))
+        if parts is None:
+            self.sync_error = f"the snapshot {snapshot} is gone"
+            return
+        names = work_names(self.placement.name, len(parts))
+        if any(self.works[name].deleting for name in names if name in self.works):
+            return
+        if not self.works.keys() >= set(names):
+            await self._confirm_member()
+        assert self.binding
+        metadata = {
+            "labels": {
+                PLACEMENT_LABEL: self.placement.name,
+                BINDING_LABEL: self.binding.name,
+                INDEX_LABEL: str(index_in(snapshot)),
+            },
+            "annotations": {SNAPSHOT_ANNOTATION: snapshot, PARTS_ANNOTATION: str(len(parts))},
+        }
+        for name, part in zip(names, parts, strict=True):
+            content = {"workload": {"manifests": part}, "applyStrategy": spec.apply_strategy}
+            if (work := self.works.get(name)) is None:
+                namespace = NAMESPACE_PREFIX + self.cluster
+                identity = {"name": name, "namespace": namespace, "finalizers": [WORK_FINALIZER]}
+                manifest = {"metadata": metadata | identity, "spec": content}
+                self.works[name] = await create(self.ctx, Work, manifest)
+            elif not is_from(snapshot, work):
+                patch = {"metadata": metadata, "spec": content}
+                self.works[name] = await self.ctx.patch(work, patch)
+
+    async def _tend_works(self, spec: BindingSpec, parts: list[Work]) -> None:
+        for work in parts:
+            if work.spec.apply_strategy != spec.apply_strategy:
+                patch = {"spec": {"applyStrategy": spec.apply_strategy}}
+                self.works[work.name] = await self.ctx.patch(work, patch)
+        # An object may have moved out of a part that is no more, so the others must claim it first.
+        if all(self.works[work.name].current("Applied") for work in parts):
+            needed = {work.name for work in parts}
+            await self._delete_works([w for name, w in self.works.items() if name not in needed])
+
+    async def clear(self) -> None:
+        """Takes the placement off the cluster. The binding goes once the member has done so."""
+        if self.binding and not self.binding.deleting:
+            await self.ctx.delete(self.binding)
+            self.binding = await self.ctx.fetch(ClusterResourceBinding, self.binding.name)
+        await self._delete_works(list(self.works.values()))
+        if self.binding and not self.works:
+            await release(self.ctx, self.binding, WORK_FINALIZER)
+            self.binding = await self.ctx.fetch(ClusterResourceBinding, self.binding.name)
+
+    async def leave(self) -> None:
+        """Forgets a cluster that is leaving. Its Works are not touched, so its objects stay."""
+        if self.binding:
+            member = await self.ctx.fetch(MemberCluster, self.cluster)
+            if member and not member.deleting:
+                raise kb.Outdated
+            binding = await release(self.ctx, self.binding, WORK_FINALIZER)
+            if not binding.deleting:
+                await self.ctx.delete(binding)
+
+    async def _delete_works(self, works: list[Work]) -> None:
+        if doomed := [work for work in works if not work.deleting]:
+            await self._confirm_member()
+            for work in doomed:
+                await self.ctx.delete(work)
+
+    async def _confirm_member(self) -> None:
+        """The Works of a leaving member are `membership`'s, and the cache may not know yet."""
+        member = await self.ctx.fetch(MemberCluster, self.cluster)
+        if member is None or member.deleting:
+            raise kb.Outdated
+
+
+async def load_sites(ctx: kb.Context, placement: ClusterResourcePlacement) -> dict[str, Site]:
+    """A site for each member, and for each former member that still has something of ours."""
+    sites: dict[str, Site] = {}
+
+    def site(cluster: str) -> Site:
+        return sites.setdefault(cluster, Site(ctx, placement, cluster))
+
+    for member in await ctx.list(MemberCluster):
+        site(member.name).member = None if member.deleting else member
+    for binding in await ctx.children(ClusterResourceBinding):
+        site(binding.spec.target_cluster).binding = binding
+    for work in await ctx.children(Work):
+        if work.metadata.namespace.startswith(NAMESPACE_PREFIX):
+            site(work.metadata.namespace.removeprefix(NAMESPACE_PREFIX)).works[work.name] = work
+    return sites

@@ -1,0 +1,121 @@
+"""What is placed of an object, and how a selection is split."""
+
+import copy
+import json
+from itertools import pairwise
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from kubebus import ApiError
+from kubebus_services.placement.manifests import PART_BYTES, digest, manifests_of, split
+from kubebus_services.placement.vocabulary import binding_name
+from kubebus_services.placement.writing import without_values
+
+
+def document(api_version, kind, name="web", metadata=None, **fields):
+    metadata = {"name": name, "namespace": "app"} | (metadata or {})
+    return {"apiVersion": api_version, "kind": kind, "metadata": metadata, **fields}
+
+
+def owned_by(api_version, kind):
+    return {"ownerReferences": [{"apiVersion": api_version, "kind": kind, "controller": True}]}
+
+
+@pytest.mark.parametrize(
+    "skipped",
+    [
+        document("v1", "ConfigMap", metadata={"deletionTimestamp": "2030-01-01T00:00:00Z"}),
+        document("apps/v1", "ReplicaSet", metadata=owned_by("apps/v1", "Deployment")),
+        document("apps/v1", "ControllerRevision", metadata=owned_by("apps/v1", "StatefulSet")),
+        document("batch/v1", "Job", metadata=owned_by("batch/v1", "CronJob")),
+        document("v1", "PersistentVolumeClaim", metadata=owned_by("v1", "Pod")),
+        document("v1", "Endpoints"),
+    ],
+    ids=lambda each: each["kind"],
+)
+def test_what_the_hub_made_for_itself_is_skipped(skipped):
+    kept = [
+        document("v1", "Secret", metadata=owned_by("example.dev/v1", "SealedSecret")),
+        document("v1", "Service", spec={}),
+        document("apps/v1", "ReplicaSet", "bare"),
+        document("v1", "Endpoints", "by-hand"),
+    ]
+    assert manifests_of([skipped, *kept]) == manifests_of(kept)
+    assert [each["kind"] for each in manifests_of(kept)] == [each["kind"] for each in kept]
+
+
+def test_what_only_the_hub_needs_is_stripped_and_the_original_is_left_alone():
+    noise = {
+        "uid": "1",
+        "resourceVersion": "2",
+        "managedFields": [{}],
+        "finalizers": ["example.dev/keep"],
+        "labels": {
+            "resourcetemplate.karmada.io/claimed-by": "MultiClusterService",
+            "multiclusterservice.karmada.io/permanent-id": "3",
+        },
+        "annotations": {"multiclusterservice.karmada.io/name": "web", "mine": "stays"},
+    }
+    spec = {"clusterIP": "10.0.0.1", "clusterIPs": ["10.0.0.1"], "healthCheckNodePort": 30001}
+    spec["ports"] = [{"port": 80, "nodePort": 30002}]
+    service = document("v1", "Service", metadata=noise, spec=spec, status={"loadBalancer": {}})
+    original = copy.deepcopy(service)
+    kept = {"finalizers": ["example.dev/keep"], "annotations": {"mine": "stays"}}
+    assert manifests_of([service]) == [
+        document("v1", "Service", metadata=kept, spec={"ports": [{"port": 80}]})
+    ]
+    assert service == original
+
+
+@pytest.mark.parametrize(
+    "unchanged",
+    [
+        document("v1", "Service", spec={"clusterIP": "None", "clusterIPs": ["None"]}),
+        document("v1", "PersistentVolumeClaim", spec={"volumeName": "chosen-by-hand"}),
+        document(
+            "batch/v1",
+            "Job",
+            spec={"manualSelector": True, "selector": {"matchLabels": {"controller-uid": "1"}}},
+        ),
+        document("example.dev/v1", "Service", spec={"clusterIP": "another group's field"}),
+    ],
+)
+def test_what_the_user_chose_stays(unchanged):
+    assert manifests_of([unchanged]) == [unchanged]
+
+
+def test_the_digest_ignores_the_order_of_objects_and_of_fields():
+    first, second = (document("v1", "ConfigMap", name, data={"a": "1", "b": "2"}) for name in "xy")
+    reordered = first | {"data": {"b": "2", "a": "1"}}
+    assert digest(manifests_of([first, second])) == digest(manifests_of([second, reordered]))
+    assert digest([first]) != digest([first | {"data": {"a": "1", "b": "3"}}])
+
+
+@given(st.lists(st.integers(0, 1000), max_size=8))
+def test_parts_are_filled_in_order_and_only_a_lone_object_overfills_one(kilobytes):
+    def size(manifests):
+        return sum(len(json.dumps(each, separators=(",", ":"))) for each in manifests)
+
+    manifests = [{"n": n, "data": "x" * 1024 * each} for n, each in enumerate(kilobytes)]
+    parts = split(manifests)
+    assert [each for part in parts for each in part] == manifests
+    assert all(parts) if manifests else parts == [[]]
+    assert all(size(part) <= PART_BYTES or len(part) == 1 for part in parts)
+    assert all(size([*a, b[0]]) > PART_BYTES for a, b in pairwise(parts))
+
+
+def test_binding_names_fit_a_label_and_stay_distinct():
+    pairs = [("a-b", "c"), ("a", "b-c"), ("x" * 63, "m1"), ("x" * 63, "m2"), ("x" * 53 + ".y", "m")]
+    names = {binding_name(*pair) for pair in pairs}
+    assert len(names) == len(pairs)
+    assert all(len(name) <= 63 and ".-" not in name for name in names)
+
+
+@pytest.mark.parametrize("code", [400, 403, 422])
+def test_a_refusal_is_told_without_the_content_that_it_quotes(code):
+    status = {"message": 'webhook denied "hunter2"', "details": {"causes": [{"field": "spec.x"}]}}
+    told = without_values(ApiError(code, status))
+    assert "hunter2" not in told
+    assert "spec.x" in told
