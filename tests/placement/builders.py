@@ -12,6 +12,10 @@ def namespaces(**fields):
     return {"group": "", "version": "v1", "kind": "Namespace", **fields}
 
 
+def cluster_roles(**fields):
+    return {"group": "rbac.authorization.k8s.io", "version": "v1", "kind": "ClusterRole", **fields}
+
+
 def placement(name, **spec):
     """By default it places the namespace of the same name on every member."""
     api = ClusterResourcePlacement.api

@@ -1,0 +1,333 @@
+"""What is selected, how it is snapshotted, and what the status says of it."""
+
+import asyncio
+import base64
+import copy
+import secrets
+import time
+
+from kubebus import Api, Key
+from kubebus.testing import crash_after_every_write, eventually
+from kubebus_schemas.fleet_placement import ClusterResourcePlacement
+from kubebus_schemas.fleet_records import (
+    ClusterResourceBinding,
+    ClusterResourceSnapshot,
+    ClusterSchedulingPolicySnapshot,
+)
+from kubebus_schemas.fleet_work import Work
+from kubebus_schemas.kinds import (
+    ConfigMap,
+    Deployment,
+    Namespace,
+    PersistentVolumeClaim,
+    Pod,
+    Secret,
+    Service,
+    ServiceAccount,
+)
+from kubebus_services.placement import manifests
+from kubebus_services.placement.service import service as placement_service
+from kubebus_services.placement.snapshots import Options
+from tests.placement.builders import cluster_roles, deployment, namespaces, pick_fixed, secret
+from tests.placement.hub import ALL, CLUSTER_ROLES, UNPACED, App, entries, reasons, selected, uid_of
+from tests.placement.judge import KF, PREFIX, annotations_of
+from tests.support.sets import conditions, labels_of, name_of
+from tests.support.witness import tapped
+from tests.support.world import BRIDGE
+
+JOBS = Api("batch", "v1", "Job", "jobs")
+RECORDS = (ClusterResourceSnapshot, ClusterSchedulingPolicySnapshot, ClusterResourceBinding, Work)
+
+
+async def latest(app):
+    found = await app.records(ClusterResourceSnapshot)
+    return [
+        name_of(each) for each in found if labels_of(each).get(KF + "is-latest-snapshot") == "true"
+    ]
+
+
+async def test_a_namespace_is_placed_updated_and_taken_away(app):
+    status = await app.running()
+    assert await app.values() == dict.fromkeys(ALL, "first")
+    assert list(reasons(status).items()) == [
+        ("Scheduled", "SchedulingPolicyFulfilled"),
+        ("RolloutStarted", "RolloutStarted"),
+        ("Overridden", "NoOverrideSpecified"),
+        ("WorkSynchronized", "WorkSynchronized"),
+        ("Applied", "ApplySucceeded"),
+        ("Available", "ResourceAvailable"),
+    ]
+    for each in (status, *entries(status).values()):
+        assert [(c["status"], c["observedGeneration"]) for c in each["conditions"]] == [
+            ("True", 1)
+        ] * 6
+    assert selected(status) == [f"Namespace/{app.name}", "ConfigMap/settings"]
+    for binding in (await app.bindings()).values():
+        assert binding["spec"]["state"] == "Bound"
+        assert reasons(binding["status"])["Available"] == "AllWorkAreAvailable"
+
+    uids = await app.uids()
+    await app.configure("second")
+    status = await app.settled(1)
+    assert (await app.values(), await app.uids()) == (dict.fromkeys(ALL, "second"), uids)
+    assert await latest(app) == status["clusterResourceSnapshots"] == [f"{app.name}-1-snapshot"]
+    metadata = (await app.get())["metadata"]
+    assert metadata["generation"] == 1
+    assert metadata["finalizers"] == [KF + "crp-cleanup", KF + "scheduler-cleanup"]
+
+    await app.edit(revisionHistoryLimit=2)
+    for index, value in ((2, "first"), (3, "third")):
+        await app.configure(value)
+        await app.settled(index)
+    assert await app.names(ClusterResourceSnapshot) == [f"{app.name}-{n}-snapshot" for n in (2, 3)]
+
+    await app.delete()
+    await app.gone()
+    assert [await app.records(kind) for kind in RECORDS] == [[]] * 4
+    assert [await member.get(Namespace.api, app.name) for member in app.members] == [None] * 3
+    assert await app.kube.get(ConfigMap.api, Key(app.name, "settings"))
+
+
+async def test_what_the_hub_adds_is_not_placed_and_makes_no_snapshot(app, service, world):
+    await app.create()
+    web = deployment("app:v1")
+    job = copy.deepcopy(web["spec"]["template"]["spec"]) | {"restartPolicy": "Never"}
+    ports = {"type": "NodePort", "selector": {"app": "web"}, "ports": [{"port": 80}]}
+    claim = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Mi"}}}
+    token = {"type": "kubernetes.io/service-account-token"}
+    await service.stop()
+    await app.put(Deployment.api, "web", web)
+    await app.put(JOBS, "once", {"spec": {"template": {"spec": job}}})
+    await app.put(Service.api, "web", {"spec": ports})
+    await app.put(PersistentVolumeClaim.api, "data", {"spec": claim})
+    await app.put(ServiceAccount.api, "web")
+    await app.put(
+        Secret.api, "token", token, annotations={"kubernetes.io/service-account.name": "web"}
+    )
+    await app.place(policy=pick_fixed("m1"))
+    await service.start()
+    status = await app.settled(0, ["m1"])
+    assert sorted(selected(status)) == [
+        "ConfigMap/settings",
+        "Deployment/web",
+        "Job/once",
+        f"Namespace/{app.name}",
+        "PersistentVolumeClaim/data",
+        "Service/web",
+        "ServiceAccount/web",
+    ]
+
+    async def serving(but=()):
+        pods = await app.kube.list(Pod.api, app.name, "app=web")
+        stored = await app.kube.get(Deployment.api, Key(app.name, "web"))
+        assert stored["status"].get("availableReplicas") == len(pods) == 1
+        assert uid_of(pods[0]) not in but
+        for api, name in ((ConfigMap.api, "kube-root-ca.crt"), (ServiceAccount.api, "default")):
+            assert await app.kube.get(api, Key(app.name, name))
+        return pods[0]
+
+    pod = await eventually(serving)
+    await app.kube.delete(Pod.api, Key.of(pod), grace_seconds=0)
+    await eventually(lambda: serving(but=[uid_of(pod)]))
+
+    # A restart replays every event. The edit that follows it is the only cause of a write.
+    await service.stop()
+    await world.stop(BRIDGE)
+    mark = world.audit_mark()
+    await world.start(BRIDGE)
+    await service.start()
+    await app.sibling("barrier").running(on=[], policy=pick_fixed())
+    ours = [each for each in world.writes(mark) if app.name in each and "barrier" not in each]
+    assert ours == []
+    await app.configure("second")
+    await app.settled(1, ["m1"])
+    assert await app.values() == {"m1": "second"}
+
+
+async def test_labels_select_and_unselect(app):
+    chosen = {"labelSelector": {"matchLabels": {"team": app.name}}}
+    await app.create()
+    await app.place(resourceSelectors=[namespaces(**chosen), cluster_roles(name=app.name)])
+    assert selected(await app.settled(0)) == []
+    await app.put(Namespace.api, app.name, labels={"team": app.name})
+    await app.settled(1)
+    await app.copied_to(*ALL)
+    await app.put(CLUSTER_ROLES, app.name)
+    await app.settled(2)
+    await app.put(Namespace.api, app.name, labels={"team": None})
+    assert selected(await app.settled(3)) == [f"ClusterRole/{app.name}"]
+    await app.copied_to(api=Namespace.api, name=app.name)
+    await app.copied_to(*ALL, api=CLUSTER_ROLES, name=app.name)
+
+    bare = app.sibling("bare")
+    await bare.running(
+        resourceSelectors=[namespaces(name=bare.name, selectionScope="NamespaceOnly")]
+    )
+    assert (len(await bare.copies(Namespace.api, bare.name)), await bare.copies()) == (3, {})
+
+
+def encodings(value):
+    """A value as it would show inside hex, or inside one or two layers of base64."""
+
+    def in_base64(text):
+        encoders = (base64.b64encode, base64.urlsafe_b64encode)
+        return [encode(text[skip:])[:-4] for skip in range(3) for encode in encoders]
+
+    once = in_base64(value)
+    return [
+        value,
+        value.hex().encode(),
+        *once,
+        *(twice for each in once for twice in in_base64(each)),
+    ]
+
+
+async def test_large_secrets_are_split_and_never_readable_on_the_bus(app, world):
+    password = secrets.token_hex(24).encode()
+    bulk = password * (225 * 1024 // len(password))
+    async with tapped(world, ">") as tap:
+        await app.create()
+        for name in "bcd":
+            await app.put(Secret.api, name, secret(bulk))
+        await app.place(policy=pick_fixed("m1", "m2"))
+        status = await app.settled(0, ["m1", "m2"])
+        assert status["clusterResourceSnapshots"] == [f"{app.name}-0-snapshot", f"{app.name}-0-0"]
+        assert await app.names(Work) == [f"{app.name}-0"] * 2 + [f"{app.name}-work"] * 2
+        copies = await app.copies(Secret.api, "d")
+        assert [each["data"] for each in copies.values()] == [secret(bulk)["data"]] * 2
+        uids = {name: await app.uids(Secret.api, name) for name in "cd"}
+
+        # The first pushes c into the second part. The second leaves room for all in one.
+        await app.put(Secret.api, "a", secret(bulk))
+        await app.settled(1, ["m1", "m2"])
+        for index, name in ((2, "a"), (3, "b")):
+            await app.remove(Secret.api, name)
+            await app.settled(index, ["m1", "m2"])
+
+        async def one_work_each():
+            assert await app.names(Work) == [f"{app.name}-work"] * 2
+
+        await eventually(one_work_each)
+        assert {name: await app.uids(Secret.api, name) for name in "cd"} == uids
+        assert await app.copies(Secret.api, "b") == {}
+
+    recorded = b"\n".join(f"{m.subject} {m.headers}".encode() + m.data for m in tap.messages)
+    assert len(recorded) > 2 * 3 * len(bulk), "the recording missed the deliveries"
+    snapshots = await app.records(ClusterResourceSnapshot)
+    hashes = [annotations_of(each).get(KF + "resource-hash", "").encode() for each in snapshots]
+    assert [each for each in (*encodings(password), *hashes) if each and each in recorded] == []
+    assert any(each in str(snapshots).encode() for each in encodings(password))
+
+
+async def test_late_repeated_and_reordered_reports_never_pass_for_the_new_index(app, members):
+    await app.running(on=["m1"], policy=pick_fixed("m1"))
+    (work,) = await app.records(Work)
+    old = work["status"]
+    await members.stop_membership()
+
+    async def report(status):
+        await app.kube.patch(Work.api, Key.of(work), {"status": status}, subresource="status")
+
+    def rewritten(generation, verdict="True"):
+        status = copy.deepcopy(old)
+        for each in (status, *status["manifestConditions"]):
+            for condition in each["conditions"]:
+                condition |= {"observedGeneration": generation, "status": verdict}
+        return status
+
+    async def pending(limit):
+        await app.edit(revisionHistoryLimit=limit)  # so that the status is known to be newer
+        status = await app.status(1, {"m1": "ApplyInProgress"}, Applied="ApplyPending")
+        assert PREFIX + "Available" not in conditions(status)
+        assert "failedPlacements" not in entries(status)["m1"]
+
+    await app.put(ConfigMap.api, "more")
+    await pending(11)
+    for limit, late in enumerate([rewritten(1, "False"), old, old], 12):
+        await report(late)
+        await pending(limit)
+    await report(rewritten(2))
+    await app.settled(1, ["m1"])
+    await report(old)
+    await pending(20)
+    await members.start_membership()
+    assert "ConfigMap/more" in selected(await app.settled(1, ["m1"]))
+    assert list(await app.copies(name="more")) == ["m1"]
+
+
+async def test_changes_that_come_close_together_share_a_snapshot(app, service):
+    await service.start(Options(snapshot_delay_seconds=3600, snapshot_interval_seconds=0))
+    await app.running(on=["m1"], policy=pick_fixed("m1"))
+
+    async def held():
+        story = await app.world.kubebus("describe", f"crp/{app.name}")
+        assert "further changes may follow" in story.stdout, story
+
+    for value in ("second", "third"):
+        await app.configure(value)
+    await eventually(held)
+    await app.edit(policy=pick_fixed("m1", "m2"))
+    await app.settled(0, ["m1", "m2"])
+    assert await app.values() == {"m1": "first", "m2": "first"}
+    await service.start(Options(snapshot_delay_seconds=1, snapshot_interval_seconds=2))
+    await app.settled(1, ["m1", "m2"])
+    assert await app.values() == {"m1": "third", "m2": "third"}
+    began = time.time()
+    await app.configure("fourth")
+    await app.settled(2, ["m1", "m2"])
+    assert time.time() - began >= 1
+
+
+async def test_records_that_are_deleted_by_hand_come_back_and_no_index_is_used_twice(app):
+    await app.running(on=["m1"], policy=pick_fixed("m1"))
+    uids = await app.uids()
+    for kind in (ClusterResourceSnapshot, ClusterSchedulingPolicySnapshot):
+        (record,) = await app.records(kind)
+        await app.kube.delete(kind.api, Key.of(record))
+    await app.settled(1, ["m1"])
+    assert await app.uids() == uids
+
+    role = app.sibling("role")
+    await role.put(CLUSTER_ROLES, role.name)
+    await role.place(resourceSelectors=[cluster_roles(name=role.name)], policy=pick_fixed("m1"))
+    for kind in (Work, ClusterResourceBinding):
+        await role.settled(0, ["m1"])
+        (record,) = await role.records(kind)
+        app.deleted_by_hand.add(uid_of(record))
+        await app.kube.delete(kind.api, Key.of(record))
+
+        async def replaced(kind=kind, old=record):
+            assert [uid_of(each) != uid_of(old) for each in await role.records(kind)] == [True]
+
+        await eventually(replaced)
+    await role.copied_to("m1", api=CLUSTER_ROLES, name=role.name)
+
+
+async def test_a_crash_after_any_write_changes_nothing(app, service, world, monkeypatch):
+    monkeypatch.setattr(manifests, "PART_BYTES", 1)
+
+    async def scenario(name):
+        roles = App(world, app.members, name)
+        await asyncio.gather(
+            *(roles.put(CLUSTER_ROLES, name + x, labels={"of": name}) for x in "ab")
+        )
+        chosen = cluster_roles(labelSelector={"matchLabels": {"of": name}})
+        await roles.place(resourceSelectors=[chosen], policy=pick_fixed("m1"))
+        await roles.settled(0, ["m1"])
+        await roles.put(CLUSTER_ROLES, name + "b", labels={"edited": "yes"})
+        await roles.settled(1, ["m1"])
+        kept = str([await latest(roles), *[await roles.names(kind) for kind in RECORDS[:2]]])
+        placed = await app.members["m1"].kube.list(CLUSTER_ROLES, selector=f"of={name}")
+        await roles.delete()
+        await roles.gone()
+        left = [await roles.records(kind) for kind in RECORDS]
+        left.append(await app.members["m1"].kube.list(CLUSTER_ROLES, selector=f"of={name}"))
+        return kept.replace(name, ""), [len(labels_of(each)) for each in placed], left
+
+    await app.clear(wait=True)
+    await service.stop()
+    crashes = await crash_after_every_write(
+        placement_service, world.settings, scenario, options=UNPACED
+    )
+    assert crashes >= 25
+    assert app.history.events(ClusterResourcePlacement)
