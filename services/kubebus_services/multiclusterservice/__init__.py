@@ -1,0 +1,1 @@
+"""Karmada's MultiClusterService: one Service, with endpoints from several clusters."""

@@ -1,0 +1,47 @@
+"""What a user is told about a MultiClusterService. No I/O."""
+
+from collections.abc import Iterator, Sequence
+
+import kubebus as kb
+from kubebus_schemas.karmada_service import MultiClusterService
+from kubebus_services.multiclusterservice.plan import Situation
+from kubebus_services.multiclusterservice.sides import Notice, Sides, overruled_fields
+
+_LONGEST_SERVICE_NAME = 63
+_MOST_LISTED = 10
+
+
+def check_spec(mcs: MultiClusterService) -> None:
+    """Our CRD refuses these. Karmada's leaves them to a webhook."""
+    if len(set(mcs.spec.types)) > 1:
+        raise kb.Stalled("InvalidSpec", "spec.types has two types; keep only one")
+    if len(mcs.name) > _LONGEST_SERVICE_NAME:
+        raise kb.Stalled(
+            "InvalidSpec", "metadata.name is too long to be a Service's; use at most 63 characters"
+        )
+
+
+def notices(situation: Situation) -> Iterator[Notice]:
+    spec = situation.mcs.spec
+    yield from situation.sides.skipped.values()
+    yield from overruled_fields(spec)
+    if spec.ports and situation.service:
+        served = {each["port"] for each in situation.service.spec.get("ports", ())}
+        if served != {each.port for each in spec.ports}:
+            yield Notice(
+                "FieldIgnored",
+                "spec.ports differs from the Service's ports, all of which are shared; "
+                "change the Service, or remove the field",
+            )
+
+
+def summary(sides: Sides) -> str:
+    """The message of ServiceApplied."""
+    sent = f"the Service is sent to {listed(sorted(sides.usable)) or 'no cluster'}"
+    skipped = [f"{name} ({notice.reason})" for name, notice in sides.skipped.items()]
+    return f"{sent}; skipped: {listed(skipped)}" if skipped else sent
+
+
+def listed(names: Sequence[str]) -> str:
+    more = len(names) - _MOST_LISTED
+    return ", ".join(names[:_MOST_LISTED]) + (f" and {more} more" if more > 0 else "")

@@ -1,0 +1,192 @@
+"""The `multiclusterservice` service. It writes Works, which `membership` delivers."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from msgspec.structs import replace
+
+import kubebus as kb
+from kubebus_schemas.karmada_cluster import NAMESPACE_PREFIX, Cluster
+from kubebus_schemas.karmada_service import (
+    FINALIZER,
+    SERVICE_APPLIED,
+    SLICES,
+    SLICES_DISPATCHED,
+    MultiClusterService,
+)
+from kubebus_schemas.karmada_work import Work
+from kubebus_schemas.kinds import Service
+from kubebus_services.multiclusterservice import checks, sweeper, works
+from kubebus_services.multiclusterservice.plan import Change, Situation, plan_works
+from kubebus_services.multiclusterservice.sides import Sides, named_clusters, standing
+from kubebus_services.multiclusterservice.works import Purpose, cluster_of, provider_of, purpose_of
+from kubebus_services.multiclusterservice.writing import (
+    WRITES_AT_ONCE,
+    Failure,
+    carry_out,
+    drop_finalizer,
+    release,
+)
+
+controller = kb.Controller(
+    MultiClusterService,
+    owns=[
+        kb.Watched(
+            Work,
+            parent_label=works.SERVICE_NAME_LABEL,
+            parent_namespace_label=works.SERVICE_NAMESPACE_LABEL,
+        )
+    ],
+    reads=[Service, kb.Watched(Cluster, wakes_on=standing)],
+    hears=[SLICES],
+    conditions=[SERVICE_APPLIED, SLICES_DISPATCHED],
+    status_fields=(),
+)
+service = kb.Service(
+    "multiclusterservice", controller, sweeper.controller, crds=[MultiClusterService]
+)
+
+
+@controller.reconciler
+async def share(mcs: MultiClusterService, ctx: kb.Context) -> None:
+    if "CrossCluster" not in mcs.spec.types:
+        await withdraw(mcs, ctx)  # Karmada's own CRD lets the type change
+        return
+    checks.check_spec(mcs)
+    mcs = await _hold(ctx, mcs)
+    clusters = await _concerned_clusters(ctx, mcs)
+    situation = await _situation(ctx, mcs, Sides.of(mcs.spec, clusters))
+    for notice in checks.notices(situation):
+        ctx.event(notice.reason, notice.message, warning=True, occurrence=notice.occurrence)
+    plan = plan_works(situation)
+    await _confirm(ctx, plan.changes, clusters)
+    groundwork, dispatch = await _write(ctx, plan.changes, situation.stored)
+    try:
+        await _mark(ctx, situation.service, works.claim_marks(mcs))
+    except kb.KubeError as error:
+        groundwork.append(f"cannot label Service {mcs.key}: {error}")
+    missing = [] if situation.service else [f"there is no Service {mcs.key}; create it"]
+    _conclude(ctx, SERVICE_APPLIED, groundwork + missing, checks.summary(situation.sides))
+    if plan.slices or mcs.status.condition(SLICES_DISPATCHED):
+        _conclude(ctx, SLICES_DISPATCHED, dispatch, "the providers' slices are sent to consumers")
+    _retry(SERVICE_APPLIED, groundwork)
+    _retry(SLICES_DISPATCHED, dispatch)
+    if missing:
+        raise kb.Stalled(f"{SERVICE_APPLIED}Failed", missing[0])
+
+
+@controller.cleanup
+async def withdraw(mcs: MultiClusterService, ctx: kb.Context) -> None:
+    """Undoes everything but the members' Services, which stay until the hub's is deleted."""
+    if FINALIZER not in mcs.metadata.finalizers:
+        return
+    left = await _slice_works(ctx)
+    if doomed := [Change(work, None) for work in left if not work.deleting]:
+        await ctx.confirm_current()
+    orders, slices = await _write(ctx, doomed, left)
+    _retry(SLICES_DISPATCHED, orders + slices)
+    if clusters := sorted({cluster_of(work) for work in await _slice_works(ctx)}):
+        for cluster in clusters:
+            ctx.waiting_for(f"cluster/{cluster}", "its slices are not yet withdrawn")
+        message = f"waiting for {checks.listed(clusters)}; delete a Cluster that is gone for good"
+        raise kb.Waiting("Withdrawing", message, condition=SLICES_DISPATCHED)
+    unmarked = {field: dict.fromkeys(marks) for field, marks in works.claim_marks(mcs).items()}
+    await _mark(ctx, await ctx.fetch(Service, mcs.name), unmarked)
+    await drop_finalizer(ctx, mcs, FINALIZER)
+
+
+async def _slice_works(ctx: kb.Context) -> list[Work]:
+    return [work for work in await ctx.children(Work) if purpose_of(work) != Purpose.SERVICE]
+
+
+async def _hold(ctx: kb.Context, mcs: MultiClusterService) -> MultiClusterService:
+    """The finalizer is not declared with the controller, because a LoadBalancer gets none."""
+    held = mcs.metadata.finalizers
+    if FINALIZER in held and works.PERMANENT_ID_LABEL in mcs.labels:
+        return mcs
+    metadata = {
+        "finalizers": list(dict.fromkeys([*held, FINALIZER])),
+        "labels": {works.PERMANENT_ID_LABEL: mcs.metadata.uid, **mcs.labels},
+    }
+    return replace(mcs, metadata=(await ctx.patch(mcs, {"metadata": metadata})).metadata)
+
+
+async def _concerned_clusters(ctx: kb.Context, mcs: MultiClusterService) -> dict[str, Cluster]:
+    """Reads no others, so that no others wake this object."""
+    providers, consumers = named_clusters(mcs.spec)
+    if not (providers and consumers):
+        return {cluster.name: cluster for cluster in await ctx.list(Cluster)}
+    found = [await ctx.get(Cluster, name) for name in providers | consumers]
+    return {cluster.name: cluster for cluster in found if cluster}
+
+
+async def _situation(ctx: kb.Context, mcs: MultiClusterService, sides: Sides) -> Situation:
+    stored = await ctx.children(Work)
+    senders = sides.providers & sides.usable
+    reports = {each.sender: each.value for s in senders for each in ctx.heard(SLICES, s, mcs.key)}
+    return Situation(mcs, await ctx.get(Service, mcs.name), sides, stored, reports)
+
+
+async def _confirm(
+    ctx: kb.Context, changes: Sequence[Change], clusters: Mapping[str, Cluster]
+) -> None:
+    """Starts over if a Work would come or go on the word of a cache that is behind."""
+    coming_or_going = [each.work for each in changes if not (each.stored and each.wanted)]
+    if not coming_or_going:
+        return
+    await ctx.confirm_current()
+    housed = [w for w in coming_or_going if w.metadata.namespace.startswith(NAMESPACE_PREFIX)]
+    for name in {name for work in housed for name in (cluster_of(work), provider_of(work))}:
+        seen = clusters.get(name) or await ctx.get(Cluster, name)
+        if standing(await ctx.fetch(Cluster, name)) != standing(seen):
+            raise kb.Outdated
+
+
+async def _write(
+    ctx: kb.Context, changes: Sequence[Change], stored: Sequence[Work]
+) -> tuple[list[str], list[str]]:
+    """Returns what went wrong with Services and orders, and what with slices.
+
+    A record is written before its copies and released after them. So whenever this stops, the
+    records say what the copies should be, with no need of a report.
+    """
+    first = await carry_out(ctx, [c for c in changes if purpose_of(c.work) != Purpose.COPY])
+    unrecorded = [each for each in first if purpose_of(each.work) == Purpose.RECORD]
+    behind = _providers_in(unrecorded)
+    copies = (c for c in changes if purpose_of(c.work) == Purpose.COPY)
+    uncopied = await carry_out(ctx, [c for c in copies if provider_of(c.work) not in behind])
+    behind |= _providers_in(uncopied)
+    releases = (release(ctx, work) for work in stored if provider_of(work) not in behind)
+    await kb.together(*releases, limit=WRITES_AT_ONCE)
+    others = [each for each in first if purpose_of(each.work) != Purpose.RECORD]
+    return list(map(str, others)), list(map(str, unrecorded + uncopied))
+
+
+def _providers_in(failures: Iterable[Failure]) -> set[str]:
+    return {provider_of(each.work) for each in failures}
+
+
+async def _mark(
+    ctx: kb.Context, service: Service | None, marks: Mapping[str, Mapping[str, str | None]]
+) -> None:
+    if service and any(
+        getattr(service.metadata, field).get(name) != value
+        for field, values in marks.items()
+        for name, value in values.items()
+    ):
+        await ctx.patch(service, {"metadata": dict(marks)})
+
+
+def _conclude(ctx: kb.Context, type: str, problems: Sequence[str], otherwise: str) -> None:
+    if problems:
+        ctx.condition(type, False, f"{type}Failed", _first_of(problems))
+    else:
+        ctx.condition(type, True, f"{type}Succeed", otherwise)
+
+
+def _retry(type: str, problems: Sequence[str]) -> None:
+    if problems:
+        raise kb.Failed(f"{type}Failed", _first_of(problems), condition=type)
+
+
+def _first_of(problems: Sequence[str]) -> str:
+    return problems[0] + (f" (and {len(problems) - 1} more)" if problems[1:] else "")
