@@ -11,6 +11,7 @@ from msgspec import Meta
 import kubebus as kb
 from kubebus_schemas.membership import Profile
 from kubebus_services.membership.agent import home, vitals
+from kubebus_services.membership.agent.collection import collect
 from kubebus_services.membership.agent.desk import Desk
 from kubebus_services.membership.channels import DELIVERY, FORGET
 from kubebus_services.membership.sealing import public_key_of, unseal
@@ -40,6 +41,7 @@ async def serve(agent: kb.AgentContext) -> None:
         log.info("the public key of %s is %s", agent.name, public_key)
         tasks.create_task(_take_deliveries(agent, desk, private_key, run))
         tasks.create_task(_take_dismissals(agent, desk))
+        tasks.create_task(collect(agent, desk.suspended))
         tasks.create_task(vitals.survey(agent, Profile(run, public_key)))
         tasks.create_task(vitals.beat(agent, public_key, options.heartbeat_seconds))
 
