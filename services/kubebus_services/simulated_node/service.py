@@ -26,7 +26,7 @@ async def prepare(kube: kb.Kube) -> None:
     for name in sorted(set(_FIRST_NODES) - {node["metadata"]["name"] for node in nodes}):
         with contextlib.suppress(kb.AlreadyExists):
             await kube.create(Node.api, _node(name))
-    await storage.ensure_default_class(kube)
+    await storage.ensure_classes(kube)
 
 
 service = kb.Service("simulated-node", pods, storage.claims, storage.volumes, prepare=prepare)

@@ -1,4 +1,4 @@
-"""A default storage class, and a provisioner that gives its claims volumes in name only."""
+"""Storage classes, and a provisioner that gives their claims volumes in name only."""
 
 import contextlib
 from typing import ClassVar
@@ -7,6 +7,8 @@ import kubebus as kb
 
 _PROVISIONER = "kubebus.dev/simulated"
 _STORAGE_CLASSES = kb.Api("storage.k8s.io", "v1", "StorageClass", "storageclasses", False)
+# Apache Submarine's example names a class that it leaves to the cluster to provide.
+_CLASSES_OF_EXAMPLES = {"submarine-storageclass"}
 
 
 class Claim(kb.Object):
@@ -24,12 +26,15 @@ claims = kb.Controller(Claim)
 volumes = kb.Controller(Volume)
 
 
-async def ensure_default_class(kube: kb.Kube) -> None:
-    if not await kube.list(_STORAGE_CLASSES):
+async def ensure_classes(kube: kb.Kube) -> None:
+    existing = {each["metadata"]["name"] for each in await kube.list(_STORAGE_CLASSES)}
+    wanted: list[kb.Json] = [{"name": name} for name in _CLASSES_OF_EXAMPLES - existing]
+    if existing <= _CLASSES_OF_EXAMPLES:
         default = {"storageclass.kubernetes.io/is-default-class": "true"}
-        manifest = {"metadata": {"name": "standard", "annotations": default}}
+        wanted.append({"name": "standard", "annotations": default})
+    for metadata in wanted:
         with contextlib.suppress(kb.AlreadyExists):
-            await kube.create(_STORAGE_CLASSES, manifest | {"provisioner": _PROVISIONER})
+            await kube.create(_STORAGE_CLASSES, {"metadata": metadata, "provisioner": _PROVISIONER})
 
 
 @claims.reconciler
