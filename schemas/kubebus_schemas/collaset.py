@@ -8,6 +8,14 @@ from kubebus_schemas.crd_hints import Column, Rule, Scale
 from kubebus_schemas.objects import Api, Json, Object, Status, Struct
 from kubebus_schemas.selectors import LabelSelector
 
+INSTANCE_ID = "collaset.kusionstack.io/instance-id"
+
+# The keys of a ResourceContext's entry that tell whether its ID is short of a pod.
+OWNER = "Owner"
+JUST_CREATED = "PodJustCreate"
+SCALING_IN = "ScaleIn"
+ORIGIN_ID = "ReplaceOriginPodID"
+
 Count = Annotated[int, Meta(ge=0, le=2**31 - 1)]
 PodNames = Annotated[tuple[Annotated[str, Meta(max_length=253)], ...], Meta(max_length=1000)]
 Retention = Literal["Delete", "Retain"]
@@ -31,6 +39,30 @@ _TEMPLATE_SCHEMA = {
                 }
             },
         }
+    },
+}
+_CLAIM_TEMPLATE_SCHEMA = {
+    "required": ["metadata", "spec"],
+    "properties": {
+        "metadata": {
+            "type": "object",
+            "description": "The metadata of each claim.",
+            "x-kubernetes-preserve-unknown-fields": True,
+            "required": ["name"],
+            "properties": {
+                "name": {
+                    "type": "string",
+                    "description": "The name of the pod's volume that the claim provides.",
+                    "maxLength": 63,
+                    "pattern": "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$",
+                }
+            },
+        },
+        "spec": {
+            "type": "object",
+            "description": "The spec of each claim. A change gives each pod a new, empty claim.",
+            "x-kubernetes-preserve-unknown-fields": True,
+        },
     },
 }
 
@@ -59,7 +91,8 @@ class UpdateStrategy(Struct):
         Literal["InPlaceIfPossible", "InPlaceOnly", "Recreate", "Replace"],
         Meta(
             description="Both in-place policies patch a pod when only its metadata and container "
-            "images change, and recreate it otherwise."
+            "images change, and recreate it otherwise. Replace starts a new pod before it removes "
+            "the old one."
         ),
     ] = "InPlaceIfPossible"
     rolling_update: RollingUpdate = field(default_factory=RollingUpdate)
@@ -71,7 +104,9 @@ class UpdateStrategy(Struct):
 class ClaimRetention(Struct):
     """What becomes of volume claims."""
 
-    when_scaled: Annotated[Retention, Meta(description="On scale-in.")] = "Delete"
+    when_scaled: Annotated[
+        Retention, Meta(description="On scale-in, and when their template changes.")
+    ] = "Delete"
     when_deleted: Annotated[Retention, Meta(description="When the set is deleted.")] = "Delete"
 
 
@@ -134,7 +169,8 @@ class CollaSetSpec(Struct):
     ]
     replicas: Annotated[Count, Meta(description="How many pods to run.")] = 0
     volume_claim_templates: Annotated[
-        tuple[Json, ...], Meta(description="Volume claims to create for each instance ID.")
+        tuple[Annotated[Json, Meta(extra_json_schema=_CLAIM_TEMPLATE_SCHEMA)], ...],
+        Meta(max_length=64, description="Volume claims to create for each instance ID."),
     ] = ()
     paused: Annotated[
         bool, Meta(description="Start no scaling or update. Those begun still finish.")
@@ -164,6 +200,11 @@ class CollaSetSpec(Struct):
             "(!has(test.values) || size(test.values) == 0 || "
             "self.template.metadata.labels[test.key] in test.values)))",
             "selector.matchExpressions does not match template.metadata.labels; make them agree",
+        ),
+        Rule(
+            "!has(self.volumeClaimTemplates) || self.volumeClaimTemplates.all(one, "
+            "self.volumeClaimTemplates.exists_one(each, each.metadata.name == one.metadata.name))",
+            "two volumeClaimTemplates have one name; give each its own",
         ),
         Rule(
             "self.namingStrategy.podNamingSuffixPolicy != 'PersistentSequence' || "

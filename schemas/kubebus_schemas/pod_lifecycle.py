@@ -3,12 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import ClassVar, TypeAlias
+from typing import Annotated, ClassVar, Literal, TypeAlias
 
-from msgspec import field
+from msgspec import Meta, field
 
+from kubebus_schemas.crd_hints import Column, Rule
 from kubebus_schemas.kinds import Pod
-from kubebus_schemas.objects import Api, Object, Struct
+from kubebus_schemas.objects import Api, Json, Object, Status, Struct
 from kubebus_schemas.selectors import LabelSelector
 
 SERVICE = "pod-lifecycle"
@@ -25,7 +26,7 @@ CREATING = f"{_DOMAIN}/creating"
 COMPLETING = f"{_DOMAIN}/completing"
 PREPARING_TO_DELETE = f"{_DOMAIN}/preparing-to-delete"
 TO_DELETE = "collaset.kusionstack.io/to-delete"
-_OLD_TO_DELETE = f"{_DOMAIN}/to-delete"
+OLD_TO_DELETE = f"{_DOMAIN}/to-delete"
 
 PHASES = (
     "operating",
@@ -64,7 +65,7 @@ def nanoseconds(moment: datetime) -> str:
 
 
 def marked_to_delete(pod: Pod) -> bool:
-    return TO_DELETE in pod.labels or _OLD_TO_DELETE in pod.labels
+    return TO_DELETE in pod.labels or OLD_TO_DELETE in pod.labels
 
 
 def protection_finalizers(pod: Pod) -> list[str]:
@@ -114,14 +115,112 @@ class Operation:
         return {phase_label("undo-operation-type", self.id): self.type or ""}
 
 
-class TransitionRuleSpec(Struct):
-    selector: LabelSelector | None = None
+Stage = Literal["PreCheck", "PostCheck"]
+_NOT_SUPPORTED = Meta(description="Not supported: a rule that has it rejects its pods.")
+
+
+def _count_or_percentage(name: str) -> Rule:
+    return Rule(
+        f"!has(self.{name}) || (type(self.{name}) == int ? self.{name} >= 0 : "
+        f"self.{name}.matches('^[0-9]{{1,3}}%$'))",
+        f"{name} must be a count or a percentage, such as 1 or 25%",
+    )
+
+
+Bound = Annotated[int | str | None, Meta(extra_json_schema={"maxLength": 16})]
+
+
+class AvailablePolicy(Struct):
+    """Bounds on the selected pods, as counts or percentages. Both must hold."""
+
+    max_unavailable_value: Annotated[
+        Bound, Meta(description="The most that may be out of service, rounded up.")
+    ] = None
+    min_available_value: Annotated[
+        Bound, Meta(description="The fewest that stay in service, rounded down.")
+    ] = None
+    max_unavailable_policy: Annotated[Json | None, _NOT_SUPPORTED] = None
+    min_available_policy: Annotated[Json | None, _NOT_SUPPORTED] = None
+
+    rules: ClassVar = [
+        Rule(
+            "has(self.maxUnavailableValue) || has(self.minAvailableValue)",
+            "availablePolicy has no bound; give maxUnavailableValue or minAvailableValue",
+        ),
+        _count_or_percentage("maxUnavailableValue"),
+        _count_or_percentage("minAvailableValue"),
+    ]
+
+
+class TransitionFilter(Struct):
+    """Narrows one rule to some of the selected pods."""
+
+    label_selector: Annotated[
+        LabelSelector, Meta(description="The pods that the rule counts and applies to.")
+    ] = field(default_factory=LabelSelector)
+
+
+class TransitionRule(Struct):
+    """One test that a pod must pass."""
+
+    name: Annotated[str, Meta(min_length=1, description="Names the rule in the status.")]
+    disabled: Annotated[bool, Meta(description="Whether to ignore the rule.")] = False
+    stage: Annotated[
+        Stage, Meta(description="Before a pod is drained, or before it returns to service.")
+    ] = "PreCheck"
+    filter: TransitionFilter | None = None
+    available_policy: AvailablePolicy | None = None
+    conditions: Annotated[tuple[str, ...], _NOT_SUPPORTED] = ()
+    label_check: Annotated[Json | None, _NOT_SUPPORTED] = None
+    webhook: Annotated[Json | None, _NOT_SUPPORTED] = None
+
+
+class PodTransitionRuleSpec(Struct):
+    """Which pods are held to which rules."""
+
+    selector: Annotated[LabelSelector, Meta(description="The pods that the rules protect.")]
+    rules: Annotated[
+        tuple[TransitionRule, ...], Meta(max_length=64, description="A pod must pass every one.")
+    ] = ()
+
+
+class Rejection(Struct):
+    """Why a pod waits."""
+
+    rule_name: Annotated[str, Meta(description="The rule that it does not pass.")] = ""
+    reason: Annotated[str, Meta(description="The cause, for people.")] = ""
+
+
+class TransitionDetail(Struct):
+    """A pod that is at a check."""
+
+    name: Annotated[str, Meta(description="The pod.")] = ""
+    stage: Annotated[str, Meta(description="PreCheck or PostCheck.")] = ""
+    passed: Annotated[bool, Meta(description="Whether it passes every rule.")] = False
+    passed_rules: Annotated[tuple[str, ...], Meta(description="The rules that it passes.")] = ()
+    reject_info: Annotated[tuple[Rejection, ...], Meta(description="The others.")] = ()
+
+
+class PodTransitionRuleStatus(Status):
+    """The pods that the rules select, and their verdicts on those that wait."""
+
+    targets: Annotated[tuple[str, ...], Meta(description="The selected pods.")] = ()
+    details: Annotated[tuple[TransitionDetail, ...], Meta(description="Those at a check.")] = ()
 
 
 class PodTransitionRule(Object):
-    """Limits which pods may begin an operation."""
+    """Limits which pods may be taken out of service."""
 
     api: ClassVar = Api(
-        "apps.kusionstack.io", "v1alpha1", "PodTransitionRule", "podtransitionrules"
+        "apps.kusionstack.io",
+        "v1alpha1",
+        "PodTransitionRule",
+        "podtransitionrules",
+        short_names=("ptr",),
     )
-    spec: TransitionRuleSpec = field(default_factory=TransitionRuleSpec)
+    columns: ClassVar = [
+        Column("READY", '.status.conditions[?(@.type=="Ready")].status'),
+        Column("AGE", ".metadata.creationTimestamp", "date"),
+    ]
+    spec: PodTransitionRuleSpec
+    status: PodTransitionRuleStatus = field(default_factory=PodTransitionRuleStatus)

@@ -3,21 +3,25 @@
 import contextlib
 import json
 
+import msgspec
+
 from kubebus.bus.replay import read_all
 from kubebus.errors import KubebusError
 from kubebus.timing import alongside
 from kubebus_schemas.collaset import CollaSet, ResourceContext
-from kubebus_schemas.kinds import Pod
+from kubebus_schemas.kinds import PersistentVolumeClaim, Pod
+from kubebus_schemas.pod_lifecycle import PodTransitionRule
+from kubebus_schemas.selectors import LabelSelector
 from kubebus_services.collaset.scale import controller
 from tests.chaos.chronicle import Chronicle
 from tests.chaos.editor import BUSY, Editor
 from tests.chaos.faults import stored_version
-from tests.chaos.judge import Judge, unconverged
+from tests.chaos.judge import ORPHANED, Judge, owner_of, unconverged
 from tests.chaos.workload import Verdict, Workload
-from tests.support.sets import name_of
+from tests.support.sets import AVAILABLE, labels_of, name_of
 from tests.support.world import LIFECYCLE, SCALE, SUBJECTS, UPDATE
 
-RECORDED = (CollaSet, ResourceContext, Pod)
+RECORDED = (CollaSet, ResourceContext, Pod, PersistentVolumeClaim)
 
 
 class CollaSets(Workload):
@@ -61,7 +65,15 @@ class CollaSets(Workload):
         pods = await self.kube.list(Pod.api, self.namespace)
         problems = [problem for collaset in sets for problem in unconverged(collaset, pods)]
         assert not problems, problems
-        assert len(pods) == sum(each["spec"]["replicas"] for each in sets), "some pods have no set"
+        excluded = [pod for pod in pods if ORPHANED in labels_of(pod) and not owner_of(pod)]
+        assert all(AVAILABLE in labels_of(pod) for pod in excluded), "an excluded pod is drained"
+        wanted = sum(each["spec"]["replicas"] for each in sets) + len(excluded)
+        assert len(pods) == wanted, "some pods have no set"
+        for rule in await self.kube.list(PodTransitionRule.api, self.namespace):
+            selector = msgspec.convert(rule["spec"]["selector"], LabelSelector)
+            targets = sorted(name_of(pod) for pod in pods if selector.matches(labels_of(pod)))
+            status = rule.get("status", {})
+            assert (status.get("targets"), status.get("details")) == (targets, []), status
         stored = {name_of(each): each["status"] for each in sets}
         assert await self._on_the_feed() == stored, "the feed is out of date"
 
@@ -78,7 +90,7 @@ class CollaSets(Workload):
         return self.world.writes(mark, self.namespace)
 
     def judge(self):
-        judge = Judge(self.editor.deleted_by_hand, self.late_windows)
+        judge = Judge(self.editor.deleted_by_hand, self.late_windows, self.editor.replaced_by_hand)
         judge.review(*(chronicle.events for chronicle in self.chronicles))
         judge.counts.update(edits=self.editor.edits)
         return Verdict(judge.violations, judge.counts)

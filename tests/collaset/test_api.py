@@ -1,26 +1,24 @@
 """What the CRD refuses, and what the services report when it is upstream's that is installed."""
 
-import contextlib
+from pathlib import Path
 
 import pytest
-import yaml
 
 from kubebus.kube.errors import ApiError
 from kubebus.testing import eventually
-from kubebus_schemas.collaset import CollaSet, ResourceContext
-from kubebus_schemas.crd import custom_resource_definition
-from kubebus_schemas.kinds import ControllerRevision, Pod
+from kubebus_schemas.collaset import CollaSet
+from tests.collaset import crds
 from tests.support.sets import (
+    claim_template,
+    claims_of,
     conditions,
-    id_of,
     manifest,
     name_of,
     partition,
     template,
-    uids,
     upstream,
 )
-from tests.support.world import BRIDGE, SCALE, SERVICES, UPDATE
+from tests.support.world import SERVICES
 
 
 def requirement(**test):
@@ -43,17 +41,24 @@ REFUSED = {
     "both podToExclude and podToInclude": {
         "scaleStrategy": {"podToInclude": ["a"], "podToExclude": ["a"]}
     },
+    "have one name": {"volumeClaimTemplates": [claim_template(), claim_template("2Gi")]},
+    r"volumeClaimTemplates\[0\].metadata.name": {
+        "volumeClaimTemplates": [claim_template() | {"metadata": {}}]
+    },
     "PersistentSequence names cannot": {
         "namingStrategy": {"podNamingSuffixPolicy": "PersistentSequence"},
         "scaleStrategy": {"podToInclude": ["a"]},
     },
 }
-CORE_EXAMPLES = {
+EXAMPLES = {
+    "apps_v1alpha1_podtransitionrule": {},
     "apps_v1alpha1_collaset": {"collaset-sample": 3},
     "docs-basic": {"collaset-sample": 2},
     "docs-shared-context": {"collaset-sample-a": 2, "collaset-sample-b": 2},
+    "docs-pvc": {"foo": 2},
     "demo-client": {"client": 1},
     "demo-server": {"server": 3},
+    "demo-podtransitionrule": {},
     "demo-server-updated": {"server": 3},
 }
 
@@ -93,73 +98,42 @@ async def test_the_context_cannot_change(space, before, after):
         await space.edit(scaleStrategy={"context": after} if after else None)
 
 
-@pytest.mark.parametrize(
-    ("field", "spec"),
-    [
-        ("volumeClaimTemplates", {"volumeClaimTemplates": [{"metadata": {"name": "data"}}]}),
-        ("podToExclude", {"scaleStrategy": {"podToExclude": ["a"]}}),
-        ("podToInclude", {"scaleStrategy": {"podToInclude": ["a"]}}),
-        ("PersistentSequence", {"namingStrategy": {"podNamingSuffixPolicy": "PersistentSequence"}}),
-        ("Replace", {"updateStrategy": {"podUpgradePolicy": "Replace"}}),
-    ],
-)
-async def test_an_unsupported_field_is_reported_and_changes_no_pod(space, field, spec):
-    before = await space.running(replicas=1)
-    await space.edit(template=template("app:v2"), **spec)
-    status = await space.status(Update="UnsupportedField")
-    assert field in conditions(status)["Update"]["message"]
-    assert (uids(await space.pods()), await space.images()) == (uids(before), ["app:v1"])
-
-
-async def test_an_unsupported_pod_label_gets_an_event(space):
-    (pod,) = await space.running(replicas=1)
-    await space.patch_pod(pod, labels={"collaset.kusionstack.io/to-replace": "true"})
-    (event,) = await space.event("UnsupportedLabel")
-    assert name_of(pod) in event["message"]
-
-
-async def replace_crds(world, definitions, prunes_selector):
-    text = yaml.safe_dump_all(definitions)
-    replaced = await world.kubectl("replace", "-f", "-", stdin=text)
-    assert replaced.returncode == 0, replaced.stderr
-
-    async def in_force():
-        stored = await world.kube.create(CollaSet.api, manifest("default"), dry_run=True)
-        assert ("historyLimit" not in stored["spec"]) == prunes_selector
-
-    await eventually(in_force)
-
-
-@contextlib.asynccontextmanager
-async def upstream_crds(world):
-    names = (
-        f"kuperator/crds/apps.kusionstack.io_{k}.yaml" for k in ("collasets", "resourcecontexts")
-    )
-    await replace_crds(world, [yaml.safe_load(upstream(name).read_text()) for name in names], True)
-    try:
-        yield
-    finally:
-        await replace_crds(
-            world, map(custom_resource_definition, (CollaSet, ResourceContext)), False
-        )
-
-
-@pytest.mark.parametrize("crds", ["ours", "upstream's"])
-async def test_upstreams_examples_run_unchanged(space, world, crds):
-    async with upstream_crds(world) if crds == "upstream's" else contextlib.nullcontext():
-        for example, sets in CORE_EXAMPLES.items():
-            path = upstream(f"kuperator/examples/{example}.yaml")
+@pytest.mark.parametrize("whose", ["ours", "upstream's"])
+async def test_upstreams_examples_run_unchanged(space, world, whose):
+    folder = upstream("kuperator/examples")
+    assert {path.stem for path in folder.iterdir()} == EXAMPLES.keys()
+    async with crds.installed(world, whose):
+        for example, sets in EXAMPLES.items():
+            path = folder / f"{example}.yaml"
             applied = await world.kubectl("-n", space.namespace, "apply", "-f", path)
             assert applied.returncode == 0, applied.stderr
             for name, replicas in sets.items():
                 await space.settled(name, replicas)
-    servers = await space.pods("server")
-    assert {pod["spec"]["containers"][0]["image"] for pod in servers} == {"wu8685/echo:1.2"}
-    assert sorted(await space.entries("foo")) == [0, 1, 2, 3]
+        servers = await space.pods("server")
+        assert {pod["spec"]["containers"][0]["image"] for pod in servers} == {"wu8685/echo:1.2"}
+        assert sorted(await space.entries("foo")) == [0, 1, 2, 3, 4, 5]
+        assert {claims_of(pod)["www"] for pod in await space.pods("foo")} == set(
+            await space.claims()
+        )
+
+        async def selected():
+            assert (await space.rule_status("server"))["targets"] == sorted(map(name_of, servers))
+            assert len((await space.rule_status("podtransitionrule-sample"))["targets"]) == 8
+
+        await eventually(selected)
+
+
+async def test_our_stateful_example_runs(space, world):
+    path = Path(__file__).parents[2] / "examples/collaset-stateful.yaml"
+    applied = await world.kubectl("-n", space.namespace, "apply", "-f", path)
+    assert applied.returncode == 0, applied.stderr
+    await space.settled("db")
+    assert [name_of(pod) for pod in await space.pods("db")] == ["db-0", "db-1", "db-2"]
+    assert len(await space.claims()) == 3
 
 
 async def test_under_upstreams_crds_each_writer_keeps_its_fields_and_then_rests(space, world):
-    async with upstream_crds(world):
+    async with crds.installed(world):
         await space.running()
         foreign = {"type": "Audited", "status": "True", "reason": "ByOthers"}
         stored = (await space.status())["conditions"]
@@ -179,15 +153,23 @@ async def test_under_upstreams_crds_each_writer_keeps_its_fields_and_then_rests(
 
 
 async def test_under_upstreams_crds_a_bad_set_is_reported_and_blocks_no_other(space, world):
-    async with upstream_crds(world):
+    async with crds.installed(world):
         await space.create("negative", replicas=-1)
         await space.create("sideways", updateStrategy={"podUpgradePolicy": "Sideways"})
         await space.create("mismatch", selector={"matchLabels": {"app": "other"}})
+        await space.create("nameless", volumeClaimTemplates=[{"spec": {}}])
+        await space.create("both", scaleStrategy={"podToDelete": ["a"], "podToInclude": ["a"]})
+        doomed = template(name="doomed")
+        doomed["metadata"]["labels"]["collaset.kusionstack.io/to-replace"] = "true"
+        await space.create("doomed", template=doomed)
         await space.running("good")
         for name, reason, field in [
             ("negative", "InvalidObject", "spec.replicas"),
             ("sideways", "InvalidObject", "spec.updateStrategy.podUpgradePolicy"),
             ("mismatch", "InvalidSpec", "spec.selector"),
+            ("nameless", "InvalidSpec", "spec.volumeClaimTemplates[0].metadata.name"),
+            ("both", "InvalidSpec", "podToDelete and podToInclude"),
+            ("doomed", "InvalidSpec", "to-replace"),
         ]:
             status = await space.status(name, Scale=reason, Update=reason)
             assert field in conditions(status)["Scale"]["message"]
@@ -197,44 +179,3 @@ async def test_under_upstreams_crds_a_bad_set_is_reported_and_blocks_no_other(sp
 
         await space.edit("negative", replicas=1)
         await space.settled("negative", 1)
-
-
-async def test_taking_over_upstreams_objects_restarts_no_pod(space, world):
-    await world.stop(SCALE, UPDATE, BRIDGE)
-    limits = {"limits": {"cpu": 0.5, "memory": "1024Mi"}}
-    owner = await space.create(template=template(resources=limits, pod={"volumes": []}))
-    reference = {k: owner[k] for k in ("apiVersion", "kind")} | {"name": "web", "controller": True}
-    owned = {
-        "namespace": space.namespace,
-        "ownerReferences": [reference | {"uid": owner["metadata"]["uid"]}],
-    }
-    as_go_wrote_it = template(resources={"limits": {"cpu": "500m", "memory": "1Gi"}})
-    as_go_wrote_it["metadata"]["creationTimestamp"] = None
-    data = {"spec": {"template": {"$patch": "replace"} | as_go_wrote_it}}
-    revision = {"metadata": owned | {"name": "web-6d7b7c58f"}, "data": data, "revision": 1}
-    await space.kube.create(ControllerRevision.api, revision)
-    kept = {"Owner": "web", "Revision": "web-6d7b7c58f", "PodDecorationRevisions": "[]"}
-    contexts = [{"id": id, "data": kept} for id in range(3)]
-    await space.kube.create(
-        ResourceContext.api, {"metadata": space.key()._asdict(), "spec": {"contexts": contexts}}
-    )
-    before = []
-    for id in range(3):
-        labels = {
-            "app": "web",
-            "kusionstack.io/control": "true",
-            "collaset.kusionstack.io/instance-id": str(id),
-            "controller-revision-hash": "web-6d7b7c58f",
-        }
-        metadata = owned | {"generateName": "web-", "labels": labels}
-        gates = {"readinessGates": [{"conditionType": "pod.kusionstack.io/service-ready"}]}
-        pod = {"metadata": metadata, "spec": as_go_wrote_it["spec"] | gates}
-        before.append(await space.kube.create(Pod.api, pod))
-
-    await world.start(SCALE, UPDATE, BRIDGE)
-    await space.settled(updatedRevision="web-6d7b7c58f")
-    after = await space.pods()
-    assert uids(after) == uids(before)
-    assert [pod["status"]["containerStatuses"][0]["restartCount"] for pod in after] == [0, 0, 0]
-    assert await space.revisions() == {"web-6d7b7c58f": 1}
-    assert await space.entries() == {id_of(pod): kept | {"PodName": name_of(pod)} for pod in after}

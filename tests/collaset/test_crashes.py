@@ -2,18 +2,25 @@ import pytest
 
 from kubebus.catalog import find_service
 from kubebus.testing import crash_after_every_write, eventually
-from tests.support.sets import RECREATE, Space, id_of, image_of, labels_of, template
+from tests.support.sets import RECREATE, Space, claim_template, id_of, image_of, labels_of, template
 from tests.support.world import LIFECYCLE, SCALE, UPDATE
 
 
 async def end_state(space, pods):
     await pods.catch_up()
-    entries = await space.entries()
+
+    async def at_rest():
+        entries = await space.entries()
+        assert [len(data) for data in entries.values()] == [3] * len(await space.pods())
+        return entries
+
+    entries = await eventually(at_rest)
     return {
         "created": sorted(map(id_of, pods.of_type("ADDED"))),
         "deleted": len(pods.of_type("DELETED")),
         "pods": [(image_of(pod), sorted(labels_of(pod))) for pod in await space.pods()],
         "entries": [sorted(data) for data in entries.values()],
+        "claims": sorted(map(id_of, (await space.claims()).values())),
         "revisions": sorted((await space.revisions()).values()),
     }
 
@@ -38,10 +45,13 @@ async def recreate(space):
     await space.edit(template=template("app:v2"))
     await space.settled(replicas=2)
 
-    async def recorded():
-        assert all(len(data) == 3 for data in (await space.entries()).values())
 
-    await eventually(recorded)
+async def replace_with_claims(space):
+    claims = {"volumeClaimTemplates": [claim_template()]}
+    await space.running(replicas=1, updateStrategy={"podUpgradePolicy": "Replace"}, **claims)
+    await space.edit(template=template("app:v2"))
+    await space.settled(replicas=1)
+    await space.pods_where(lambda pod: any("replace" in label for label in labels_of(pod)), 0)
 
 
 async def update_and_delete(space):
@@ -57,6 +67,7 @@ async def update_and_delete(space):
     [
         (SCALE, scale_out_in_and_delete, 12),
         (SCALE, recreate, 10),
+        (SCALE, replace_with_claims, 12),
         (UPDATE, update_in_place_and_roll_back, 9),
         (UPDATE, recreate, 6),
         (LIFECYCLE, update_and_delete, 10),

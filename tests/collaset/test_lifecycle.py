@@ -1,19 +1,10 @@
 import json
 
-import yaml
-
-from kubebus.testing import eventually
-from kubebus_schemas.kinds import CustomResourceDefinition, Pod
-from kubebus_schemas.objects import Key
-from kubebus_schemas.pod_lifecycle import PodTransitionRule
 from tests.support.sets import (
-    AVAILABLE,
     PROTECTION,
     conditions,
-    labels_of,
     phase,
     template,
-    upstream,
 )
 from tests.support.world import LIFECYCLE
 
@@ -82,28 +73,3 @@ async def test_a_malformed_annotation_gets_an_event_that_names_it(space):
     await space.create(replicas=1, template=template(annotations=annotations))
     (event,) = await space.event("InvalidAnnotation")
     assert "pod.kusionstack.io/available-conditions" in event["message"]
-
-
-async def test_a_transition_rule_holds_its_pods_and_says_so(space, world):
-    path = upstream("kuperator/crds/apps.kusionstack.io_podtransitionrules.yaml")
-    crd = yaml.safe_load(path.read_text())
-    await world.cluster.install_crd(crd)
-    rule = {
-        "metadata": space.key("rule")._asdict(),
-        "spec": {"selector": {"matchLabels": {"app": "web"}}},
-    }
-    await space.kube.create(PodTransitionRule.api, rule)
-
-    async def mirrored():
-        views = (await world.overview()).views
-        assert [v.objects for v in views if v.resource == PodTransitionRule.api.resource] == [1]
-
-    await eventually(mirrored)
-    (pod,) = await space.running(replicas=1)
-    await space.edit(template=template("app:v2"))
-    (event,) = await space.event("UnsupportedRule")
-    assert "PodTransitionRule rule" in event["message"]
-    assert AVAILABLE in labels_of(await space.kube.get(Pod.api, Key.of(pod)))
-
-    await space.kube.delete(CustomResourceDefinition.api, Key.of(crd))
-    await space.settled(replicas=1)

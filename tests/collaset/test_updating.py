@@ -55,20 +55,22 @@ async def test_lowering_the_partition_step_by_step(space):
 
 
 async def test_a_lost_pod_returns_with_its_id_and_revision(space):
-    await space.running()
-    await space.edit(template=template("app:v2"), updateStrategy=partition(1))
-    await space.settled(updated=2)
-    await space.edit(template=template("app:v3"), updateStrategy=partition(2))
+    pods = await space.running(updateStrategy={"rollingUpdate": {"byLabel": {}}})
+    for id, image in ((1, "app:v2"), (2, "app:v3")):
+        await space.edit(template=template(image))
+        await space.status(updatedReplicas=0)
+        await space.patch_pod(pods[id], labels={INCLUDED: "true"})
+        await space.settled(updated=1)
+    await space.edit(
+        updateStrategy={"rollingUpdate": {"byLabel": None, **partition(2)["rollingUpdate"]}}
+    )
     await space.settled(updated=1)
-    pods = await space.pods()
-    if sorted(map(image_of, pods)) != ["app:v1", "app:v2", "app:v3"]:
-        # Readiness times are in whole seconds, so the v1 pod may have been the one taken.
-        assert sorted(map(image_of, pods)) == ["app:v2", "app:v2", "app:v3"]
-    lost = next(pod for pod in pods if image_of(pod) == "app:v2")
 
-    await space.delete_pod(lost)
+    await space.delete_pod(pods[1])
     (successor,) = await space.pods_where(lambda pod: not uids([pod]) & uids(pods), 1)
-    assert (id_of(successor), image_of(successor)) == (id_of(lost), "app:v2")
+    await space.settled(updated=1)
+    assert id_of(successor) == 1
+    assert await space.images() == ["app:v1", "app:v2", "app:v3"]
 
 
 async def test_by_label_updates_only_the_labelled_pod(space):
@@ -265,3 +267,21 @@ async def test_a_pod_of_an_unknown_revision_is_recreated(space):
     await space.kube.patch(Pod.api, Key.of(pod), patch)
     await space.pods_where(lambda each: uids([each]) != uids([pod]), 1)
     await space.settled(replicas=1)
+    (event,) = await space.event("TargetCurrentRevisionNotFound")
+    assert (event["type"], "long-gone" in event["message"]) == ("Warning", True)
+
+
+async def test_events_tell_what_was_done_to_each_pod(space):
+    (pod,) = await space.running(replicas=1)
+    await space.edit(template=template("app:v2"))
+    await space.settled(replicas=1)
+    await space.edit(replicas=0)
+    for reason in ("Scaled", "TargetDeleted"):
+        (event,) = await space.event(reason)
+        assert (event["involvedObject"]["name"], name_of(pod) in event["message"]) == ("web", True)
+    for reason in (
+        *("TargetUpdateLifecycle", "UpdateTarget", "WaitingUpdateReady", "UpdateTargetFinished"),
+        "BeginScaleInLifecycle",
+    ):
+        (event,) = await space.event(reason)
+        assert (event["involvedObject"]["name"], event["type"]) == (name_of(pod), "Normal")

@@ -7,14 +7,16 @@ from pathlib import Path
 
 import pytest
 
-from kubebus.kube.errors import Conflict, NotFound
+from kubebus.kube.errors import Conflict, NotFound, NotServed
 from kubebus.testing import eventually
 from kubebus_schemas.collaset import CollaSet, ResourceContext
-from kubebus_schemas.kinds import ControllerRevision, Event, Pod
+from kubebus_schemas.kinds import ControllerRevision, Event, PersistentVolumeClaim, Pod
 from kubebus_schemas.objects import Api, Key
+from kubebus_schemas.pod_lifecycle import PodTransitionRule
 from tests.support.witness import Witness, is_live
 
 QUOTAS = Api("", "v1", "ResourceQuota", "resourcequotas")
+CLAIMS = PersistentVolumeClaim.api
 INSTANCE_ID = "collaset.kusionstack.io/instance-id"
 AVAILABLE = "podopslifecycle.kusionstack.io/service-available"
 PROTECTION = "prot.podopslifecycle.kusionstack.io/load-balancer"
@@ -46,6 +48,22 @@ def partition(count, **strategy):
     return {"rollingUpdate": {"byPartition": {"partition": count}}, **strategy}
 
 
+def claim_template(size="1Gi", name="data", **spec):
+    wanted = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": size}}}
+    return {"metadata": {"name": name}, "spec": wanted | spec}
+
+
+def retention(when_scaled="Retain", when_deleted="Retain"):
+    policy = {"whenScaled": when_scaled, "whenDeleted": when_deleted}
+    return {"persistentVolumeClaimRetentionPolicy": policy}
+
+
+def availability(name="web", **policy):
+    """The spec of a PodTransitionRule."""
+    rules = [{"name": "budget", "availablePolicy": policy}]
+    return {"selector": {"matchLabels": {"app": name}}, "rules": rules}
+
+
 def name_of(document):
     return document["metadata"]["name"]
 
@@ -60,6 +78,12 @@ def id_of(pod):
 
 def image_of(pod):
     return next(c["image"] for c in pod["spec"]["containers"] if c["name"] == "main")
+
+
+def claims_of(pod):
+    """The name of the claim behind each of the pod's volumes that has one."""
+    volumes = (each for each in pod["spec"].get("volumes", ()) if "persistentVolumeClaim" in each)
+    return {each["name"]: each["persistentVolumeClaim"]["claimName"] for each in volumes}
 
 
 def uids(documents):
@@ -170,6 +194,25 @@ class Space:
         context = await self.kube.get(ResourceContext.api, self.key(name))
         return {e["id"]: e["data"] for e in context["spec"]["contexts"]} if context else {}
 
+    async def claims(self):
+        """Those that are not being deleted, by name."""
+        claims = await self.kube.list(CLAIMS, self.namespace)
+        return {name_of(claim): claim for claim in claims if is_live(claim)}
+
+    async def rule(self, spec, name="rule", targets=3):
+        """A PodTransitionRule that has found its pods."""
+        document = {"metadata": self.key(name)._asdict(), "spec": spec}
+        await self.kube.create(PodTransitionRule.api, document)
+
+        async def in_force():
+            pods = await self.kube.list(Pod.api, self.namespace, "kubebus.dev/guarded")
+            assert len((await self.rule_status(name)).get("targets", ())) == targets <= len(pods)
+
+        await eventually(in_force)
+
+    async def rule_status(self, name="rule"):
+        return (await self.kube.get(PodTransitionRule.api, self.key(name))).get("status", {})
+
     async def revisions(self):
         revisions = await self.kube.list(ControllerRevision.api, self.namespace)
         return {name_of(each): each["revision"] for each in revisions}
@@ -222,7 +265,13 @@ class Space:
     def witness(self, api=Pod.api):
         return Witness(self.kube, api, self.namespace).watching()
 
+    async def clear_rules(self):
+        with contextlib.suppress(NotServed):
+            for rule in await self.kube.list(PodTransitionRule.api, self.namespace):
+                await self.kube.delete(PodTransitionRule.api, Key.of(rule))
+
     async def clear(self):
+        await self.clear_rules()
         for stored in await self.kube.list(CollaSet.api, self.namespace):
             with contextlib.suppress(NotFound, Conflict):
                 await self.delete(name_of(stored))

@@ -1,172 +1,43 @@
-"""The three planners and the simulated kubelet, driven in random orders on plain values."""
-
-import itertools
-from datetime import UTC, datetime, timedelta
+"""The decisions that are easiest to pin down on plain values."""
 
 import msgspec
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from kubebus_schemas.collaset import CollaSet
 from kubebus_schemas.kinds import ControllerRevision, Pod
+from kubebus_schemas.pod_lifecycle import TransitionRule
 from kubebus_services.collaset import in_place
-from kubebus_services.collaset.pods import pod_manifest
-from kubebus_services.collaset.pool import Pool
-from kubebus_services.collaset.revisions import (
-    History,
-    content,
-    matching,
-    revision_manifest,
-    short_hash,
+from kubebus_services.collaset.claim_templates import claim_manifest, template_hash
+from kubebus_services.collaset.claims import Claim, Claims
+from kubebus_services.collaset.content import content, short_hash
+from kubebus_services.collaset.revisions import History, revision_data
+from kubebus_services.collaset.vacancies import note_pods
+from kubebus_services.pod_lifecycle.budget import decide
+from kubebus_services.pod_lifecycle.guards import (
+    APPROVED_BY,
+    AnyRule,
+    defect,
+    guards_of,
+    shortfall,
+    standing_approvals,
 )
-from kubebus_services.collaset.scale_plan import note_pods, plan_scale
-from kubebus_services.collaset.update_plan import plan_update
-from kubebus_services.pod_lifecycle.steps import next_step
-from kubebus_services.simulated_node import kubelet
-from tests.support.sets import AVAILABLE, id_of, image_of, manifest, partition, template
-from tests.unit.test_schemas import patched
+from tests.support.sets import AVAILABLE, availability, claim_template, manifest, template
 
-START = datetime(2030, 1, 1, tzinfo=UTC)
+HASH = "collaset.kusionstack.io/pvc-template-hash"
 
 
-class Model:
-    def __init__(self, **spec):
-        self.spec = manifest("ns", **spec)["spec"]
-        self.pods, self.entries, self.revisions = {}, {}, []
-        self.room, self.created, self.deleted = 100, 0, 0
-        self._ticks = itertools.count()
-
-    def now(self):
-        return START + timedelta(seconds=next(self._ticks))
-
-    def inputs(self):
-        healthy = {"observedGeneration": 1, "conditions": [{"type": "Scale", "status": "True"}]}
-        healthy["currentRevision"] = self.revisions[0].name if self.revisions else ""
-        document = {"metadata": {"name": "web", "generation": 1}, "spec": self.spec}
-        collaset = msgspec.convert(document | {"status": healthy}, CollaSet)
-        if not matching(collaset, self.revisions):
-            revision = revision_manifest(collaset, 0, len(self.revisions) + 1)
-            self.revisions.append(msgspec.convert(revision, ControllerRevision))
-        pods = [msgspec.convert(pod, Pod) for pod in self.pods.values()]
-        return collaset, pods, Pool(None, self.entries, {}), History(collaset, self.revisions)
-
-    def carry_out(self, plan):
-        self.entries = plan.entries
-        for pod, body in plan.patches:
-            self.pods[pod.name] = patched(self.pods[pod.name], body)
-        for pod in plan.deletions:
-            assert not pod.ready, "a pod was deleted while it could take traffic"
-            del self.pods[pod.name]
-            self.deleted += 1
-
-    def scale(self):
-        collaset, pods, pool, history = self.inputs()
-        plan = plan_scale(collaset, pods, pool, history, self.now())
-        self.carry_out(plan)
-        for id in plan.creations[: max(0, self.room - len(self.pods))]:
-            name, pin = self.entries[id]["PodName"], self.entries[id]["Revision"]
-            self.pods[name] = patched({}, pod_manifest(collaset, history, pin, id, name, START))
-            self.pods[name]["metadata"] |= {"resourceVersion": "1", "uid": name}
-            self.created += 1
-
-    def update(self):
-        self.carry_out(plan_update(*self.inputs(), self.now()))
-
-    def lifecycle(self):
-        for name, pod in list(self.pods.items()):
-            step = next_step(msgspec.convert(pod, Pod), self.now(), rules_pass=True)
-            pod = self.pods[name] = patched(pod, {"metadata": {"labels": step.labels}})
-            if step.gate is not None:
-                gate = {"type": "pod.kusionstack.io/service-ready", "status": str(step.gate)}
-                others = [
-                    c
-                    for c in pod.get("status", {}).get("conditions", ())
-                    if c["type"] != gate["type"]
-                ]
-                self.pods[name] = patched(pod, {"status": {"conditions": [*others, gate]}})
-
-    def node(self):
-        for pod in self.pods.values():
-            pod["status"] = kubelet.next_status(msgspec.convert(pod, kubelet.Pod), self.now())
-
-    def settle(self):
-        for _ in range(200):
-            before = msgspec.json.encode([self.pods, self.entries])
-            for actor in (self.scale, self.update, self.lifecycle, self.node):
-                actor()
-            if before == msgspec.json.encode([self.pods, self.entries]):
-                return self
-        raise AssertionError("the planners never came to rest")
-
-    def images(self):
-        return [image_of(pod) for pod in sorted(self.pods.values(), key=id_of)]
-
-
-steps = st.lists(st.sampled_from(["scale", "update", "lifecycle", "node"]), max_size=25)
-edits = st.fixed_dictionaries(
-    {},
-    optional={
-        "replicas": st.integers(0, 6),
-        "template": st.builds(
-            template, st.sampled_from(["app:v1", "app:v2"]), args=st.sampled_from([[], ["-v"]])
-        ),
-        "updateStrategy": st.builds(
-            partition,
-            st.integers(0, 4),
-            podUpgradePolicy=st.sampled_from(["InPlaceIfPossible", "Recreate"]),
-        ),
-    },
-)
-
-
-@settings(max_examples=150)
-@given(st.lists(st.tuples(edits, steps), max_size=5))
-def test_any_edits_in_any_interleaving_converge_with_one_pod_for_each_id(story):
-    model = Model().settle()
-    for edit, actors in story:
-        model.spec |= edit
-        for actor in actors:
-            getattr(model, actor)()
-            ids = [id_of(pod) for pod in model.pods.values()]
-            assert len(ids) == len(set(ids))
-            assert set(ids) <= model.entries.keys()
-    collaset, pods, _, history = model.settle().inputs()
-
-    kept = collaset.spec.update_strategy.rolling_update.by_partition.partition
-    updated = sum(history.is_updated(pod.labels["controller-revision-hash"]) for pod in pods)
-    assert len(pods) == len(model.entries) == collaset.spec.replicas
-    assert updated >= collaset.spec.replicas - kept
-    assert all(AVAILABLE in pod.labels for pod in pods)
-    assert all(data.keys() == {"Owner", "Revision", "PodName"} for data in model.entries.values())
-
-
-@settings(max_examples=100)
-@given(st.integers(1, 6), st.integers(0, 6), st.integers(0, 8), steps)
-def test_scale_and_update_never_overspend_the_partition(before, added, kept, actors):
-    model = Model(replicas=before).settle()
-    model.spec |= {
-        "replicas": before + added,
-        "template": template("app:v2"),
-        "updateStrategy": partition(kept),
-    }
-    for actor in actors:
-        getattr(model, actor)()
-    assert model.settle().images().count("app:v2") == max(0, before + added - kept)
-    assert (model.created, model.deleted) == (before + added, 0)
-
-
-@settings(max_examples=100)
-@given(
-    st.integers(2, 6),
-    st.lists(st.sampled_from(["scale", "update", "lifecycle", "node"]), max_size=80),
-)
-def test_with_no_room_for_any_pod_a_recreation_costs_at_most_one(replicas, actors):
-    model = Model(replicas=replicas, updateStrategy={"podUpgradePolicy": "Recreate"}).settle()
-    model.spec["template"], model.room = template("app:v2"), 0
-    for actor in actors:
-        getattr(model, actor)()
-    assert model.settle().images() == ["app:v1"] * (replicas - 1)
+def history_of(*specs):
+    """A set with the last of these specs, and a revision for each, named r1, r2 and so on."""
+    documents = (manifest("ns", **spec) for spec in specs)
+    sets = [
+        msgspec.convert(each | {"metadata": {"name": "web", "uid": "u"}}, CollaSet)
+        for each in documents
+    ]
+    revisions = [
+        {"metadata": {"name": f"r{n}"}, "revision": n, "data": revision_data(each)}
+        for n, each in enumerate(sets, 1)
+    ]
+    return sets[-1], History(sets[-1], msgspec.convert(revisions, list[ControllerRevision]))
 
 
 def test_a_new_ids_pod_that_takes_a_recreations_room_frees_its_slot():
@@ -175,13 +46,153 @@ def test_a_new_ids_pod_that_takes_a_recreations_room_frees_its_slot():
     assert entries == {0: {"PodJustCreate": "true"}, 3: {"PodName": "new"}}
 
 
-def test_the_hash_is_upstreams():
-    claim = (
-        '{"metadata":{"name":"www","creationTimestamp":null},"spec":{"accessModes":'
-        '["ReadWriteOnce"],"resources":{"requests":{"storage":"1Gi"}},"storageClassName":'
-        '"standard","volumeMode":"Filesystem"},"status":{}}'
+@pytest.mark.parametrize("size", ["1Gi", "1024Mi"])
+def test_a_claim_templates_hash_is_upstreams(size):
+    www = claim_template(size, "www", volumeMode="Filesystem", storageClassName="standard")
+    assert template_hash(www) == "594d8857f9"
+
+
+def test_the_hash_is_of_what_go_would_write():
+    source = {"name": "s", "kind": "VolumeSnapshot"}
+    given = claim_template("1000M", dataSource=source, selector={"matchLabels": {"b": "", "a": ""}})
+    given["metadata"] |= {"annotations": {"to": "a&b"}, "labels": {}}
+    assert template_hash(given) == short_hash(
+        b'{"metadata":{"name":"data","creationTimestamp":null,"annotations":{"to":"a\\u0026b"}},'
+        b'"spec":{"accessModes":["ReadWriteOnce"],"selector":{"matchLabels":{"a":"","b":""}},'
+        b'"resources":{"requests":{"storage":"1G"}},'
+        b'"dataSource":{"apiGroup":null,"kind":"VolumeSnapshot","name":"s"}},"status":{}}'
     )
-    assert short_hash(claim.encode()) == "594d8857f9"
+
+
+def claims_under(sizes, made_at, metadata=None, labels=None, **spec):
+    """One claim for ID 0, in a set whose revisions ask for these sizes."""
+    specs = ({"volumeClaimTemplates": [claim_template(s)] if s else [], **spec} for s in sizes)
+    collaset, history = history_of(*specs)
+    claim = claim_manifest(collaset, claim_template(made_at), 0)
+    claim["metadata"] |= {"annotations": {}, "finalizers": []}
+    claim["metadata"] |= {"ownerReferences": [collaset.controller_reference()]} | (metadata or {})
+    claim["metadata"]["labels"] |= labels or {}
+    return Claims(collaset, history, [msgspec.convert(claim, Claim)])
+
+
+@pytest.mark.parametrize(
+    ("sizes", "made_at", "labels", "revision", "reused", "deleted", "deleted_if_retained"),
+    [
+        (["1Gi", "2Gi"], "1Gi", {}, "r1", True, False, False),
+        (["1Gi", "2Gi"], "1Gi", {}, "r2", False, True, False),
+        (["2Gi", "1Gi"], "2Gi", {}, "r2", False, True, False),
+        (["1Gi", "1073741824"], "1Gi", {}, "r2", True, False, False),
+        (["1Gi", None], "1Gi", {}, "r2", False, True, True),
+        pytest.param(["1Gi", "2Gi"], "2Gi", {}, "r1", True, False, False, id="newer than its pod"),
+        pytest.param([None, "1Gi"], "1Gi", {}, "r1", False, False, False, id="added under its pod"),
+        pytest.param(["1Gi"], "1Gi", {HASH: "x"}, "r1", True, False, False, id="unexplained"),
+        pytest.param(["1Gi"], "5Gi", {HASH: "x"}, "r1", True, False, False, id="and expanded"),
+        pytest.param(["1Gi", "2Gi"], "1Gi", {HASH: "x"}, "r2", False, False, False, id="and small"),
+        pytest.param(["1Gi", None], "1Gi", {HASH: "x"}, "r2", False, False, False, id="and unused"),
+    ],
+)
+def test_which_claims_are_reused_and_which_are_certainly_outdated(
+    sizes, made_at, labels, revision, reused, deleted, deleted_if_retained
+):
+    claims = claims_under(sizes, made_at, labels=labels)
+    pod = msgspec.convert({"metadata": {"labels": {"controller-revision-hash": revision}}}, Pod)
+    assert any(claims.for_pod(0, revision).values()) is reused
+    assert bool(claims.outdated(0, pod, retain=False)) is deleted
+    assert bool(claims.outdated(0, pod, retain=True)) is deleted_if_retained
+
+
+NO_LABELS = {"selector": {"matchExpressions": [{"key": "app", "operator": "Exists"}]}}
+ANOTHER = {"apiVersion": "v1", "kind": "X", "name": "x", "uid": "x", "controller": True}
+
+
+@pytest.mark.parametrize(
+    ("metadata", "labels", "spec", "adopted"),
+    [
+        ({}, {}, {}, True),
+        ({}, {"app": "other"}, {}, False),
+        ({}, {"collaset.kusionstack.io/orphaned": "true"}, {}, False),
+        ({"ownerReferences": [ANOTHER]}, {}, {}, False),
+        ({"deletionTimestamp": "2030-01-01T00:00:00Z"}, {}, {}, False),
+        ({}, {}, NO_LABELS, True),
+        ({"name": "other-data-bcdfg"}, {}, NO_LABELS, False),
+    ],
+)
+def test_which_claims_are_adopted(metadata, labels, spec, adopted):
+    claims = claims_under(["1Gi"], "1Gi", {"ownerReferences": []} | metadata, labels, **spec)
+    assert any(claims.for_pod(0, "r1").values()) is adopted
+    assert claims.unused(0) == []
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "possible"),
+    [
+        (template("app:v1", imagePullPolicy="IfNotPresent"), template("app:v2"), True),
+        (
+            template("app:v1", imagePullPolicy="Always"),
+            template("app", imagePullPolicy="Always"),
+            True,
+        ),
+        (template("app:v1", imagePullPolicy="Always"), template("app:v2"), False),
+        (template("app:v1", pod={"dnsPolicy": "ClusterFirst"}), template("app:v2"), True),
+        (template("app:v1", pod={"dnsPolicy": "Default"}), template("app:v2"), False),
+    ],
+)
+def test_a_default_that_was_spelt_out_does_not_force_a_recreation(old, new, possible):
+    assert in_place.possible(history_of({"template": old}, {"template": new})[1], "r1") is possible
+
+
+def rule_with(**fields):
+    return msgspec.convert({"name": "a"} | fields, TransitionRule)
+
+
+@pytest.mark.parametrize(
+    ("policy", "total", "spared"),
+    [
+        ({"maxUnavailableValue": 0}, 3, 0),
+        ({"maxUnavailableValue": "50%"}, 3, 2),
+        ({"maxUnavailableValue": "7%"}, 100, 7),
+        ({"minAvailableValue": "50%"}, 3, 2),
+        ({"minAvailableValue": "29%"}, 100, 71),
+        ({"minAvailableValue": 5}, 3, 0),
+        ({"maxUnavailableValue": 3, "minAvailableValue": 4}, 5, 1),
+        ({"maxUnavailableValue": 1, "minAvailableValue": 1}, 5, 1),
+    ],
+)
+def test_how_many_pods_a_policy_spares(policy, total, spared):
+    rule = rule_with(availablePolicy=policy)
+    assert sum(not shortfall(rule, total, total - out) for out in range(total)) == spared
+
+
+@pytest.mark.parametrize(
+    ("fields", "reason"),
+    [
+        ({}, "no bound"),
+        ({"labelCheck": {}}, "labelCheck is not supported"),
+        ({"availablePolicy": {"maxUnavailableValue": 1}, "conditions": ["a"]}, "conditions is not"),
+        ({"availablePolicy": {"minAvailablePolicy": {}}}, "minAvailablePolicy is not supported"),
+        ({"availablePolicy": {"maxUnavailableValue": -1}}, "'-1'"),
+        ({"availablePolicy": {"minAvailableValue": "half"}}, "'half'"),
+    ],
+)
+def test_a_rule_that_cannot_be_evaluated_says_why(fields, reason):
+    assert reason in defect(rule_with(**fields))
+
+
+def test_two_rules_never_wait_for_each_others_choice():
+    spec = availability(maxUnavailableValue=1)
+    rules = [{"metadata": {"name": name, "uid": name}, "spec": spec} for name in "ba"]
+    first, second = guards = guards_of(msgspec.convert(rules, list[AnyRule]))
+
+    def waiting(name, since, approved_by):
+        labels = {"app": "web", AVAILABLE: "1", "pre-check.podopslifecycle.kusionstack.io/x": since}
+        metadata = {"name": name, "labels": labels, "annotations": {APPROVED_BY: approved_by}}
+        return msgspec.convert({"metadata": metadata}, Pod)
+
+    early, late = waiting("early", "1000", ""), waiting("late", "2000", "a")
+    assert decide(first, guards, [early, late]).approved == []
+    assert decide(second, guards, [early, late]).approved == [late]
+    assert standing_approvals(late, guards) == ["a"]
+    assert standing_approvals(waiting("out-of-turn", "1", "b"), guards) == []
 
 
 @pytest.mark.parametrize(
@@ -193,6 +204,9 @@ def test_the_hash_is_upstreams():
         ({"limits": {"memory": "1Gi"}}, {"limits": {"memory": "1G"}}, False),
         ({"resources": {}, "metadata": {"creationTimestamp": None}}, {}, True),
         ({"emptyDir": {}}, {}, False),
+        ({"ports": [{"protocol": "TCP", "port": 1}]}, {"ports": [{"port": 1}]}, True),
+        ({"ports": [{"protocol": "UDP", "port": 1}]}, {"ports": [{"port": 1}]}, False),
+        ({"annotations": {"protocol": "TCP"}}, {}, False),
         ({"value": "1000m"}, {"value": "1"}, False),
     ],
 )

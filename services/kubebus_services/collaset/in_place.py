@@ -4,11 +4,13 @@ import msgspec
 
 import kubebus as kb
 from kubebus_schemas import pod_lifecycle as lifecycle
+from kubebus_schemas.collaset import INSTANCE_ID
 from kubebus_schemas.kinds import ContainerStatus, Pod
 from kubebus_schemas.patches import merge_patch
-from kubebus_services.collaset.pods import revision_of
-from kubebus_services.collaset.revisions import History, canonical
-from kubebus_services.collaset.vocabulary import INSTANCE_ID, LAST_POD_STATUS, REVISION_LABEL
+from kubebus_services.collaset.content import canonical
+from kubebus_services.collaset.pods import operation, revision_of
+from kubebus_services.collaset.revisions import History
+from kubebus_services.collaset.vocabulary import LAST_POD_STATUS, REVISION_LABEL, UPDATE
 
 
 class _Before(kb.Struct, omit_defaults=True):
@@ -25,17 +27,19 @@ class _Record(kb.Struct, omit_defaults=True):
 
 def possible(history: History, revision: str) -> bool:
     """Whether a revision differs from the updated one only in metadata and container images."""
-    return revision in history and _fixed_part(history, revision) == _fixed_part(
-        history, history.updated
-    )
+    if revision not in history:
+        return False
+    old, new = history.spec(revision), history.spec(history.updated)
+    # Which pull policy is implied depends on the image, so it may be equal as written or as meant.
+    pairs = (old, new), (canonical(old), canonical(new))
+    return any(_fixed_part(one) == _fixed_part(other) for one, other in pairs)
 
 
-def _fixed_part(history: History, revision: str) -> kb.Json:
-    spec = history.template(revision).get("spec") or {}
-    containers = [each | {"image": None} for each in _containers(history.template(revision))]
-    fixed: kb.Json = canonical(
-        history.spec(revision) | {"template": spec | {"containers": containers}}
-    )
+def _fixed_part(spec: kb.Json) -> kb.Json:
+    template = spec.get("template") or {}
+    containers = [each | {"image": None} for each in _containers(template)]
+    pod_spec = (template.get("spec") or {}) | {"containers": containers}
+    fixed: kb.Json = canonical(spec | {"template": {"spec": pod_spec}})
     return fixed
 
 
@@ -86,6 +90,13 @@ def _metadata_patch(old: kb.Json, new: kb.Json) -> kb.Json:
 
 def was_patched(pod: Pod) -> bool:
     return LAST_POD_STATUS in pod.metadata.annotations
+
+
+def conclusion(pod: Pod) -> kb.Json:
+    """The metadata patch that ends an update: finished if the pod was changed, else undone."""
+    if was_patched(pod):
+        return {"annotations": {LAST_POD_STATUS: None}, "labels": operation(pod).finish()}
+    return {"labels": operation(pod).undo() if operation(pod).type == UPDATE else {}}
 
 
 def is_done(pod: Pod) -> bool:

@@ -1,76 +1,40 @@
 """What both services need to know of a set's pods, and how a new one is made."""
 
 import random
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass, field
-from datetime import datetime, timedelta
-from typing import NamedTuple
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from datetime import datetime
 
-from kubebus import Json
+from kubebus import Json, Object
 from kubebus_schemas import pod_lifecycle as lifecycle
-from kubebus_schemas.collaset import CollaSet
+from kubebus_schemas.collaset import INSTANCE_ID, CollaSet
 from kubebus_schemas.kinds import Pod
-from kubebus_schemas.pod_lifecycle import LabelPatch, Operation
+from kubebus_schemas.objects import OwnerReference
+from kubebus_schemas.pod_lifecycle import Operation
 from kubebus_services.collaset.revisions import History
-from kubebus_services.collaset.vocabulary import INSTANCE_ID, OPERATION, REVISION_LABEL
+from kubebus_services.collaset.vocabulary import (
+    OLD_TO_REPLACE,
+    OPERATION,
+    REVISION_LABEL,
+    TO_EXCLUDE,
+    TO_REPLACE,
+)
 
-_NAME_ALPHABET = "bcdfghjklmnpqrstvwxz2456789"
+NAME_ALPHABET = "bcdfghjklmnpqrstvwxz2456789"
+_HOSTNAME = re.compile(r"[-a-z0-9]{1,63}")
 _STARTING_REASONS = ("", "ContainerCreating", "PodInitializing")
-
-
-class PodPatch(NamedTuple):
-    """A strategic merge patch."""
-
-    pod: Pod
-    body: Json
-
-
-class Blocked(NamedTuple):
-    subject: str
-    blocker: str
-    service: str = ""
-
-
-@dataclass(kw_only=True)
-class Plan:
-    """What either service decided. The entries are stored before any pod is touched."""
-
-    entries: dict[int, dict[str, str]]
-    patches: list[PodPatch] = field(default_factory=list)
-    deletions: list[Pod] = field(default_factory=list)
-    blocked: list[Blocked] = field(default_factory=list)
-    wake_times: list[datetime] = field(default_factory=list)
-
-    def label(self, pod: Pod, labels: LabelPatch) -> None:
-        self.patches.append(PodPatch(pod, {"metadata": {"labels": labels}}))
-
-    def block(self, pod: Pod, blocker: str, service: str = "") -> None:
-        self.blocked.append(Blocked(f"pod/{pod.name}", blocker, service))
-
-    def may_act(self, pod: Pod, delay_seconds: int, now: datetime) -> bool:
-        """Whether the pod's lifecycle and the delay after it allow the operation. Notes if not."""
-        permitted_at = operation(pod).since("operate")
-        if permitted_at is None:
-            if finalizers := lifecycle.protection_finalizers(pod):
-                self.block(pod, f"finalizer {', '.join(finalizers)}")
-            elif operation(pod).has("pre-check"):
-                self.block(pod, "a PodTransitionRule", lifecycle.SERVICE)
-            else:
-                self.block(pod, "draining", lifecycle.SERVICE)
-            return False
-        if delay_seconds and now < (due := permitted_at + timedelta(seconds=delay_seconds)):
-            self.block(pod, f"operationDelaySeconds ({delay_seconds})")
-            self.wake_times.append(due)
-            return False
-        return True
 
 
 def is_live(collaset: CollaSet, pod: Pod) -> bool:
     return not (pod.deleting or pod.finished) and collaset.spec.selector.matches(pod.labels)
 
 
-def instance_id(pod: Pod) -> int | None:
-    text = pod.labels.get(INSTANCE_ID, "")
+def controller_of(child: Object) -> OwnerReference | None:
+    return next((each for each in child.metadata.owner_references if each.controller), None)
+
+
+def instance_id(child: Object) -> int | None:
+    text = child.labels.get(INSTANCE_ID, "")
     return int(text) if text.isascii() and text.isdecimal() and len(text) < 10 else None
 
 
@@ -94,6 +58,23 @@ def is_available(pod: Pod) -> bool:
     return lifecycle.SERVICE_AVAILABLE in pod.labels
 
 
+def marked_to_replace(pod: Pod) -> bool:
+    return TO_REPLACE in pod.labels or OLD_TO_REPLACE in pod.labels
+
+
+def to_be_excluded(collaset: CollaSet, pod: Pod) -> bool:
+    asked = TO_EXCLUDE in pod.labels or pod.name in collaset.spec.scale_strategy.pod_to_exclude
+    return asked and not why_not_exclude(collaset, pod)
+
+
+def why_not_exclude(collaset: CollaSet, pod: Pod) -> str:
+    if names_by_id(collaset):
+        return "the set has PersistentSequence names, and would need this one again"
+    if pod.name in collaset.spec.scale_strategy.pod_to_include:
+        return "it is in podToInclude; remove it from there"
+    return ""
+
+
 def least_valuable_first(pod: Pod, id: int) -> tuple[bool, float, float, int]:
     """Not Ready; then most recently Ready; then newest; then highest ID."""
     ready = pod.status.condition("Ready")
@@ -113,15 +94,24 @@ def failing_container(pod: Pod) -> str | None:
     return None
 
 
-def new_name(collaset: CollaSet, taken: Collection[str]) -> str:
+def names_by_id(collaset: CollaSet) -> bool:
+    return collaset.spec.naming_strategy.pod_naming_suffix_policy == "PersistentSequence"
+
+
+def sequence_name(collaset: CollaSet, id: int) -> str:
+    return f"{collaset.name}-{id}"
+
+
+def generated_name(prefix: str, letters: Sequence[str]) -> str:
+    """As the API server makes one from `generateName`."""
+    return prefix[:58] + "".join(letters[:5])
+
+
+def random_name(collaset: CollaSet, taken: Collection[str] = ()) -> str:
     while True:
-        name = f"{collaset.name}-"[:58] + "".join(random.choices(_NAME_ALPHABET, k=5))
+        name = generated_name(f"{collaset.name}-", random.choices(NAME_ALPHABET, k=5))
         if name not in taken:
             return name
-
-
-def own_labels(id: int, revision: str) -> dict[str, str]:
-    return {INSTANCE_ID: str(id), REVISION_LABEL: revision, lifecycle.CONTROL: "true"}
 
 
 def pod_manifest(
@@ -130,21 +120,31 @@ def pod_manifest(
     revision: str,
     id: int,
     name: str,
-    now: datetime,
-    *,
-    first: bool = False,
+    claims: Mapping[str, str],
+    labels: Mapping[str, str],
 ) -> Json:
+    """`claims` gives the name of the claim for each of the revision's claim templates."""
     template = history.template(revision)
-    metadata, spec = template.get("metadata") or {}, template.get("spec") or {}
-    stage = {lifecycle.CREATING if first else lifecycle.COMPLETING: lifecycle.nanoseconds(now)}
+    metadata, spec = template.get("metadata") or {}, dict(template.get("spec") or {})
     gate, gates = {"conditionType": lifecycle.GATE}, spec.get("readinessGates") or []
+    spec["readinessGates"] = gates if gate in gates else [*gates, gate]
+    if claims:
+        others = [each for each in spec.get("volumes") or () if each.get("name") not in claims]
+        spec["volumes"] = others + [
+            {"name": volume, "persistentVolumeClaim": {"claimName": claim}}
+            for volume, claim in claims.items()
+        ]
+    by_id = name == sequence_name(collaset, id)
+    if by_id and _HOSTNAME.fullmatch(name):
+        spec["hostname"] = name
+    own = {INSTANCE_ID: str(id), REVISION_LABEL: revision, lifecycle.CONTROL: "true", **labels}
     return {
         "metadata": {
             "name": name,
-            "generateName": f"{collaset.name}-",
-            "labels": (metadata.get("labels") or {}) | own_labels(id, revision) | stage,
+            "generateName": None if by_id else f"{collaset.name}-",
+            "labels": (metadata.get("labels") or {}) | own,
             "annotations": metadata.get("annotations"),
             "finalizers": metadata.get("finalizers"),
         },
-        "spec": spec | {"readinessGates": gates if gate in gates else [*gates, gate]},
+        "spec": spec,
     }

@@ -1,29 +1,16 @@
 """A set's revisions: what they hold, what they are called, and which ones count as equal."""
 
-import re
-from collections.abc import Collection, Sequence
-from decimal import Decimal
-from functools import lru_cache
-from typing import Any
+from collections.abc import Collection, Iterator, Sequence
 
 import msgspec
 
 from kubebus import Json
 from kubebus_schemas.collaset import CollaSet
 from kubebus_schemas.kinds import ControllerRevision
+from kubebus_services.collaset.content import content, short_hash
 from kubebus_services.collaset.vocabulary import HASH_LABEL
 
 _DEFAULT_HISTORY_LIMIT = 20
-_SAFE_DIGITS = str.maketrans("0123456789", "456789bcdf")
-# Go writes these even when they are empty. `emptyDir: {}` is not among them: it means something.
-_MEANINGLESS_IF_EMPTY = frozenset({"resources", "status", "metadata", "labels", "annotations"})
-_QUANTITY_MAPS = frozenset({"requests", "limits", "overhead"})
-_QUANTITY_FIELDS = frozenset({"sizeLimit", "divisor"})
-_QUANTITY = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,3})?)([KMGTPE]i|[numkMGTPE])?")
-_MULTIPLIERS = {
-    **{unit: Decimal(1000) ** power for power, unit in enumerate("num kMGTPE", -3)},
-    **{f"{unit}i": Decimal(1024) ** power for power, unit in enumerate("KMGTPE", 1)},
-}
 
 
 def revision_data(collaset: CollaSet) -> Json:
@@ -33,53 +20,12 @@ def revision_data(collaset: CollaSet) -> Json:
     return {"spec": spec}
 
 
-@lru_cache(maxsize=1024)
-def short_hash(data: bytes) -> str:
-    """32-bit FNV-1, in the alphabet that Kubernetes uses for generated names."""
-    value = 0x811C9DC5
-    for byte in data:
-        value = (value * 0x01000193 & 0xFFFFFFFF) ^ byte
-    return str(value).translate(_SAFE_DIGITS)
-
-
 def revision_manifest(collaset: CollaSet, collisions: int, number: int) -> Json:
     data = revision_data(collaset)
     digest = short_hash(msgspec.json.encode(data, order="sorted") + str(collisions).encode())
     name = f"{collaset.name.replace('.', '-')[: 62 - len(digest)]}-{digest}"
     labels = collaset.spec.selector.match_labels | {HASH_LABEL: digest}
     return {"metadata": {"name": name, "labels": labels}, "data": data, "revision": number}
-
-
-def canonical(value: Any, parent: str = "") -> Any:
-    """A form in which a template equals itself after a round trip through Go's types."""
-    if isinstance(value, list | tuple):
-        return [canonical(item) for item in value]
-    if not isinstance(value, dict):
-        return value
-    result = {}
-    for name, inner in value.items():
-        is_quantity = parent in _QUANTITY_MAPS or name in _QUANTITY_FIELDS
-        inner = _quantity(inner) if is_quantity else canonical(inner, name)
-        empty = inner == {} and (name in _MEANINGLESS_IF_EMPTY or name in _QUANTITY_MAPS)
-        if not (inner is None or inner == [] or empty or (name, inner) == ("divisor", "0")):
-            result[name] = inner
-    return result
-
-
-def _quantity(value: Any) -> Any:
-    found = _QUANTITY.fullmatch(str(value))
-    if found is None:
-        return canonical(value)
-    return format((Decimal(found[1]) * _MULTIPLIERS[found[2] or " "]).normalize(), "f")
-
-
-@lru_cache(maxsize=1024)
-def _content_of(encoded: bytes) -> bytes:
-    return msgspec.json.encode(canonical(msgspec.json.decode(encoded)), order="sorted")
-
-
-def content(data: Json) -> bytes:
-    return _content_of(msgspec.json.encode(data))
 
 
 class History:
@@ -97,6 +43,16 @@ class History:
     def __contains__(self, name: str) -> bool:
         return name in self._revisions
 
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._revisions)
+
+    def order(self, name: str) -> tuple[bool, int]:
+        """Oldest first. After a rollback the updated revision is last before it is renumbered."""
+        return self.is_updated(name), self._revisions[name].revision
+
+    def alike(self, one: str, other: str) -> bool:
+        return one == other or (self.is_updated(one) and self.is_updated(other))
+
     def is_updated(self, name: str) -> bool:
         return name in self._updated_names
 
@@ -106,6 +62,10 @@ class History:
 
     def template(self, name: str) -> Json:
         return self.spec(name).get("template") or {}
+
+    def claim_templates(self, name: str) -> dict[str, Json]:
+        templates = self.spec(name).get("volumeClaimTemplates") or ()
+        return {(each.get("metadata") or {}).get("name", ""): each for each in templates}
 
     def usable(self, name: str) -> bool:
         """Whether the set would keep a pod of this revision. The selector may have changed."""

@@ -6,16 +6,20 @@ from collections.abc import Coroutine, Iterator
 from typing import Any
 
 import kubebus as kb
-from kubebus_schemas.collaset import CollaSet, ResourceContext
+from kubebus_schemas.collaset import OWNER, CollaSet, ResourceContext
 from kubebus_schemas.kinds import ControllerRevision, Pod
 from kubebus_schemas.pod_lifecycle import CONTROLLED
-from kubebus_services.collaset.pods import Plan
+from kubebus_services.collaset.claim_templates import claim_manifest
+from kubebus_services.collaset.claims import Claim, Claims
+from kubebus_services.collaset.plan import Note, Plan
+from kubebus_services.collaset.pods import pod_manifest, random_name
 from kubebus_services.collaset.pool import Entries, Pool, context_name
 from kubebus_services.collaset.revisions import History, matching, revision_manifest
-from kubebus_services.collaset.vocabulary import OWNER, SCALE_SERVICE, UPDATE_SERVICE
+from kubebus_services.collaset.vocabulary import SCALE_SERVICE, UPDATE_SERVICE
 
 CHILDREN: list[type[kb.Object] | kb.Watched] = [
     kb.Watched(Pod, selector=CONTROLLED),
+    kb.Watched(Claim, selector=CONTROLLED),
     ControllerRevision,
     kb.Watched(ResourceContext, parent_field=f"spec.contexts.data.{OWNER}"),
 ]
@@ -77,17 +81,53 @@ async def store_pool(ctx: kb.Context, collaset: CollaSet, pool: Pool, own: Entri
     return Pool.of(collaset, None)
 
 
+async def try_claims(
+    ctx: kb.Context, collaset: CollaSet, history: History, claims: Claims, id: int
+) -> None:
+    """Dry-runs the claims that the ID lacks for the updated revision."""
+    templates = history.claim_templates(history.updated)
+    for name, claim in claims.for_pod(id, history.updated).items():
+        if claim is None:
+            with contextlib.suppress(kb.AlreadyExists):
+                await ctx.create(Claim, claim_manifest(collaset, templates[name], id), dry_run=True)
+
+
+async def try_pod(ctx: kb.Context, collaset: CollaSet, history: History, id: int) -> None:
+    """Dry-runs a pod of the updated revision."""
+    claims = {
+        name: claim_manifest(collaset, template, id)["metadata"]["name"]
+        for name, template in history.claim_templates(history.updated).items()
+    }
+    pod = pod_manifest(collaset, history, history.updated, id, random_name(collaset), claims, {})
+    with contextlib.suppress(kb.AlreadyExists):
+        await ctx.create(Pod, pod, dry_run=True)
+
+
 def announce(ctx: kb.Context, plan: Plan) -> None:
     for subject, blocker, service in plan.blocked:
         ctx.waiting_for(subject, blocker, service=service)
     for moment in plan.wake_times:
         ctx.wake_at(moment)
+    for note in plan.warnings:
+        _record(ctx, note)
 
 
-async def change_pods(ctx: kb.Context, plan: Plan) -> None:
+def _record(ctx: kb.Context, note: Note) -> None:
+    ctx.event(note.reason, note.message, warning=note.warning, about=note.about)
+
+
+async def change_children(ctx: kb.Context, plan: Plan) -> None:
     """Makes every patch and deletion, even if some fail."""
+
+    async def change(pod: Pod, body: kb.Json | None) -> None:
+        await (ctx.delete(pod) if body is None else ctx.patch(pod, body, strategic=True))
+        for note in plan.notes.get(pod.name, ()):
+            _record(ctx, note)
+
     writes: list[Coroutine[Any, Any, object]] = [
-        *(ctx.patch(pod, body, strategic=True) for pod, body in plan.patches),
-        *(ctx.delete(pod) for pod in plan.deletions),
+        *(change(pod, body) for pod, body in plan.patches.values()),
+        *(change(pod, None) for pod in plan.deletions),
+        *(ctx.patch(claim, body, strategic=True) for claim, body in plan.claim_patches),
+        *(ctx.delete(claim) for claim in plan.claim_deletions),
     ]
     await kb.together(*writes, limit=WRITES_AT_ONCE)

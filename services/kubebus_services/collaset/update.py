@@ -7,11 +7,12 @@ import kubebus as kb
 from kubebus_schemas.collaset import CollaSet
 from kubebus_schemas.kinds import Pod
 from kubebus_services.collaset import shared
-from kubebus_services.collaset.pods import new_name, pod_manifest, revision_of
+from kubebus_services.collaset.claims import Claim, Claims
+from kubebus_services.collaset.pods import revision_of
 from kubebus_services.collaset.pool import Pool
 from kubebus_services.collaset.revisions import History
 from kubebus_services.collaset.update_plan import UpdatePlan, plan_update, update_status
-from kubebus_services.collaset.validation import check_spec, check_supported, unsupported
+from kubebus_services.collaset.validation import check_spec
 from kubebus_services.collaset.vocabulary import PIN, SCALE_SERVICE, UPDATE_SERVICE
 
 # Every recreation is held for a moment, until its pod returns. That is not worth an alert.
@@ -42,17 +43,14 @@ async def update(collaset: CollaSet, ctx: kb.Context) -> None:
         history = await shared.load_history(ctx, collaset)
         pods, pool = await ctx.children(Pod), await shared.load_pool(ctx, collaset)
         ctx.report(update_status(collaset, pods, history))
-        check_supported(collaset, pool)
-        if collaset.spec.update_strategy.pod_upgrade_policy == "Replace":
-            raise unsupported("spec.updateStrategy.podUpgradePolicy: Replace")
         plan = plan_update(collaset, pods, pool, history, ctx.now)
         if refusal := await _try_out(ctx, collaset, history, plan):
             plan = plan_update(collaset, pods, pool, history, ctx.now, refused=True)
         shared.announce(ctx, plan)
-        if plan.patches or plan.deletions or plan.entries != pool.own:
+        if plan.changes_children or plan.entries != pool.own:
             await ctx.confirm_current()
         pool = await shared.store_pool(ctx, collaset, pool, plan.entries)
-        await shared.change_pods(ctx, plan)
+        await shared.change_children(ctx, plan)
         await _tidy_history(ctx, collaset, history, pods, pool)
         if refusal:
             raise refusal
@@ -68,17 +66,23 @@ async def _try_out(
         for pod, body in plan.trial_patches.values():
             await ctx.patch(pod, body, strategic=True, dry_run=True)
         if plan.new_pod_for is not None:
-            name = new_name(collaset, ())
-            trial = pod_manifest(
-                collaset, history, history.updated, plan.new_pod_for, name, ctx.now
-            )
-            await ctx.create(Pod, trial, dry_run=True)
+            claims = Claims(collaset, history, await ctx.children(Claim))
+            await shared.try_claims(ctx, collaset, history, claims, plan.new_pod_for)
+            await _try_pod(ctx, collaset, history, plan.new_pod_for)
     except kb.ApiError as error:
-        if error.rejects_content:
-            return error
-        if not (error.exceeds_quota or isinstance(error, kb.AlreadyExists)):
+        if not (error.rejects_content or error.exceeds_quota):
             raise
+        return error
     return None
+
+
+async def _try_pod(ctx: kb.Context, collaset: CollaSet, history: History, id: int) -> None:
+    """Deleting the old pod makes room for the new one, though not for a new claim."""
+    try:
+        await shared.try_pod(ctx, collaset, history, id)
+    except kb.ApiError as error:
+        if not error.exceeds_quota:
+            raise
 
 
 async def _tidy_history(

@@ -10,22 +10,23 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cache
 
-from kubebus import Json
 from kubebus_schemas import pod_lifecycle as lifecycle
 from kubebus_schemas.collaset import CollaSet, CollaSetStatus
 from kubebus_schemas.kinds import Pod
 from kubebus_services.collaset import in_place
 from kubebus_services.collaset import pods as pod_facts
-from kubebus_services.collaset.pods import Plan, PodPatch, operation, revision_of
+from kubebus_services.collaset.plan import Note, Plan, PodPatch
+from kubebus_services.collaset.pods import operation, revision_of
 from kubebus_services.collaset.pool import Pool
 from kubebus_services.collaset.revisions import History
+from kubebus_services.collaset.update_scope import Scope
 from kubebus_services.collaset.vocabulary import (
-    LAST_POD_STATUS,
+    OLD_TO_REPLACE,
     PIN,
     RECREATING,
-    SCALE_IN,
+    REPLACED_BY_UPDATE,
     SCALE_SERVICE,
-    SCALING_IN,
+    TO_REPLACE,
     TRUE,
     UPDATE,
     UPDATE_INCLUDED,
@@ -81,34 +82,30 @@ class _Planner:
         self.history, self.now = history, now
         self.plan = UpdatePlan(entries=pool.editable())
         self.fits_in_place = cache(self._fits_in_place)
-        live = [pod for pod in pods if pod_facts.is_live(collaset, pod)]
-        self.pods: dict[int, Pod] = {}
-        self.entries = {
-            id: data for id, data in self.plan.entries.items() if SCALING_IN not in data
-        }
-        for id, (pod, *_) in pod_facts.by_instance_id(live).items():
-            if id is None or id in pool.foreign or SCALING_IN in self.plan.entries.get(id, ()):
-                continue
-            if operation(pod).type == SCALE_IN:
-                self.entries.pop(id, None)
-            elif not lifecycle.marked_to_delete(pod):  # else its ID is as good as vacant
-                self.pods[id] = pod
+        self.scope = Scope(collaset, pods, self.plan.entries, pool.foreign, history)
+        self.pods, self.entries = self.scope.pods, self.scope.entries
 
     def run(self, refused: bool) -> UpdatePlan:
-        scope = [] if refused else self._scope()
-        moving = [id for id in scope if id in self.pods and not self._is_updated(id)]
+        scope = [] if refused else self.scope.ids()
+        moving = [id for id in scope if id in self.pods and not self.scope.is_updated(id)]
         if self.spec.paused:
-            moving = [id for id in moving if self._has_begun(id)]
+            moving = [id for id in moving if self.scope.has_begun(id)]
         else:
             self._repin([id for id in scope if id not in self.pods])
-        to_patch = [id for id in moving if self.fits_in_place(revision_of(self.pods[id]))]
-        to_recreate = [id for id in moving if not self.fits_in_place(revision_of(self.pods[id]))]
-        for id in to_patch:
-            self._update_in_place(id)
+        to_recreate = []
+        for id in moving:
+            if self.spec.update_strategy.pod_upgrade_policy == "Replace" or self.scope.is_origin(
+                id
+            ):
+                self._replace(id)
+            elif self.fits_in_place(revision_of(self.pods[id])):
+                self._update_in_place(id)
+            else:
+                to_recreate.append(id)
         for id in self.pods.keys() - set(moving):
             self._settle(id)
-            if not (refused or self._is_updated(id)):
-                self.plan.block(self.pods[id], self._why_left())
+            if not (refused or self.scope.is_updated(id)):
+                self.plan.block(self.pods[id], self.scope.why_left())
         self._recreate(to_recreate)
         return self.plan
 
@@ -116,49 +113,9 @@ class _Planner:
         policy = self.spec.update_strategy.pod_upgrade_policy
         return policy != "Recreate" and in_place.possible(self.history, revision)
 
-    def _is_updated(self, id: int) -> bool:
-        return self.history.is_updated(revision_of(self.pods[id]))
-
-    def _is_pinned(self, id: int) -> bool:
-        return self.history.is_updated(self.entries.get(id, {}).get(PIN, ""))
-
-    def _has_begun(self, id: int) -> bool:
-        return self._is_pinned(id) and operation(self.pods[id]).type == UPDATE
-
-    def _scope(self) -> list[int]:
-        rolling = self.spec.update_strategy.rolling_update
-        ids = sorted(self.entries.keys() | self.pods.keys(), key=self._scope_order)
-        if rolling.by_label:
-            return [id for id in ids if id in self.pods and UPDATE_INCLUDED in self.pods[id].labels]
-        return ids[: max(0, self.spec.replicas - rolling.by_partition.partition)]
-
-    def _scope_order(self, id: int) -> tuple[object, ...]:
-        """Pins count before pods, so that scale and update cannot both spend the partition."""
-        pod = self.pods.get(id)
-        if pod is None:
-            return (1 if self._is_pinned(id) else 5), -id
-        operating = operation(pod).type == UPDATE
-        if self._is_updated(id):
-            rank = 0
-        elif self._is_pinned(id):
-            rank = 2
-        else:
-            rank = 3 if operating or RECREATING in self.entries.get(id, ()) else 4
-        return rank, not operating, *pod_facts.least_valuable_first(pod, id)
-
-    def _why_left(self) -> str:
-        rolling = self.spec.update_strategy.rolling_update
-        if self.spec.paused:
-            return "spec.paused"
-        if rolling.by_label:
-            return f"the label {UPDATE_INCLUDED}"
-        if partition := rolling.by_partition.partition:
-            return f"the partition ({partition})"
-        return "a scale-in"
-
     def _repin(self, vacant: list[int]) -> None:
         for id in vacant:
-            if not self._is_pinned(id):
+            if not self.scope.is_pinned(id):
                 self.entries[id][PIN] = self.history.updated
                 self.plan.new_pod_for = id
 
@@ -177,40 +134,73 @@ class _Planner:
             lifecycle.PREPARING_TO_DELETE in pod.labels
         ):
             keeps = {} if deletes else {lifecycle.PREPARING_TO_DELETE: None}
-            self.plan.label(pod, operation(pod).begin(UPDATE, self.now, deletes=deletes) | keeps)
+            labels = operation(pod).begin(UPDATE, self.now, deletes=deletes) | keeps
+            self.plan.label(pod, labels, *self._notes_on_draining(pod))
         else:
             delay = self.spec.update_strategy.operation_delay_seconds
             return self.plan.may_act(pod, delay, self.now)
         return False
 
+    def _notes_on_draining(self, pod: Pod) -> list[Note]:
+        notes = [Note("TargetUpdateLifecycle", f"draining the pod for {self.history.updated}", pod)]
+        if revision_of(pod) not in self.history:
+            message = f"the set has no revision {revision_of(pod)!r}, so the pod is recreated"
+            notes.append(Note("TargetCurrentRevisionNotFound", message, pod, warning=True))
+        return notes
+
     def _update_in_place(self, id: int) -> None:
         pod = self.pods[id]
-        if not self._has_begun(id) and revision_of(pod) not in self.plan.trial_patches:
+        if not self.scope.has_begun(id) and revision_of(pod) not in self.plan.trial_patches:
             trial = PodPatch(pod, in_place.patch_for(pod, self.history))
             self.plan.trial_patches[revision_of(pod)] = trial
         self._pin(id, self.history.updated)
         if self._permitted(pod, deletes=False):
-            self.plan.patches.append(PodPatch(pod, in_place.patch_for(pod, self.history)))
+            patch, updated = in_place.patch_for(pod, self.history), self.history.updated
+            notes = [Note("UpdateTarget", f"patched the pod to {updated}", pod)]
+            if "spec" in patch:
+                notes.append(Note("WaitingUpdateReady", f"waiting for {updated}'s images", pod))
+            self.plan.patch(pod, patch, *notes)
+
+    def _replace(self, id: int) -> None:
+        """Only asks for it: the scale service makes the new pod, and then removes this one."""
+        pod = self.pods[id]
+        if not self.scope.has_begun(id):
+            self.plan.new_pod_for = id
+        self._pin(id, self.history.updated)
+        self._conclude(id)
+        if not pod_facts.marked_to_replace(pod):
+            self.plan.label(pod, {TO_REPLACE: lifecycle.nanoseconds(self.now)})
+        self.plan.label(pod, {REPLACED_BY_UPDATE: self.history.updated})
+        self.plan.block(pod, "its replacement", SCALE_SERVICE)
 
     def _settle(self, id: int) -> None:
-        """For a pod that is not to change: finishes what was done to it, or undoes the drain."""
+        """For a pod that is not to change: takes back its pin, its drain and its replacement."""
         pod = self.pods[id]
         pin = self.entries.get(id, {}).get(PIN, "")
         self._pin(id, revision_of(pod) if revision_of(pod) in self.history else pin)
+        self._conclude(id)
+        if REPLACED_BY_UPDATE in pod.labels:
+            self.plan.label(pod, dict.fromkeys((REPLACED_BY_UPDATE, TO_REPLACE, OLD_TO_REPLACE)))
+
+    def _conclude(self, id: int) -> None:
+        pod = self.pods[id]
         if not in_place.was_patched(pod):
-            if operation(pod).type == UPDATE:
-                self.plan.label(pod, operation(pod).undo())
+            self.plan.label(pod, in_place.conclusion(pod)["labels"])
         elif in_place.is_done(pod):
-            metadata: Json = {"annotations": {LAST_POD_STATUS: None}}
-            chosen = {UPDATE_INCLUDED: None} if self._is_updated(id) else {}
-            metadata["labels"] = operation(pod).finish() | chosen
-            self.plan.patches.append(PodPatch(pod, {"metadata": metadata}))
+            done = Note("UpdateTargetFinished", f"the pod runs {revision_of(pod)}", pod)
+            self.plan.patch(pod, {"metadata": in_place.conclusion(pod)}, done)
+            self.plan.label(pod, {UPDATE_INCLUDED: None} if self.scope.is_updated(id) else {})
         else:
             self.plan.block(pod, pod_facts.failing_container(pod) or "its containers restarting")
 
     def _recreate(self, due: list[int]) -> None:
         flagged = {id for id, data in self.entries.items() if RECREATING in data}
         slots, all_vacant = self._slots(flagged), not flagged & self.pods.keys()
+        serving = {id for id in due if pod_facts.is_available(self.pods[id])}
+        if set(due) - serving - flagged:
+            # A broken pod may be what a rule waits for, so those that the rule holds give way.
+            flagged -= {id for id in serving if operation(self.pods[id]).has("pre-check")}
+            due = sorted(due, key=lambda id: id in serving)
         staying = len(self.pods.keys() - flagged)
         for id in due:
             pod = self.pods[id]
@@ -221,14 +211,15 @@ class _Planner:
                 self._hold(id, "the pods recreated before it have not returned", lasting=all_vacant)
             else:
                 staying -= id not in flagged
-                if id not in flagged or not self._is_pinned(id):
+                if id not in flagged or not self.scope.is_pinned(id):
                     self.plan.new_pod_for = id
                 flagged.add(id)
                 all_vacant = False
                 self._pin(id, self.history.updated, recreating=True)
                 if self._permitted(pod, deletes=True):
                     self.plan.new_pod_for = id
-                    self.plan.deletions.append(pod)
+                    message = f"deleted the pod, to recreate it on {self.history.updated}"
+                    self.plan.delete(pod, Note("UpdateTarget", message, pod))
 
     def _hold(self, id: int, why: str, *, lasting: bool = True) -> None:
         self._settle(id)
@@ -237,7 +228,7 @@ class _Planner:
             self.plan.held = why
 
     def _slots(self, flagged: set[int]) -> int:
-        proven = any(self._is_updated(id) for id in self.pods)
+        proven = any(self.scope.is_updated(id) for id in self.pods)
         short = bool(self.entries.keys() - self.pods.keys() - flagged)
         return math.ceil(self.spec.replicas / 4) if proven and not short else 1
 

@@ -1,18 +1,38 @@
 """What stops both services from acting on a set. Upstream's CRD refuses none of it."""
 
+from itertools import combinations
+
 from kubebus import Stalled
-from kubebus_schemas.collaset import CollaSet
-from kubebus_schemas.pod_lifecycle import CONTROL
-from kubebus_services.collaset.pool import Pool
-from kubebus_services.collaset.vocabulary import INSTANCE_ID, REVISION_LABEL
+from kubebus_schemas.collaset import INSTANCE_ID, CollaSet
+from kubebus_schemas.pod_lifecycle import CONTROL, OLD_TO_DELETE, TO_DELETE
+from kubebus_services.collaset.pods import names_by_id
+from kubebus_services.collaset.vocabulary import (
+    OLD_TO_REPLACE,
+    REVISION_LABEL,
+    TO_EXCLUDE,
+    TO_REPLACE,
+)
+
+_REQUESTS = frozenset({TO_DELETE, OLD_TO_DELETE, TO_REPLACE, OLD_TO_REPLACE, TO_EXCLUDE})
 
 
 def check_spec(collaset: CollaSet) -> None:
+    _check_template(collaset)
+    _check_claim_templates(collaset)
+    _check_pod_lists(collaset)
+
+
+def _check_template(collaset: CollaSet) -> None:
     spec = collaset.spec
     metadata, pod_spec = spec.template.get("metadata"), spec.template.get("spec", {})
     labels = metadata.get("labels") if isinstance(metadata, dict) else None
     if not labels or not isinstance(labels, dict):
         raise _invalid("spec.template.metadata.labels is missing; give the pods labels")
+    if requests := sorted(_REQUESTS & labels.keys()):
+        raise _invalid(
+            f"spec.template has the label {requests[0]}, so each new pod would be removed at "
+            "once; put it on single pods instead"
+        )
     if not isinstance(pod_spec, dict):
         raise _invalid("spec.template.spec is not an object; give it a pod's spec")
     if not str(spec.selector):
@@ -28,29 +48,33 @@ def check_spec(collaset: CollaSet) -> None:
         )
 
 
-def check_supported(collaset: CollaSet, pool: Pool) -> None:
-    spec = collaset.spec
-    replacing = {"ReplaceNewPodID", "ReplaceOriginPodID"}
-    asked_for = {
-        "spec.volumeClaimTemplates": spec.volume_claim_templates,
-        "spec.scaleStrategy.podToExclude": spec.scale_strategy.pod_to_exclude,
-        "spec.scaleStrategy.podToInclude": spec.scale_strategy.pod_to_include,
-        "spec.namingStrategy.podNamingSuffixPolicy: PersistentSequence": (
-            spec.naming_strategy.pod_naming_suffix_policy == "PersistentSequence"
-        ),
-        "a pod replacement in the ResourceContext": any(
-            replacing & data.keys() for data in pool.own.values()
-        ),
+def _check_claim_templates(collaset: CollaSet) -> None:
+    names = set()
+    for index, template in enumerate(collaset.spec.volume_claim_templates):
+        metadata, path = template.get("metadata"), f"spec.volumeClaimTemplates[{index}]"
+        name = metadata.get("name") if isinstance(metadata, dict) else None
+        if not name or not isinstance(name, str):
+            raise _invalid(f"{path}.metadata.name is missing; give it the name of its volume")
+        if name in names:
+            raise _invalid(f"{path}.metadata.name repeats {name!r}; give each its own name")
+        names.add(name)
+
+
+def _check_pod_lists(collaset: CollaSet) -> None:
+    strategy = collaset.spec.scale_strategy
+    if names_by_id(collaset) and (strategy.pod_to_exclude or strategy.pod_to_include):
+        raise _invalid(
+            "PersistentSequence names cannot be used with podToExclude or podToInclude; "
+            "empty those lists"
+        )
+    lists = {
+        "podToDelete": set(strategy.pod_to_delete),
+        "podToExclude": set(strategy.pod_to_exclude),
+        "podToInclude": set(strategy.pod_to_include),
     }
-    for feature, present in asked_for.items():
-        if present:
-            raise unsupported(feature)
-
-
-def unsupported(feature: str) -> Stalled:
-    return Stalled(
-        "UnsupportedField", f"{feature} is not supported, so pods are left as they are; remove it"
-    )
+    for one, other in combinations(lists, 2):
+        if both := lists[one] & lists[other]:
+            raise _invalid(f"pod {min(both)} is in both {one} and {other}; remove it from one")
 
 
 def _invalid(message: str) -> Stalled:

@@ -1,24 +1,58 @@
-"""The `pod-lifecycle` service."""
+"""The `pod-lifecycle` service: moves pods through their lifecycles, as far as the rules allow."""
 
 import kubebus as kb
 from kubebus_schemas import pod_lifecycle as names
+from kubebus_schemas.collaset import ResourceContext
 from kubebus_schemas.kinds import Pod
 from kubebus_schemas.objects import timestamp
 from kubebus_schemas.pod_lifecycle import PodTransitionRule
+from kubebus_services.pod_lifecycle.budget import AnySet, Decision, decide, missing_pods
+from kubebus_services.pod_lifecycle.guards import (
+    APPROVED_BY,
+    GUARDED,
+    AnyRule,
+    Guard,
+    approvals,
+    defect,
+    guards_of,
+    standing_approvals,
+)
 from kubebus_services.pod_lifecycle.steps import next_step
 
-controller = kb.Controller(Pod, selector=names.CONTROLLED, reads=[PodTransitionRule])
-service = kb.Service(names.SERVICE, controller)
+# An ID that is freed while it has no pod changes no pod, and so wakes no rule.
+_LOOK_AGAIN_SECONDS = 3
+
+_RULES = kb.Watched(AnyRule, wakes_on=lambda rule: (rule.metadata.uid, rule.spec, rule.deleting))
+_GUARDED_PODS = kb.Watched(
+    Pod,
+    selector=kb.LabelSelector(match_labels={names.CONTROL: "true", GUARDED: "true"}),
+    wakes_on=lambda pod: (pod.labels, approvals(pod), pod.deleting, pod.finished),
+)
+
+pods = kb.Controller(Pod, selector=names.CONTROLLED, reads=[_RULES])
+rules = kb.Controller(
+    PodTransitionRule, reads=[_RULES, _GUARDED_PODS], conditions=["Ready"], optional=True
+)
+service = kb.Service(names.SERVICE, pods, rules, crds=[PodTransitionRule])
 
 
-@controller.reconciler
+@pods.reconciler
 async def advance(pod: Pod, ctx: kb.Context) -> None:
-    step = next_step(pod, ctx.now, rules_pass=False)
-    rules = await _rules_for(pod, ctx) if step.held else []
-    if step.held and not rules:
-        step = next_step(pod, ctx.now, rules_pass=True)
-    if step.labels:
-        pod = await ctx.patch(pod, {"metadata": {"labels": step.labels}})
+    guards = [g for g in guards_of(await ctx.list(AnyRule)) if g.spec.selector.matches(pod.labels)]
+    step = next_step(
+        pod,
+        ctx.now,
+        may_drain=all(guard.lets_drain(pod) for guard in guards),
+        may_return=all(guard.lets_return(pod) for guard in guards),
+    )
+    metadata: kb.Json = {"labels": step.labels}
+    if bool(guards) != (GUARDED in pod.labels):
+        metadata["labels"] |= {GUARDED: "true" if guards else None}
+    kept = standing_approvals(pod, guards) if step.awaits_approval else []
+    if set(kept) != set(approvals(pod)):
+        metadata["annotations"] = {APPROVED_BY: " ".join(kept) or None}
+    if any(metadata.values()):
+        pod = await ctx.patch(pod, {"metadata": metadata})
     if step.gate is not None:
         condition = {
             "type": names.GATE,
@@ -29,15 +63,41 @@ async def advance(pod: Pod, ctx: kb.Context) -> None:
         pod = await ctx.patch(pod, patch, strategic=True, subresource="status")
     if step.delete:
         await ctx.delete(pod)
-    elif rules:
-        raise kb.Stalled(
-            "UnsupportedRule",
-            f"PodTransitionRule {rules[0].name} selects pod {pod.name}, but such rules are not "
-            "supported; the pod is not drained until the rule is deleted",
-        )
 
 
-async def _rules_for(pod: Pod, ctx: kb.Context) -> list[PodTransitionRule]:
-    """A rule that we cannot evaluate must hold its pods: it is there to protect them."""
-    rules = await ctx.list(PodTransitionRule)
-    return [r for r in rules if r.spec.selector and r.spec.selector.matches(pod.labels)]
+@rules.reconciler
+async def enforce(rule: PodTransitionRule, ctx: kb.Context) -> None:
+    guard, guards = Guard(rule.metadata.uid, rule.spec), guards_of(await ctx.list(AnyRule))
+    decision = decide(guard, guards, await ctx.list(Pod))
+    if decision.approved:
+        decision = await _decide_afresh(ctx, guard, guards)
+    ctx.report(decision.status)
+    # One at a time, so that a replica that stops part way has approved the first of its choices.
+    for pod in decision.approved:
+        approved_by = " ".join([*approvals(pod), guard.uid])
+        await ctx.patch(pod, {"metadata": {"annotations": {APPROVED_BY: approved_by}}})
+    for each in rule.spec.rules:
+        if not each.disabled and (reason := defect(each)):
+            raise kb.Stalled("UnsupportedRule", f"rule {each.name} rejects its pods, as {reason}")
+
+
+async def _decide_afresh(ctx: kb.Context, guard: Guard, guards: list[Guard]) -> Decision:
+    """The cache may be behind, and knows nothing of pods that are missing."""
+    await ctx.confirm_current()
+    collasets = await ctx.fetch_all(AnySet)
+    # Pods come last: one that goes in between is then counted as missing, and not overlooked.
+    contexts = await ctx.fetch_all(ResourceContext)
+    controlled = await ctx.fetch_all(Pod, names.CONTROLLED)
+    decision = decide(guard, guards, controlled, [*missing_pods(collasets, contexts, controlled)])
+    if not decision.approved:
+        ctx.wake_after(_LOOK_AGAIN_SECONDS)
+    return decision
+
+
+@rules.cleanup
+async def let_go(rule: PodTransitionRule, ctx: kb.Context) -> None:
+    """A rule that upstream once held has its finalizer, which nothing else would remove."""
+    held = rule.metadata.finalizers
+    others = [each for each in held if not each.partition("/")[0].endswith(".kusionstack.io")]
+    if len(others) < len(held):
+        await ctx.patch(rule, {"metadata": {"finalizers": others}})

@@ -24,6 +24,7 @@ from kubebus_schemas.pod_lifecycle import LabelPatch, Operation, phase_label
 
 _DELETION_ID = "pod-delete"
 _BEFORE_OPERATING = ("operation-type", "pre-check", "pre-checked", "preparing", "operate")
+_OFFLINE = ("preparing", "operate", "post-check")
 
 
 class _AvailableConditions(Struct):
@@ -38,11 +39,11 @@ class Step:
     gate: bool | None
     """What to set the readiness gate's condition to, if that is a change."""
     delete: bool
-    held: bool
-    """An operation waits at its pre-check."""
+    awaits_approval: bool
 
 
-def next_step(pod: Pod, now: datetime, *, rules_pass: bool) -> Step:
+def next_step(pod: Pod, now: datetime, *, may_drain: bool, may_return: bool) -> Step:
+    """`may_drain` and `may_return` are the verdicts of the rules on its pre- and post-check."""
     state = _State(pod, now)
     state.follow_deletion_label()
     for operation in state.operations():
@@ -50,9 +51,9 @@ def next_step(pod: Pod, now: datetime, *, rules_pass: bool) -> Step:
             state.drop(operation.id, *names.PHASES)
     operating = [each for each in state.operations() if each.has("operating")]
     for operation in operating:
-        state.prepare(operation, rules_pass)
+        state.prepare(operation, may_drain)
     if not operating:
-        state.restore()
+        state.restore(may_return)
     state.tidy_permissions()
     state.mark_availability()
     wanted = state.wants_traffic()
@@ -64,7 +65,7 @@ def next_step(pod: Pod, now: datetime, *, rules_pass: bool) -> Step:
         delete=names.marked_to_delete(pod)
         and deletion.has("operating")
         and deletion.has("operate"),
-        held=any(each.has("pre-check") for each in operating),
+        awaits_approval=any(each.has("pre-check") for each in operating),
     )
 
 
@@ -94,11 +95,11 @@ class _State:
             self.drop(_DELETION_ID, *names.PHASES)
             self.labels.update({label: value for label, value in patch.items() if value})
 
-    def prepare(self, operation: Operation, rules_pass: bool) -> None:
+    def prepare(self, operation: Operation, may_drain: bool) -> None:
         id = operation.id
         if not operation.has("pre-checked"):
             self.stamp(phase_label("pre-check", id))
-            if not rules_pass:
+            if not may_drain:
                 return
             self.drop(id, "pre-check")
             self.stamp(phase_label("pre-checked", id))
@@ -117,7 +118,7 @@ class _State:
         offline = not (self.pod.status.holds(names.GATE) or self.pod.ready) or self.pod.finished
         return (offline or not self.gated) and not names.protection_finalizers(self.pod)
 
-    def restore(self) -> None:
+    def restore(self, may_return: bool) -> None:
         self.labels.pop(names.PREPARING_TO_DELETE, None)
         for operation in self.operations():
             id = operation.id
@@ -128,9 +129,14 @@ class _State:
                 continue
             if type := self.labels.get(phase_label("operation-type", id)):
                 self.labels[phase_label("done-operation-type", id)] = type
-            self.drop(id, *_BEFORE_OPERATING, "post-check")
-            for phase in ("operated", "post-checked", "completing"):
-                self.stamp(phase_label(phase, id))
+            self.drop(id, *_BEFORE_OPERATING)
+            self.stamp(phase_label("operated", id))
+            if may_return or operation.has("post-checked"):
+                self.drop(id, "post-check")
+                self.stamp(phase_label("post-checked", id))
+                self.stamp(phase_label("completing", id))
+            else:
+                self.stamp(phase_label("post-check", id))
 
     def tidy_permissions(self) -> None:
         types = (self.labels.get(phase_label("operation-type", op.id)) for op in self.operations())
@@ -140,7 +146,7 @@ class _State:
                 del self.labels[label]
 
     def wants_traffic(self) -> bool:
-        offline = any(op.has("preparing") or op.has("operate") for op in self.operations())
+        offline = any(op.has(phase) for op in self.operations() for phase in _OFFLINE)
         return not offline and names.STAY_OFFLINE not in self.labels
 
     def mark_availability(self) -> None:

@@ -1,9 +1,9 @@
 """Storage classes, and a provisioner that gives their claims volumes in name only."""
 
 import contextlib
-from typing import ClassVar
 
 import kubebus as kb
+from kubebus_schemas.kinds import PersistentVolume, PersistentVolumeClaim
 
 _PROVISIONER = "kubebus.dev/simulated"
 _STORAGE_CLASSES = kb.Api("storage.k8s.io", "v1", "StorageClass", "storageclasses", False)
@@ -11,19 +11,8 @@ _STORAGE_CLASSES = kb.Api("storage.k8s.io", "v1", "StorageClass", "storageclasse
 _CLASSES_OF_EXAMPLES = {"submarine-storageclass"}
 
 
-class Claim(kb.Object):
-    api: ClassVar = kb.Api("", "v1", "PersistentVolumeClaim", "persistentvolumeclaims")
-    spec: kb.Json = {}
-
-
-class Volume(kb.Object):
-    api: ClassVar = kb.Api("", "v1", "PersistentVolume", "persistentvolumes", namespaced=False)
-    spec: kb.Json = {}
-    status: kb.Json = {}
-
-
-claims = kb.Controller(Claim)
-volumes = kb.Controller(Volume)
+claims = kb.Controller(PersistentVolumeClaim)
+volumes = kb.Controller(PersistentVolume)
 
 
 async def ensure_classes(kube: kb.Kube) -> None:
@@ -38,7 +27,7 @@ async def ensure_classes(kube: kb.Kube) -> None:
 
 
 @claims.reconciler
-async def provision(claim: Claim, ctx: kb.Context) -> None:
+async def provision(claim: PersistentVolumeClaim, ctx: kb.Context) -> None:
     asked = claim.metadata.annotations.get("volume.kubernetes.io/storage-provisioner")
     if asked != _PROVISIONER or claim.spec.get("volumeName"):
         return
@@ -55,11 +44,11 @@ async def provision(claim: Claim, ctx: kb.Context) -> None:
     }
     with contextlib.suppress(kb.AlreadyExists):
         manifest = {"metadata": {"name": name, "annotations": annotations}, "spec": spec}
-        await ctx.create(Volume, manifest, owned=False)
+        await ctx.create(PersistentVolume, manifest, owned=False)
 
 
 @volumes.reconciler
-async def reclaim(volume: Volume, ctx: kb.Context) -> None:
+async def reclaim(volume: PersistentVolume, ctx: kb.Context) -> None:
     ours = volume.metadata.annotations.get("pv.kubernetes.io/provisioned-by") == _PROVISIONER
     unwanted = volume.spec.get("persistentVolumeReclaimPolicy") == "Delete"
     if ours and unwanted and volume.status.get("phase") == "Released":

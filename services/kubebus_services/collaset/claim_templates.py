@@ -1,0 +1,83 @@
+"""A volume claim template: the hash that upstream gives it, and the claim made from it."""
+
+import hashlib
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+
+from kubebus import Json
+from kubebus_schemas.collaset import INSTANCE_ID, CollaSet
+from kubebus_schemas.pod_lifecycle import CONTROL
+from kubebus_services.collaset.content import BINARY_UNITS, DECIMAL_UNITS, quantity, short_hash
+from kubebus_services.collaset.pods import NAME_ALPHABET, generated_name
+from kubebus_services.collaset.vocabulary import CLAIM_HASH, CLAIM_TEMPLATE
+
+# Go writes a struct's fields in the order of their declaration, and a map's in that of their keys.
+_GO_FIELDS: dict[str, Sequence[str]] = {
+    "": ("kind", "apiVersion", "metadata", "spec", "status"),
+    "metadata": ("name", "namespace", "creationTimestamp", "labels", "annotations", "finalizers"),
+    "spec": (
+        *("accessModes", "selector", "resources", "volumeName", "storageClassName"),
+        *("volumeMode", "dataSource", "dataSourceRef"),
+    ),
+    "selector": ("matchLabels", "matchExpressions"),
+}
+_GO_ALWAYS_WRITES: dict[str, Json] = {
+    "": {"metadata": {}, "spec": {}, "status": {}},
+    "metadata": {"creationTimestamp": None},
+    "spec": {"resources": {}},
+    "dataSource": {"apiGroup": None},
+    "dataSourceRef": {"apiGroup": None},
+}
+_GO_ESCAPES = {ord(each): f"\\u{ord(each):04x}" for each in "<>&\u2028\u2029"}
+
+
+def template_hash(template: Json) -> str:
+    text = msgspec.json.encode(_as_go_writes(template, "")).decode()
+    return short_hash(text.translate(_GO_ESCAPES).encode())
+
+
+def _as_go_writes(value: Any, parent: str) -> Any:
+    if isinstance(value, list):
+        return [_as_go_writes(item, parent) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if parent in ("requests", "limits"):
+        return {name: _go_quantity(value[name]) for name in sorted(value)}
+    given = {name: inner for name, inner in value.items() if inner not in (None, [], {})}
+    fields = _GO_ALWAYS_WRITES.get(parent, {}) | given
+    order = [*_GO_FIELDS.get(parent, ()), *sorted(fields)]
+    return {name: _as_go_writes(fields[name], name) for name in sorted(fields, key=order.index)}
+
+
+def _go_quantity(value: Any) -> str:
+    """In the largest unit of its own family that leaves a whole number."""
+    units = BINARY_UNITS if str(value).endswith("i") else DECIMAL_UNITS
+    if number := quantity(value):
+        for unit, size in reversed(units.items()):
+            if (count := number / size) == count.to_integral_value():
+                return f"{int(count)}{unit}"
+    return str(value)
+
+
+def claim_manifest(collaset: CollaSet, template: Json, id: int, collisions: int = 0) -> Json:
+    """Its name looks random, but a repeat chooses the same one."""
+    metadata, digest = template["metadata"], template_hash(template)
+    prefix = f"{collaset.name}-{metadata['name']}-"
+    seed = hashlib.sha256(f"{collaset.metadata.uid} {id} {digest} {collisions}".encode()).digest()
+    own = {CLAIM_TEMPLATE: metadata["name"], CLAIM_HASH: digest} | claim_labels(collaset, id)
+    return {
+        "metadata": {
+            "name": generated_name(prefix, [NAME_ALPHABET[n % len(NAME_ALPHABET)] for n in seed]),
+            "generateName": prefix,
+            "labels": (metadata.get("labels") or {}) | own,
+            "annotations": metadata.get("annotations"),
+            "finalizers": metadata.get("finalizers"),
+        },
+        "spec": template.get("spec"),
+    }
+
+
+def claim_labels(collaset: CollaSet, id: int) -> dict[str, str]:
+    return collaset.spec.selector.match_labels | {CONTROL: "true", INSTANCE_ID: str(id)}

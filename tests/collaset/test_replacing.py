@@ -1,0 +1,141 @@
+import json
+
+import pytest
+
+from kubebus.testing import eventually
+from tests.support.sets import (
+    AVAILABLE,
+    PROTECTION,
+    claim_template,
+    claims_of,
+    id_of,
+    image_of,
+    labels_of,
+    name_of,
+    retention,
+    template,
+    uids,
+    was_drained,
+)
+
+REPLACE = {"podUpgradePolicy": "Replace"}
+TO_REPLACE = "collaset.kusionstack.io/to-replace"
+ORIGIN_NAME = "collaset.kusionstack.io/replace-pair-origin-name"
+PARTNER_ID = "collaset.kusionstack.io/replace-pair-new-id"
+AWAITS_PROTECTION = {
+    "pod.kusionstack.io/available-conditions": json.dumps({"expectedFinalizers": {"a": PROTECTION}})
+}
+
+
+def is_partner(pod):
+    return ORIGIN_NAME in labels_of(pod)
+
+
+async def unpaired(space, replicas=3):
+    """Waits until nothing is left of any pair, and returns the pods."""
+
+    async def check():
+        await space.settled(replicas=replicas)
+        pods = await space.pods()
+        assert not any("replace" in label for pod in pods for label in labels_of(pod))
+        keys = {id: set(data) for id, data in (await space.entries()).items()}
+        assert keys == {id_of(pod): {"Owner", "Revision", "PodName"} for pod in pods}
+        return pods
+
+    return await eventually(check)
+
+
+async def test_each_origin_goes_only_after_its_partner_is_available(space):
+    before = await space.running(updateStrategy=REPLACE)
+    async with space.witness() as seen:
+        await space.edit(template=template("app:v2"))
+        after = await unpaired(space)
+        await seen.catch_up()
+
+    assert [image_of(pod) for pod in after] == ["app:v2"] * 3
+    assert len(seen.of_type("ADDED")) == 3
+    assert seen.names_ever(was_drained) == set(map(name_of, before))
+    for pods in seen.states():
+        served = {labels_of(pod).get(ORIGIN_NAME) for pod in pods if AVAILABLE in labels_of(pod)}
+        leaving = (pod for pod in pods if "deletionTimestamp" not in pod["metadata"])
+        assert {name_of(pod) for pod in leaving if was_drained(pod)} <= served
+        assert sum(AVAILABLE in labels_of(pod) for pod in pods) >= 3
+    assert (await space.event("CreatePairTarget"))[0]["involvedObject"]["uid"] in uids(before)
+
+
+async def test_an_unavailable_partner_follows_the_template_and_a_rollback_removes_it(space):
+    claims = {"volumeClaimTemplates": [claim_template()], "scaleStrategy": retention()}
+    before = await space.running(updateStrategy=REPLACE, **claims)
+    async with space.witness() as seen:
+        for image in ("app:broken-1", "app:broken-2"):
+            await space.edit(template=template(image))
+            partners = await space.pods_where(lambda pod, image=image: image_of(pod) == image, 3)
+            await space.status(replicas=6, availableReplicas=3)
+        await space.delete_pod(partners[0])
+        (again,) = await space.pods_where(
+            lambda pod: image_of(pod) == image and not uids([pod]) & uids(partners), 1
+        )
+        assert labels_of(again)[ORIGIN_NAME] == labels_of(partners[0])[ORIGIN_NAME]
+        origins = await space.pods_where(lambda pod: PARTNER_ID in labels_of(pod), 3)
+        assert {int(labels_of(pod)[PARTNER_ID]) for pod in origins} == set(map(id_of, partners))
+
+        await space.edit(template=template("app:v1"))
+        assert uids(await unpaired(space)) == uids(before)
+        await seen.catch_up()
+    assert not seen.names_ever(was_drained) & set(map(name_of, before))
+    assert (await space.claims()).keys() == {claims_of(pod)["data"] for pod in before}
+
+
+@pytest.mark.parametrize("prefix", ["collaset", "podopslifecycle"])
+async def test_a_labelled_pod_is_replaced_with_fresh_claims_and_retained_ones_stay(space, prefix):
+    claims = {"volumeClaimTemplates": [claim_template()], "scaleStrategy": retention()}
+    first, second = await space.running(replicas=2, **claims)
+    await space.edit(replicas=1, scaleStrategy={"podToDelete": [name_of(second)]})
+    await space.settled(replicas=1)
+
+    await space.patch_pod(first, labels={f"{prefix}.kusionstack.io/to-replace": "true"})
+    await space.pods_where(lambda pod: id_of(pod) == 0, 0)
+    (partner,) = await unpaired(space, 1)
+    assert id_of(partner) == 2
+    assert (await space.claims()).keys() == {claims_of(pod)["data"] for pod in (second, partner)}
+
+
+async def test_a_partner_that_cannot_be_made_is_reported_and_its_origin_stays(space):
+    await space.quota(pods=1)
+    (origin,) = await space.running(replicas=1, updateStrategy=REPLACE)
+    await space.edit(template=template("app:v2"))
+    await space.status(Scale="ScaleOutFailed", Update="Updated", availableReplicas=1)
+    (event,) = await space.event("ReplaceTarget")
+    assert (event["type"], name_of(origin) in event["message"]) == ("Warning", True)
+
+    await space.quota(pods=2)
+    assert [image_of(pod) for pod in await unpaired(space, 1)] == ["app:v2"]
+
+
+async def test_scale_in_takes_a_pair_whole_and_a_named_partner_waits_for_its_origin(space):
+    before = await space.running(updateStrategy=REPLACE)
+    await space.edit(template=template(annotations=AWAITS_PROTECTION))
+    await space.pods_where(is_partner, 3)
+    await space.edit(replicas=2, scaleStrategy={"podToDelete": [name_of(before[0])]})
+    await space.status(replicas=4, terminatingReplicas=0)
+    partners = await space.pods_where(is_partner, 2)
+    assert {labels_of(pod)[ORIGIN_NAME] for pod in partners} == set(map(name_of, before[1:]))
+
+    await space.edit(replicas=1, scaleStrategy={"podToDelete": [name_of(partners[0])]})
+    await space.status(replicas=4, operatingReplicas=0)
+    await space.protect(partners)
+    await space.status(replicas=2, availableReplicas=1, operatingReplicas=1)
+    await space.unprotect(partners[:1])
+    assert uids(await unpaired(space, 1)) == uids(partners[1:])
+
+
+async def test_an_origin_that_is_lost_before_its_partner_serves_keeps_its_claim(space):
+    claims = {"volumeClaimTemplates": [claim_template()]}
+    (origin,) = await space.running(replicas=1, updateStrategy=REPLACE, **claims)
+    await space.edit(template=template(annotations=AWAITS_PROTECTION))
+    (partner,) = await space.pods_where(is_partner, 1)
+    await space.delete_pod(origin)
+    await space.pods_where(is_partner, 0)
+    await space.protect([partner])
+    assert uids(await unpaired(space, 1)) == uids([partner])
+    assert (await space.claims()).keys() == {claims_of(pod)["data"] for pod in (origin, partner)}
