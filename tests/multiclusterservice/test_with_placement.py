@@ -6,13 +6,13 @@ import secrets
 
 import nats
 import pytest
-from kubebus_schemas.fleet_placement import ClusterResourcePlacement
-from kubebus_schemas.fleet_records import ClusterResourceSnapshot
-from kubebus_services.placement import service as placement
 
 from kubebus import Key, NotFound
 from kubebus.testing import eventually
+from kubebus_schemas.fleet_placement import ClusterResourcePlacement
+from kubebus_schemas.fleet_records import ClusterResourceSnapshot
 from kubebus_schemas.kinds import ConfigMap, Namespace, Secret, Service
+from kubebus_services.placement import service as placement
 from tests.support.witness import tapped
 from tests.support.world import SUBJECTS
 
