@@ -1,9 +1,20 @@
+import contextlib
+import os
 import secrets
 
 import pytest
 from hypothesis import HealthCheck, settings
 
-pytest.register_assert_rewrite("tests.support")
+from kubebus import Key, KubeError
+from kubebus_schemas.kinds import CustomResourceDefinition
+
+pytest.register_assert_rewrite(
+    "tests.support", "tests.multiclusterservice.sharing", "tests.sedna.specs", "tests.sedna.support"
+)
+# Tests start hundreds of processes: spare them compiling the source, and Go's some collecting.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+os.environ.setdefault("GOGC", "400")
+os.environ.setdefault("GOMEMLIMIT", "900MiB")
 
 from tests.support.sets import Space  # noqa: E402
 from tests.support.widgets import Widgets  # noqa: E402
@@ -39,4 +50,7 @@ async def space(world):
 
 @pytest.fixture
 async def widgets(space):
-    return await Widgets(space).install()
+    widgets = await Widgets(space).install()
+    yield widgets
+    with contextlib.suppress(KubeError):
+        await space.kube.delete(CustomResourceDefinition.api, Key("", widgets.api.resource))

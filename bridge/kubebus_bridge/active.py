@@ -44,6 +44,7 @@ class ActiveBridge:
         self._tasks: dict[object, asyncio.Task[None]] = {}
         self._declared_at: dict[str, float] = {}
         self._heard: set[int] = set()
+        self._alive_at: dict[str, float] = {}
         self._extra = ExtraFeeds(host)
         self._extra_only: set[str] = set()
         """The views that only the bridge's own setting asks for."""
@@ -73,6 +74,10 @@ class ActiveBridge:
 
     async def _follow_declarations(self) -> None:
         moment = self._roster.working_seconds
+        for peer in self._roster.peers.values():
+            if peer.heartbeat.state != "gone":
+                service = peer.heartbeat.service
+                self._alive_at[service] = max(peer.heard_at, self._alive_at.get(service, 0))
         for view in self._newly_heard():
             name = view.name
             self._declared_at[name] = moment
@@ -85,7 +90,7 @@ class ActiveBridge:
         for mirror in self._mirrors.values():
             view = mirror.view
             if view.projection == "status" and view.api.resource not in self.status_writers:
-                writer = StatusWriter(self._host, view, self._guard, self._recorder)
+                writer = StatusWriter(self._host, view, self._guard, self._recorder, self._retired)
                 self.status_writers[view.api.resource] = writer
                 self._tasks[view.name] = self._group.create_task(writer.run())
 
@@ -117,6 +122,11 @@ class ActiveBridge:
         moment = self._roster.working_seconds
         undeclared_for = moment - self._declared_at.setdefault(name, moment)
         return undeclared_for > self._host.settings.view_expiry_seconds
+
+    def _retired(self, service: str) -> bool:
+        moment = self._roster.working_seconds
+        away_for = moment - self._alive_at.setdefault(service, moment)
+        return away_for > self._host.settings.view_expiry_seconds
 
     def _add(self, view: View) -> None:
         key = _watch_of(view)

@@ -15,6 +15,7 @@ import msgspec
 
 from kubebus.bus.errors import BusError
 from kubebus.host import Host
+from kubebus.kube.client import version_of
 from kubebus.kube.discovery import discover
 from kubebus.kube.errors import ApiError, Expired, KubeError, NotServed
 from kubebus.kube.watch import WatchEvent, watch
@@ -87,23 +88,26 @@ class _Announcer:
 
     async def _follow(self, api: Api) -> None:
         kube, health, topic = self._host.kube, self._host.health, f"changes of {api.resource}"
-        version, failures = 0, 0
+        version: int | None = None
+        failures, missed = 0, True
         essences: dict[str, int] = {}
         try:
             while True:
                 try:
-                    if not version:
+                    if version is None:
                         async with contextlib.aclosing(kube.pages(api, limit=1)) as pages:
                             _, version = await anext(pages)
                         essences.clear()
-                        self._note_gap()
-                        health.resolved(topic)
                     seconds = random.randint(*_WATCH_SECONDS)
                     async for events in watch(kube, api, "", version, seconds, metadata_only=True):
+                        if missed:  # not before: a kind may be listed, yet refuse every watch
+                            missed = False
+                            self._note_gap()
+                            health.resolved(topic)
                         for event in events:
                             version, failures = self._note(api, event, essences), 0
                 except KubeError as error:
-                    version = 0  # etcd may have been restored, or the history compacted
+                    version, missed = None, True  # etcd may have been restored, or compacted
                     refused = isinstance(error, ApiError) and error.code < 500
                     if refused and not isinstance(error, Expired | NotServed) and failures > 4:
                         health.problem(topic, f"the bridge cannot watch {api.resource}: {error}")
@@ -114,8 +118,8 @@ class _Announcer:
 
     def _note(self, api: Api, event: WatchEvent, essences: dict[str, int]) -> int:
         """Returns the event's resourceVersion. A change of status alone is no news."""
-        metadata = event.object["metadata"]
-        version = int(metadata.pop("resourceVersion"))
+        metadata, version = event.object["metadata"], version_of(event.object)
+        metadata.pop("resourceVersion", None)
         if event.type == "BOOKMARK":
             return version
         if api.resource == CustomResourceDefinition.api.resource:

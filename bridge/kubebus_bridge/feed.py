@@ -12,7 +12,7 @@ from kubebus.bus.follower import Follower
 from kubebus.bus.streams import StreamClient
 from kubebus.host import Host
 from kubebus.timing import now
-from kubebus_schemas.feed import ObjectStatus, StatusEvent, fitted, status_event
+from kubebus_schemas.feed import ABANDONED_SECONDS, ObjectStatus, StatusEvent, fitted, status_event
 from kubebus_schemas.objects import Api, Key
 from kubebus_schemas.subjects import key_tokens, resource_tokens
 from kubebus_schemas.views import TOMBSTONE_SECONDS
@@ -30,6 +30,9 @@ async def ensure_feed_streams(host: Host) -> None:
         discard="old",
         max_bytes=_HISTORY_BYTES,
         max_age=_HISTORY_SECONDS * 1_000_000_000,
+    )
+    await StreamClient(host.bus, host.subjects.cursors).ensure(
+        scale=True, max_age=ABANDONED_SECONDS * 1_000_000_000
     )
 
 
@@ -86,10 +89,18 @@ class Feed:
         limit = time.monotonic() - TOMBSTONE_SECONDS
         for subject, published in list(self._published.items()):
             if published.event.deleted and published.seen_at < limit:
-                await self._latest.erase(published.sequence)
-                if self._published.get(subject) is published:
-                    self.remove(subject)
-                    self.follower.forget(subject)
+                await self._erase(subject, published)
+
+    async def withdraw(self, key: Key) -> None:
+        """Stops speaking of an object, without saying that it was deleted."""
+        if published := self._published.get(subject := self._subject(key)):
+            await self._erase(subject, published)
+
+    async def _erase(self, subject: str, published: _Published) -> None:
+        await self._latest.erase(published.sequence)
+        if self._published.get(subject) is published:
+            self.remove(subject)
+            self.follower.forget(subject)
 
     async def _publish(self, event: StatusEvent) -> None:
         if not self.current:

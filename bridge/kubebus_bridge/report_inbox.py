@@ -28,6 +28,8 @@ class ReportInbox:
         self, host: Host, api: Api, changed: Callable[[Key, str], None], renewed: Callable[[], None]
     ) -> None:
         self.current = False
+        self.services: set[str] = set()
+        """All whose reports it has given out."""
         self._client = StreamClient(host.bus, host.subjects.reports)
         self._changed = changed
         self._renewed = renewed
@@ -56,6 +58,7 @@ class ReportInbox:
                 report = last if report.generation < last.generation <= generation else report
             if report and subject in self._keys:
                 self._accepted[subject] = report
+                self.services.add(report.service)
                 reports.append(report)
         return reports
 

@@ -13,6 +13,7 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import NoReturn
 
+from kubebus.errors import explain
 from kubebus.host import Host
 from kubebus.kube.errors import ApiError, Expired, KubeError, NotServed
 from kubebus.kube.watch import WatchEvent, watch
@@ -68,6 +69,10 @@ class Source:
             self._list_again()
         except KubeError as error:
             await self._report(error)
+        except Exception as error:
+            log.exception("could not watch %s", self._api.resource)
+            self._host.health.problem(self._topic, f"{self._topic} failed: {explain(error)}")
+            self._list_again()
         else:
             if not self._history_in_doubt:
                 self._failures = 0

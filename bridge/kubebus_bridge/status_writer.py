@@ -36,13 +36,14 @@ from kubebus_schemas.reports import (
     current_reports,
     differs_only_in_messages,
     merge,
+    required_writers,
 )
 from kubebus_schemas.views import SHARDS, View
 
 log = logging.getLogger(__name__)
 
 _MESSAGE_ONLY_SECONDS = 30.0
-_SWEEP_SECONDS = 30.0
+_SWEEP_SECONDS = 10.0
 
 
 class Stored(Object):
@@ -51,6 +52,14 @@ class Stored(Object):
     @property
     def fields(self) -> Json:
         return self.status if isinstance(self.status, dict) else {}
+
+    @property
+    def basis(self) -> Json:
+        """Without an `observedGeneration` that a restored backup has brought from the future."""
+        observed = self.fields.get("observedGeneration")
+        if isinstance(observed, int) and observed > self.metadata.generation:
+            return {k: v for k, v in self.fields.items() if k != "observedGeneration"}
+        return self.fields
 
 
 @dataclass
@@ -63,7 +72,16 @@ class _Memory:
 
 
 class StatusWriter:
-    def __init__(self, host: Host, view: View, guard: Callable[[], None], recorder: Recorder):
+    def __init__(
+        self,
+        host: Host,
+        view: View,
+        guard: Callable[[], None],
+        recorder: Recorder,
+        retired: Callable[[str], bool],
+    ) -> None:
+        """`retired` tells whether a service has been away for so long that it will not return."""
+        self._retired = retired
         self.queue: WorkQueue[Key] = WorkQueue()
         self._host = host
         self.view = view
@@ -82,6 +100,7 @@ class StatusWriter:
         self._reader.follow(range(SHARDS))
 
     async def run(self) -> NoReturn:
+        retired: set[str] = set()
         async with alongside(
             self._reader.run(),
             self._inbox.follower.run(),
@@ -92,6 +111,12 @@ class StatusWriter:
                 await asyncio.sleep(_SWEEP_SECONDS)
                 with contextlib.suppress(BusError):
                     await self._feed.sweep()
+                before, retired = retired, set(filter(self._retired, self._inbox.services))
+                if retired != before:
+                    self._revisit_all()
+
+    def covers(self, key: Key) -> bool:
+        return not self.view.namespaces or key.namespace in self.view.namespaces
 
     async def confirm(self, key: Key) -> Confirmation:
         """Brings the feed up to date from the API server, however far the watch lags."""
@@ -143,6 +168,9 @@ class StatusWriter:
 
     async def _settle(self, key: Key) -> bool:
         """Returns whether the feed now has what is stored."""
+        if not self.covers(key):
+            await self._feed.withdraw(key)
+            return False
         standing = self._inbox.standing(key)
         stored = await self._cache.get(key, key)
         reports = await self._inbox.reports(key, stored.metadata.generation if stored else 0)
@@ -150,12 +178,15 @@ class StatusWriter:
             await self._cache.refresh(key)  # a service's mirror may be ahead of this one
             stored = await self._cache.get(key, key)
         if stored is None:
+            await self._check_version()
             await self._feed.deleted(key)
             await self._inbox.erase(standing)
             self._memories.pop(key, None)
             return True
         reports = [report for report in reports if not _runs_ahead(report, stored)]
-        reports = current_reports(reports, stored.metadata.uid, stored.fields)
+        reports = current_reports(reports, stored.metadata.uid, stored.basis)
+        required = required_writers([each for each in reports if not self._retired(each.service)])
+        reports = [r for r in reports if r.service in required or not self._retired(r.service)]
         try:
             written = await self._store(stored, reports)
         except (Conflict, NotFound):
@@ -167,10 +198,32 @@ class StatusWriter:
                 message = f"the API server refused this status: {error}"
                 api = self.view.api
                 self._recorder.record(api, stored.metadata, "StatusRefused", message, warning=True)
-            await self._publish(stored, [])
+            await self._publish(*await self._store_others(stored, reports, error), required)
             raise
-        await self._publish(written, reports)
+        await self._publish(written, reports, required)
         return True
+
+    async def _check_version(self) -> None:
+        """An object that seems gone may only be served in another version."""
+        api = self.view.api
+        other = self._cache.absent and await self._host.kube.resolve(api.group, "", api.kind)
+        if other and other.version != api.version:
+            raise KubebusError(
+                f"{api.resource} is served as {other.version}, not {api.version}; "
+                "serve that version again, or update its service"
+            )
+
+    async def _store_others(
+        self, stored: Stored, reports: list[Report], error: ApiError
+    ) -> tuple[Stored, list[Report]]:
+        """One service's refused report must not hold back the rest."""
+        for refused in reports if error.rejects_content and len(reports) > 1 else ():
+            others = [each for each in reports if each is not refused]
+            merged = merge(stored.basis, others, now())
+            with contextlib.suppress(ApiError):
+                written = stored if merged == stored.fields else await self._patch(stored, merged)
+                return written, others
+        return stored, []
 
     async def _store(self, stored: Stored, reports: list[Report]) -> Stored:
         memory = self._memories.get(stored.key)
@@ -178,8 +231,12 @@ class StatusWriter:
             memory = self._memories[stored.key] = _Memory(stored.metadata.uid)
         for claim in contested(reports):
             self._warn_once(f"several services write {claim}; give it to one of them")
-        merged = merge(stored.fields, reports, now())
-        if merged == stored.fields or memory.futile == (stored.fields, _essence(reports)):
+        merged = merge(stored.basis, reports, now())
+        if (
+            not reports
+            or merged == stored.fields
+            or memory.futile == (stored.fields, _essence(reports))
+        ):
             return stored
         if memory.written_at is not None and differs_only_in_messages(stored.fields, merged):
             wait = memory.written_at + _MESSAGE_ONLY_SECONDS - time.monotonic()
@@ -209,7 +266,7 @@ class StatusWriter:
             self._cache.observe(document)
         return decoded(Stored, stored.key, document, self.view.api.kind)
 
-    async def _publish(self, stored: Stored, reports: list[Report]) -> None:
+    async def _publish(self, stored: Stored, reports: list[Report], required: set[str]) -> None:
         metadata, api = stored.metadata, self.view.api
         # A report that was refused or lost leaves its service at the generation last stored.
         last = self._feed.last(stored.key)
@@ -218,6 +275,7 @@ class StatusWriter:
             if last
             else {}
         )
+        seen = {s: g for s, g in seen.items() if s in required or not self._retired(s)}
         seen |= {report.service: report.generation for report in reports}
         visible, _ = project({"metadata": {}, "status": stored.fields}, self.view)
         await self._feed.changed(

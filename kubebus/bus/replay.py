@@ -140,7 +140,7 @@ class Replay:
             return
         self._silent_ticks = 0
         try:
-            if message.data:
+            if message.reply.startswith("$JS.ACK."):
                 self._on_stored(message)
                 if self._delivered % 256 == 0:
                     await asyncio.sleep(0)  # a long replay must not starve the lease's heartbeat

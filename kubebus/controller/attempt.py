@@ -2,9 +2,11 @@
 
 import asyncio
 import logging
+import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from typing import Any, NamedTuple
 
 import msgspec
@@ -25,9 +27,12 @@ from kubebus.mirror.cache import Undecodable, ViewIncomplete
 from kubebus.sharding.lease import NotHolder
 from kubebus.timing import now
 from kubebus_schemas.objects import Key, Object, Status
+from kubebus_schemas.redaction import without_secrets
 from kubebus_schemas.reports import Report, merge
 
 log = logging.getLogger(__name__)
+
+_RESTARTS = (Outdated, ViewIncomplete, NotHolder, BusError)
 
 
 class Result(NamedTuple):
@@ -69,7 +74,9 @@ class Attempts:
         if previous and previous.uid != subject.metadata.uid:
             previous = None
         draft = Draft(self.controller, previous)
-        writer = Writer(subject, self.sources, self.host.kube.guarded_by(guard), memory)
+        writer = Writer(
+            self.service, subject, self.sources, self.host.kube.guarded_by(guard), memory
+        )
         context = Context(self.host, self.sources, writer, draft, self.recorder, depend_on)
         if invalid is None and not self._concerns_us(subject):
             return Result()
@@ -107,12 +114,17 @@ class Attempts:
 
     async def _handle(self, subject: Object, context: Context) -> Unfinished | None:
         seconds = self.host.settings.reconcile_timeout
+        hidden = partial(without_secrets, subject, self.controller.view.secret_paths)
         try:
-            async with asyncio.timeout(seconds) as limit:
-                await self._call_handler(subject, context)
-        except (Outdated, ViewIncomplete, NotHolder, BusError):
+            try:
+                async with asyncio.timeout(seconds) as limit:
+                    await self._call_handler(subject, context)
+            except ExceptionGroup as errors:
+                raise _weightiest(errors) from None
+        except _RESTARTS:
             raise
         except Unfinished as unfinished:
+            unfinished.message = hidden(unfinished.message)
             return unfinished
         except Undecodable as error:
             return Stalled("InvalidObject", str(error))
@@ -120,8 +132,11 @@ class Attempts:
             if limit.expired():
                 return Failed("ReconcileTimeout", f"the reconcile took more than {seconds:g} s")
             if not isinstance(error, KubebusError):
-                log.exception("%s %s: the reconciler raised", subject.api.kind, subject.key)
-            return Failed("ReconcileFailed", explain(error))
+                trace = traceback.format_exc()
+                harmless, name = hidden(trace) == trace, f"{subject.api.kind} {subject.key}"
+                quoted = "" if harmless else f": {hidden(trace)}"
+                log.error("%s: the reconciler raised%s", name, quoted, exc_info=harmless)
+            return Failed("ReconcileFailed", hidden(explain(error)))
         return None
 
     async def _call_handler(self, subject: Object, context: Context) -> None:
@@ -150,6 +165,14 @@ class Attempts:
                 unfinished.message,
                 warning=True,
             )
+
+
+def _weightiest(errors: ExceptionGroup[Exception]) -> Exception:
+    """Of a task group's errors, one that asks for a restart: the others may follow from it."""
+    error: Exception = errors.subgroup(_RESTARTS) or errors
+    while isinstance(error, ExceptionGroup):
+        error = error.exceptions[0]
+    return error
 
 
 def _already_shown(subject: Object, type: str, unfinished: Unfinished) -> bool:

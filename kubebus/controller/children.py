@@ -39,7 +39,7 @@ class Children(Generic[T]):
 
     async def apply(self, manifest: Json) -> T:
         key = self._key(manifest["metadata"]["name"], manifest["metadata"].get("namespace"))
-        wanted = stamped(self._claimed(msgspec.to_builtins(manifest), key))
+        wanted = stamped(self._claimed(msgspec.to_builtins(manifest), key), self._writer.service)
         if self._cache.absent:
             raise NotServed(404, {"message": not_served(self._api)})
         stored = await self._stored(key)

@@ -21,6 +21,7 @@ from kubebus.mirror.signals import Heard
 from kubebus.timing import now, together
 from kubebus_schemas.changes import Touch
 from kubebus_schemas.channels import Order, Signal, split
+from kubebus_schemas.drift import APPLIED_BY
 from kubebus_schemas.objects import Api, Json, Key, Object, Status, Struct
 from kubebus_schemas.selectors import LabelSelector
 
@@ -129,8 +130,15 @@ class Context:
         return await self._children(kind).apply(manifest)
 
     async def prune(self, kind: type[Object], *, keep: Collection[str] = ()) -> None:
-        """Deletes the children of a kind, but for those named."""
-        unwanted = [c for c in await self.children(kind) if c.name not in keep and not c.deleting]
+        """Deletes the children of a kind, but for those named and those another service applied."""
+        service = self._writer.service
+        unwanted = [
+            child
+            for child in await self.children(kind)
+            if child.name not in keep
+            and not child.deleting
+            and child.metadata.annotations.get(APPLIED_BY, service) == service
+        ]
         await together(*map(self.delete, unwanted))
 
     async def create(
@@ -286,6 +294,8 @@ class Context:
 
     def wake_at(self, moment: datetime) -> None:
         """Runs the reconciler again by then. Timers are not stored: derive them from state."""
+        if moment.tzinfo is None:
+            raise KubebusError("wake_at needs a time with a zone; start from `ctx.now`")
         self._timer = min(moment, self._timer or moment)
 
     def wake_after(self, seconds: float) -> None:

@@ -21,7 +21,8 @@ class Draft:
     def __init__(self, controller: Controller[Any], previous: Report | None) -> None:
         self._controller = controller
         self._previous = previous
-        self._fields = previous.fields if previous else {}
+        self._fields = previous.fields if previous and previous.owned_fields else None
+        """Until there are any, the stored ones stand."""
         self._conditions: dict[str, Json] = {}
         self._waits: list[Wait] = []
         self._waiting_since = (
@@ -49,11 +50,14 @@ class Draft:
         return since
 
     def finish(self, service: str, subject: Object, *, unfinished: Unfinished | None) -> Report:
-        """A pass that did not complete leaves standing the conditions that it did not reach."""
+        """A pass that did not complete is not Ready, and carries over what it did not reach."""
         controller, conditions = self._controller, dict(self._conditions)
-        owned, completed = controller.conditions, unfinished is None
-        if completed and "Ready" in owned:
+        owned = controller.conditions
+        if unfinished is None and "Ready" in owned:
             conditions.setdefault("Ready", _READY)
+        elif unfinished and "Ready" in owned and "Ready" not in conditions:
+            self.set_condition("Ready", False, unfinished.reason, unfinished.message)
+            conditions["Ready"] = self._conditions["Ready"]
         implied = _KSTATUS if {"Ready", *_KSTATUS} <= set(owned) else ()
         if implied and (ready := conditions.get("Ready", _READY))["status"] != "True":
             type = "Stalled" if isinstance(unfinished, Stalled) else "Reconciling"
@@ -61,9 +65,8 @@ class Draft:
         if controller.stamps_conditions:
             stamp = {"message": "", "observedGeneration": subject.metadata.generation}
             conditions = {type: stamp | each for type, each in conditions.items()}
-        if not completed:
-            standing = self._previous.conditions if self._previous else ()
-            standing = tuple(each for each in standing if each["type"] not in implied)
+        if unfinished:
+            standing = [c for c in self._standing(subject, unfinished) if c["type"] not in implied]
             conditions = {
                 c["type"]: c for c in standing if c["type"] not in conditions
             } | conditions
@@ -72,11 +75,30 @@ class Draft:
             service=service,
             uid=subject.metadata.uid,
             generation=subject.metadata.generation,
-            owned_fields=controller.status_fields if completed or self._fields else (),
+            owned_fields=() if self._fields is None else controller.status_fields,
             owned_conditions=owned,
             writers=controller.writers or (service,),
-            fields=self._fields,
+            fields=self._fields or {},
             conditions=tuple(each for type, each in conditions.items() if type in owned),
             waits=tuple(self._waits),
             ordered=controller.current_condition_last,
         )
+
+    def _standing(self, subject: Object, unfinished: Unfinished) -> list[Json]:
+        """Earlier conditions. One of another generation, unless it says so, becomes Unknown."""
+        controller, previous = self._controller, self._previous
+        conditions = list(previous.conditions) if previous else []
+        if controller.stamps_conditions or controller.current_condition_last:
+            return conditions
+        status = getattr(subject, "status", None)
+        if previous:
+            earlier = previous.generation != subject.metadata.generation
+            outdated = [each["type"] for each in conditions if earlier]
+        elif (
+            isinstance(status, Status) and status.observed_generation != subject.metadata.generation
+        ):
+            outdated = [each.type for each in status.conditions]
+        else:
+            outdated = []
+        unknown = [{"type": t, "status": "Unknown", "reason": unfinished.reason} for t in outdated]
+        return unknown or conditions

@@ -125,6 +125,7 @@ class Replica:
         while True:
             await asyncio.sleep(1)
             waited = waited + 1 if self._obstacles() else 0
+            self._check_namesakes()
             for cache in self._caches:
                 marker, topic = cache.reader.marker, f"view {cache.view.name}"
                 state = marker.state if marker and cache.reader.stores else None
@@ -137,6 +138,20 @@ class Replica:
                     health.problem(topic, f"{cache.reader.obstacle()}; {remedy}")
                 else:
                     health.resolved(topic)
+
+    def _check_namesakes(self) -> None:
+        """Another program of this name takes shards, and leaves their objects untended."""
+        primary = {each.attempts.controller.kind.api.resource for each in self._runners}
+        for peer in self.lease.roster.replicas(self._service):
+            theirs = {view.api.resource for view in peer.views if view.route.by == "name"}
+            if theirs and not theirs & primary:
+                self._host.health.problem(
+                    "namesake",
+                    f"replica {peer.replica} is also called {self._service}, but reconciles "
+                    f"{', '.join(sorted(theirs))}; give one of the two services another name",
+                )
+                return
+        self._host.health.resolved("namesake")
 
     async def _notice_lost_reports(self) -> NoReturn:
         client, known = StreamClient(self._host.bus, self._host.subjects.reports), None

@@ -1,5 +1,6 @@
 """Remembers what each object's last reconcile read, and wakes the object when that changes."""
 
+import logging
 from collections.abc import Callable
 from functools import partial
 from itertools import product
@@ -10,6 +11,8 @@ from kubebus.controller.sources import Dependency, Sources
 from kubebus.mirror.cache import Cache
 from kubebus.mirror.reader import Change
 from kubebus_schemas.objects import Key
+
+log = logging.getLogger(__name__)
 
 
 class Wakes:
@@ -77,7 +80,11 @@ class _Sieve:
         before = self._known.pop(key, object())
         if (current := self.cache.peek(key)) is None:
             return True
-        self._known[key] = self._essence(current)
+        try:
+            self._known[key] = self._essence(current)
+        except Exception:
+            log.exception("%s %s: `wakes_on` raised", current.api.kind, key)
+            return True
         return self._known[key] != before
 
     def renew(self) -> None:

@@ -15,7 +15,10 @@ from kubebus_schemas.objects import Api, Json, Key, Object
 
 
 class Writer:
-    def __init__(self, subject: Object, sources: Sources, kube: Kube, memory: Memory) -> None:
+    def __init__(
+        self, service: str, subject: Object, sources: Sources, kube: Kube, memory: Memory
+    ) -> None:
+        self.service = service
         self.subject = subject
         self.kube = kube
         self._sources = sources

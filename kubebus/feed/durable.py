@@ -17,18 +17,17 @@ from kubebus.bus.replay import read_all
 from kubebus.bus.streams import StreamClient
 from kubebus.errors import KubebusError
 from kubebus.feed.resources import BRIDGE_LIVENESS
-from kubebus_schemas.feed import StatusEvent
+from kubebus_schemas.feed import ABANDONED_SECONDS, StatusEvent
 from kubebus_schemas.objects import Struct
 from kubebus_schemas.subjects import Subjects
 
 _NANOSECONDS = 1_000_000_000
 _ACK_SECONDS = 6
-_ABANDONED_SECONDS = 7 * 24 * 3600
 _events = msgspec.json.Decoder(StatusEvent)
 
 
 class Gap(NamedTuple):
-    """Changes may have been missed, deletions among them. Current status is delivered with it."""
+    """Changes may have been missed, deletions among them. What differs now is delivered too."""
 
     reason: str
 
@@ -71,7 +70,7 @@ class Durable:
 
     async def _join(self) -> str:
         history = await self._history.identity()
-        await self._cursors.ensure(max_age=_ABANDONED_SECONDS * _NANOSECONDS)
+        await self._cursors.identity()  # the bridge makes it, with the replicas that it is set to
         # The bridge's renewals keep a quiet subscriber's cursor moving, and give its first turn.
         tails = {self._below} if self._wants_liveness else {self._below, BRIDGE_LIVENESS}
         filters = sorted(self._history.stream.subject(tail) for tail in tails)
@@ -95,7 +94,7 @@ class Durable:
             "ack_policy": "explicit",
             "ack_wait": _ACK_SECONDS * _NANOSECONDS,
             "max_ack_pending": 1,
-            "inactive_threshold": _ABANDONED_SECONDS * _NANOSECONDS,
+            "inactive_threshold": ABANDONED_SECONDS * _NANOSECONDS,
         }
         request = {"stream_name": self._history.stream.name, "config": config, "action": "create"}
         await self._history.call("CONSUMER.CREATE", request, consumer=self._name)
@@ -115,7 +114,7 @@ class Durable:
                     message = await asyncio.wait_for(arrived.get(), 3)
                 except TimeoutError:
                     raise BusError("the durable subscriber's consumer fell silent") from None
-                if message.data:
+                if message.reply.startswith("$JS.ACK."):
                     yield message
                 elif (message.headers or {}).get("Status") != "408":
                     raise BusError("the durable subscriber's consumer is gone")
@@ -132,7 +131,9 @@ class Durable:
             cursor = await self._cursor(history)
             if cursor is None or info["state"]["first_seq"] > cursor.sequence + 1:
                 yield Gap("the history ran out" if cursor else "the bus has no record of this name")
-                for event in await self._current():
+                current = await self._current()
+                info = await self._history.call("STREAM.INFO", {})
+                for event in current:
                     yield event
                 cursor = _Cursor(history, sequence - 1, info["state"]["last_seq"])
             if sequence > cursor.sequence:

@@ -1,12 +1,21 @@
 """Which resources are on the feed, as the bridge says there."""
 
+import asyncio
+import contextlib
+import logging
+
 import msgspec
 
 from kubebus.bus.connection import Bus
+from kubebus.bus.errors import BusError
 from kubebus.bus.streams import StreamClient
 from kubebus_schemas.feed import SERVICES, StatusEvent
 from kubebus_schemas.objects import Api, Key
 from kubebus_schemas.subjects import Subjects, key_tokens, resource_tokens
+
+log = logging.getLogger(__name__)
+
+_PATIENCE_SECONDS = 3
 
 BRIDGE_LIVENESS = (
     f"{resource_tokens(SERVICES.group, SERVICES.plural)}.{key_tokens(Key('', 'bridge'))}"
@@ -19,3 +28,19 @@ async def resources_on_the_feed(bus: Bus) -> list[Api]:
         return []
     status = msgspec.json.decode(stored.body, type=StatusEvent).data.status
     return [*msgspec.convert(status.get("resources", []), list[Api]), SERVICES]
+
+
+async def warn_unless_on_the_feed(bus: Bus, resource: str) -> None:
+    """It is no error, since the resource's service may only be starting."""
+    names: list[str] = []
+    while not names:
+        await asyncio.sleep(_PATIENCE_SECONDS)
+        with contextlib.suppress(BusError):
+            names = [api.resource for api in await resources_on_the_feed(bus)]
+    if resource not in names:
+        log.warning(
+            "%r is not on the status feed, which has %s; give its full name, "
+            "or add it to the bridge's --feed",
+            resource,
+            ", ".join(names),
+        )

@@ -16,6 +16,7 @@ from kubebus.errors import KubebusError
 from kubebus.feed.durable import Durable
 from kubebus.feed.durable import Gap as Gap
 from kubebus.feed.latest import Subscriber
+from kubebus.feed.resources import warn_unless_on_the_feed
 from kubebus.settings import Settings
 from kubebus.timing import alongside
 from kubebus_schemas.feed import StatusEvent
@@ -98,9 +99,7 @@ def subscribe(
     if kind is not None and not isinstance(kind, str):
         status = next(f.type for f in msgspec.structs.fields(kind) if f.name == "status")  # type: ignore[arg-type]
         kind = kind.api.resource
-    return _subscribed(
-        _below(kind, namespace), status, durable, settings or Settings.for_subscriber()
-    )
+    return _subscribed(kind, namespace, status, durable, settings or Settings.for_subscriber())
 
 
 def _below(resource: str | None, namespace: str | None) -> str:
@@ -113,10 +112,17 @@ def _below(resource: str | None, namespace: str | None) -> str:
 
 @contextlib.asynccontextmanager
 async def _subscribed(
-    below: str, status: Any, durable: str | None, settings: Settings
+    resource: str | None,
+    namespace: str | None,
+    status: Any,
+    durable: str | None,
+    settings: Settings,
 ) -> AsyncIterator[AsyncIterator[Update[Any] | Gap]]:
+    below = _below(resource, namespace)
     async with contextlib.AsyncExitStack() as stack:
         bus = await stack.enter_async_context(kept_connected(settings, "kubebus-subscriber"))
+        if resource:
+            await stack.enter_async_context(alongside(warn_unless_on_the_feed(bus, resource)))
         if durable:
             items = Durable(bus, durable, below).items()
         else:

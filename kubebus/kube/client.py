@@ -9,7 +9,7 @@ from urllib.parse import quote
 import msgspec
 
 from kubebus.errors import KubebusError
-from kubebus.kube import discovery
+from kubebus.kube import discovery, nesting
 from kubebus.kube.errors import ApiError, NotFound, Unreachable
 from kubebus.kube.transport import Request, Transport
 from kubebus_schemas.objects import Api, Json, Key
@@ -47,10 +47,15 @@ class Kube:
 
     async def call(self, request: Request) -> Json:
         if request.writes:
+            if nesting.CUT in (request.body or b""):
+                raise KubebusError(
+                    f"cannot copy a value nested more than {nesting.DEEPEST} levels deep to "
+                    f"{request.path}; flatten it"
+                )
             body = await self.transport.call(request, self.guard)
         else:
             body = await self.transport.call(request)
-        return msgspec.json.decode(body, type=Json)
+        return nesting.document(body)
 
     async def check_ready(self) -> None:
         try:
@@ -97,7 +102,7 @@ class Kube:
         query = {"limit": str(limit)} | ({"labelSelector": selector} if selector else {})
         while True:
             page = await self.call(Request("GET", resource_path(api, namespace), query, api=api))
-            yield page.get("items") or [], int(page["metadata"]["resourceVersion"])
+            yield page.get("items") or [], version_of(page)
             if not (token := page["metadata"].get("continue")):
                 return
             query = query | {"continue": token}
@@ -157,4 +162,6 @@ def _dry(dry_run: bool) -> dict[str, str]:
 
 
 def version_of(document: Json) -> int:
-    return int(document["metadata"]["resourceVersion"])
+    """0 if it is no number, as an aggregated API server may have it."""
+    version = document["metadata"].get("resourceVersion", "")
+    return int(version) if version.isdecimal() else 0

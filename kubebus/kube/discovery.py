@@ -46,8 +46,8 @@ def _watchable(group: str, version: Json) -> list[Api]:
             each["scope"] == "Namespaced",
             tuple(each.get("shortNames", ())),
         )
-        for each in version.get("resources", ())
-        if {"list", "watch"} <= set(each["verbs"])
+        for each in version.get("resources") or ()
+        if each.get("responseKind") and {"list", "watch"} <= set(each.get("verbs") or ())
     ]
 
 

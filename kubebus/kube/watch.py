@@ -10,6 +10,7 @@ import msgspec
 
 from kubebus.kube.client import Kube, resource_path
 from kubebus.kube.errors import Unreachable, api_error
+from kubebus.kube.nesting import shallow
 from kubebus.kube.transport import Request
 from kubebus_schemas.objects import Api, Json
 
@@ -32,7 +33,7 @@ async def watch(
     """Yields the events after `version` as they come, and an empty batch when idle.
 
     The server ends the watch after `seconds`. One that outlives that has died silently. Those of
-    `metadata_only` are many and mostly quiet, so they give no empty batches when idle.
+    `metadata_only` are many and mostly quiet, so they give one empty batch only, at the start.
     """
     query = {
         "watch": "true",
@@ -45,6 +46,8 @@ async def watch(
         request = dataclasses.replace(request, accept=_METADATA_ONLY)
     async with kube.transport.open(request) as response:
         unfinished = bytearray()
+        if metadata_only:
+            yield []
         while True:
             received = await _read(response, None if metadata_only else _IDLE_SECONDS)
             if received == b"":
@@ -58,7 +61,7 @@ async def watch(
                     yield events
                     raise api_error(status.get("code", 500), status, api)
                 yield events
-            else:
+            elif not metadata_only:
                 yield []
 
 
@@ -75,6 +78,6 @@ async def _read(response: aiohttp.ClientResponse, seconds: float | None) -> byte
 
 def _decoded(lines: bytearray, api: Api) -> list[WatchEvent]:
     try:
-        return _decoder.decode_lines(lines)
+        return [_decoder.decode(shallow(line)) for line in bytes(lines).split(b"\n") if line]
     except msgspec.DecodeError as error:
         raise Unreachable(f"the watch of {api.resource} sent something else: {error}") from None

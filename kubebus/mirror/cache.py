@@ -7,6 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from kubebus.errors import KubebusError
+from kubebus.kube import nesting
 from kubebus.kube.client import Kube, version_of
 from kubebus.kube.errors import NotServed
 from kubebus.mirror.reader import ViewReader
@@ -18,8 +19,11 @@ from kubebus_schemas.selectors import is_label_value
 T = TypeVar("T", bound=Object)
 
 
-class ViewIncomplete(KubebusError):
-    """The view cannot say what exists. The reconcile runs again when it can."""
+class ViewIncomplete(Exception):
+    """The view cannot say what exists. The reconcile runs again when it can.
+
+    Not a `KubebusError`: a reconciler that caught it would take the unknown for the absent.
+    """
 
 
 class Undecodable(KubebusError):
@@ -29,6 +33,8 @@ class Undecodable(KubebusError):
 def decoded(kind: type[T], key: Key, source: bytes | Json, label: str = "") -> T:
     try:
         if isinstance(source, bytes):
+            if nesting.CUT in source:
+                raise msgspec.ValidationError(f"a field has over {nesting.DEEPEST} levels")
             return msgspec.json.decode(source, type=kind)
         return msgspec.convert(source, kind)
     except msgspec.ValidationError as error:

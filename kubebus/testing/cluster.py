@@ -156,7 +156,8 @@ class Cluster:
     async def _installed(self, target: Service | Controller[Any]) -> Service:
         if isinstance(target, Controller):
             own = [target.kind] if target.status_type else []
-            target = Service(f"test-{target.kind.api.plural}"[:63], target, crds=own)
+            name = f"test-{len(self._replicas)}-{target.kind.api.plural}"
+            target = Service(name[:63].rstrip("-"), target, crds=own)
         for kind in target.crds:
             manifest = custom_resource_definition(kind)
             await self.kube.patch(

@@ -103,6 +103,8 @@ async def _keep_replacing(service: Service, settings: Settings, fuse: _Fuse) -> 
         replica = None
         try:
             async with hosting(service.name, settings, transport) as host:
+                if service.prepare:
+                    await service.prepare(host.kube)
                 replica = Replica(host, service.name, service.controllers)
                 async with alongside(replica.run()):
                     await fuse.blown.wait()

@@ -12,7 +12,9 @@ V = TypeVar("V")
 
 SIGNAL_SECONDS = 600
 """How long a signal outlives the last time that its agent sent it."""
+LARGEST_VALUE = 16 * 2**20
 _PART_ROOM = 2048
+_MOST_PARTS = 4096
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,10 @@ class Assembly:
     def add(self, part: Part) -> bytes | None:
         """The value, if that part has completed it."""
         self._parts[part.index] = part
+        held = sum(len(each.data) for each in self._parts.values())
+        if held > LARGEST_VALUE or len(self._parts) > _MOST_PARTS:
+            self._parts.clear()
+            raise msgspec.DecodeError(f"its value is larger than {LARGEST_VALUE} bytes")
         own = [each for _, each in sorted(self._parts.items()) if each.digest == part.digest]
         if len(own) < part.count:
             return None

@@ -8,16 +8,18 @@ import msgspec
 from kubebus_schemas.objects import Json
 
 APPLIED_FIELDS = "kubebus.dev/applied-fields"
+APPLIED_BY = "kubebus.dev/applied-by"
 
 
-def stamped(manifest: Json) -> Json:
-    """Adds a digest of which fields it has, so that dropping one shows as a difference.
+def stamped(manifest: Json, service: str) -> Json:
+    """Adds who applied it, and a digest of its fields, so that dropping one is a difference.
 
     Values are left out: they may be secret, and `covers` compares them.
     """
     digest = hashlib.sha256(msgspec.json.encode(_shape(manifest), order="sorted")).hexdigest()
     metadata = manifest["metadata"]
-    annotations = (metadata.get("annotations") or {}) | {APPLIED_FIELDS: digest[:16]}
+    stamps = {APPLIED_FIELDS: digest[:16], APPLIED_BY: service}
+    annotations = (metadata.get("annotations") or {}) | stamps
     return manifest | {"metadata": metadata | {"annotations": annotations}}
 
 

@@ -14,6 +14,8 @@ DELETED = "kubebus.status.deleted.v1"
 
 SERVICES = Api("kubebus", "v1", "Service", "services", namespaced=False)
 """The pseudo-resource under which each service's liveness is published."""
+ABANDONED_SECONDS = 7 * 24 * 3600
+"""How long the bus remembers a durable subscriber that does not come back."""
 
 
 class Reporter(Struct):

@@ -58,8 +58,9 @@ def _behind(data: ObjectStatus) -> str:
     seen = [each.generation for each in data.reporters]
     if data.kind in _WORKLOAD_COUNTS or "observedGeneration" in data.status:
         seen.append(_number(data.status, "observedGeneration"))
-    if seen and min(seen) < data.generation:
-        return f"its status is of generation {min(seen)}, not {data.generation}"
+    # A later one comes from a backup, restored with its status into a new object.
+    if other := [each for each in seen if each != data.generation]:
+        return f"its status is of generation {min(other)}, not {data.generation}"
     return ""
 
 

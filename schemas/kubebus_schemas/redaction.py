@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+import msgspec
 from msgspec import inspect as types
 
 from kubebus_schemas.objects import Json, Object
@@ -78,6 +79,28 @@ def _without(value: Any, path: Path) -> Any:
     }
 
 
+def without_secrets(subject: Object, paths: tuple[Path, ...], text: str) -> str:
+    """An error's text, without the values of the object's secret fields that it quotes."""
+    document = msgspec.to_builtins(subject) if paths else {}
+    values = {value for path in paths for value in _texts(document, path) if value}
+    quoted = {msgspec.json.encode(value).decode()[1:-1] for value in values}
+    for value in sorted(values | quoted | {repr(v)[1:-1] for v in values}, key=len, reverse=True):
+        text = text.replace(value, "[secret]")
+    return text
+
+
+def _texts(value: Any, path: Path) -> Iterator[str]:
+    if isinstance(value, list | tuple):
+        for item in value:
+            yield from _texts(item, path)
+    elif isinstance(value, dict):
+        for name, inner in value.items():
+            if not path or path[0] in (name, "*"):
+                yield from _texts(inner, path[1:])
+    elif isinstance(value, str) and not path:
+        yield value
+
+
 def secret_paths(kind: type[Object]) -> tuple[Path, ...]:
     """The paths of the fields that a kind's type marks `SECRET`. `*` is any key of a map."""
     return tuple(sorted(set(_marked(types.type_info(kind), (), ()))))
@@ -89,10 +112,20 @@ def _marked(info: types.Type, path: Path, within: tuple[type, ...]) -> Iterator[
             yield path
         case types.Metadata():
             yield from _marked(info.type, path, within)
-        case types.StructType() if info.cls in within:
+        case types.StructType() | types.DataclassType() | types.TypedDictType() if (
+            info.cls in within
+        ):
             # No finite list of paths covers a recursive type, so the nested part goes whole.
             yield path
-        case types.StructType():
+        case types.StructType(array_like=True) | types.NamedTupleType():
+            # Its fields have no names in JSON, so it goes whole if any is secret.
+            inner = (_marked(each.type, (), (*within, info.cls)) for each in info.fields)
+            if info.cls in within or any(map(list, inner)):
+                yield path
+        case types.TupleType():
+            if any(list(_marked(each, (), within)) for each in info.item_types):
+                yield path
+        case types.StructType() | types.DataclassType() | types.TypedDictType():
             for each in info.fields:
                 yield from _marked(each.type, (*path, each.encode_name), (*within, info.cls))
         case types.UnionType():

@@ -49,7 +49,7 @@ def current_reports(reports: Iterable[Report], uid: str, stored: Json) -> list[R
     observed = _observed_generation(stored)
     return sorted(
         (each for each in reports if each.uid == uid and each.generation >= observed),
-        key=lambda each: each.service,
+        key=lambda each: (-each.generation, each.service),
     )
 
 
@@ -70,13 +70,19 @@ def merge(stored: Json, reports: Sequence[Report], now: datetime) -> Json:
         if not status["conditions"] and stored.get("conditions") != []:
             del status["conditions"]
     seen = {report.service: report.generation for report in reports}
-    writers = {writer for report in reports for writer in report.writers}
+    writers = required_writers(reports)
     # A CRD may require fields of any status, so there is none until there is something to say.
     if status and writers and writers <= seen.keys():
         everyone_saw = min(seen[writer] for writer in writers)
         if everyone_saw > _observed_generation(stored):
             status["observedGeneration"] = everyone_saw
     return status
+
+
+def required_writers(reports: Sequence[Report]) -> set[str]:
+    """As the newest reports have it: an older one may be from a service that was renamed."""
+    newest = max((report.generation for report in reports), default=0)
+    return {writer for each in reports if each.generation == newest for writer in each.writers}
 
 
 def _merge_conditions(stored: list[Json], reports: Sequence[Report], now: datetime) -> list[Json]:

@@ -1,8 +1,11 @@
+import pytest
+
 from tests.chaos.arena import new_arena
 from tests.chaos.placements import Placements
 from tests.chaos.trial import run_trial
 
 
+@pytest.mark.long
 async def test_placements_under_a_few_faults(tmp_path):
     faults = []
     async with new_arena(tmp_path, 1, Placements) as arena:

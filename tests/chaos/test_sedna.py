@@ -1,8 +1,11 @@
+import pytest
+
 from tests.chaos.arena import new_arena
 from tests.chaos.sedna import Sedna
 from tests.chaos.trial import run_trial
 
 
+@pytest.mark.long
 async def test_a_few_faults_disturb_no_worker(tmp_path):
     async with new_arena(tmp_path, 1, Sedna) as arena:
         verdict = await run_trial(arena, Sedna, seed=0, fault_count=6)

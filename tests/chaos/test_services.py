@@ -6,6 +6,7 @@ from tests.chaos.trial import run_trial
 from tests.multiclusterservice.sharing import DISPATCHER, MANAGED_BY
 
 
+@pytest.mark.long
 async def test_a_short_run(tmp_path):
     async with new_arena(tmp_path, 1, Services) as arena:
         verdict = await run_trial(arena, Services, seed=0, fault_count=5)

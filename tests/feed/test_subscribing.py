@@ -124,3 +124,9 @@ async def test_ten_subscribers_one_stalled_add_no_watch_and_hold_nothing_up(worl
             await eventually(lambda: all(seen[-1] == ("a", 21) for seen in lists[1:]))
             assert len(lists[0]) == 1
             assert await world.watches("widgets", group=widgets.api.group) == 1
+
+
+async def test_a_name_that_is_not_on_the_feed_is_pointed_out(world, caplog):
+    async with kb.subscribe("collasets", settings=world.settings):
+        await eventually(lambda: "'collasets' is not on the status feed" in caplog.text)
+    assert "collasets.apps.kusionstack.io" in caplog.text

@@ -7,13 +7,16 @@ import pty
 import subprocess
 import sys
 
+import pytest
+
 from kubebus.testing import eventually
+from kubebus_schemas.crd import custom_resource_definition
 from kubebus_schemas.kinds import Deployment
 from tests.support.proxies import ApiProxy
 from tests.support.sets import Space, template
 from tests.support.widgets import Widgets
 from tests.support.witness import tapped
-from tests.support.world import BRIDGE, probe
+from tests.support.world import BRIDGE, SUBJECTS, probe
 
 TIMED_OUT, STALE = 3, 4
 
@@ -130,3 +133,36 @@ async def test_watch_is_a_table_on_a_terminal_and_json_lines_in_a_pipe(space, wo
     assert b"NAMESPACE" in drawn
     assert b"\x1b[2K" in drawn, "it is not redrawn in place"
     assert json.loads(piped.log.read_text().splitlines()[0])["data"]["name"] == "web"
+
+
+async def test_what_the_feed_can_no_longer_see_is_not_called_deleted(space, world, widgets):
+    await widgets.create()
+    async with tapped(world, widgets.subject()) as tap:
+        await world.stop(BRIDGE)
+        world.spawn_custom(BRIDGE, f"--feed={widgets.api.resource}")
+        await tap.sees(widgets.subject(), lambda data: True)
+        await world.stop(BRIDGE)
+        world.spawn_custom(BRIDGE, f"--feed={widgets.api.resource}/default")
+
+        async def withdrawn():
+            async with world.stream(SUBJECTS.status) as client:
+                assert await client.last(widgets.subject()) is None
+
+        await eventually(withdrawn)
+        async with world.running(widgets.service()):
+            await tap.sees(widgets.subject(), lambda data: bool(data["reporters"]))
+            manifest = custom_resource_definition(widgets.kind)
+            (old,) = manifest["spec"]["versions"]
+            retired = old | {"served": False, "storage": False}
+            manifest["spec"]["versions"] = [retired, old | {"name": "v2"}]
+            await world.cluster.install_crd(manifest)
+
+            async def says_why():
+                target = f"{widgets.api.resource}/a"
+                code, message = await wait(space, target, "--for=delete", "--timeout=0")
+                if code == 0:
+                    pytest.fail("it passed, though the object exists")
+                assert "is served as v2, not v1" in message
+
+            await eventually(says_why)
+    assert not [e for e in tap.events(widgets.subject()) if e["type"].endswith("deleted.v1")]

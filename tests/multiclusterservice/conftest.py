@@ -1,10 +1,8 @@
 import pytest
 
-pytest.register_assert_rewrite("tests.multiclusterservice.sharing")
-
-from kubebus_services.multiclusterservice.service import service  # noqa: E402
-from tests.multiclusterservice.sharing import Sharing  # noqa: E402
-from tests.support.members import members, running_members  # noqa: E402, F401
+from kubebus_services.multiclusterservice.service import service
+from tests.multiclusterservice.sharing import Sharing
+from tests.support.members import members, running_members  # noqa: F401
 
 
 @pytest.fixture(scope="module")

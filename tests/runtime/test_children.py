@@ -111,3 +111,25 @@ async def test_a_child_whose_crd_is_missing_is_made_when_it_comes(world, space, 
         await world.cluster.install_crd(custom_resource_definition(later.kind))
         await widgets.status(text="made")
     assert (await later.get("child"))["spec"]["size"] == 3
+
+
+async def test_prune_leaves_what_another_service_applied(world, space, widgets):
+    def applying(name):
+        async def reconcile(widget, ctx):
+            await ctx.apply(ConfigMap, {"metadata": {"name": name}})
+            if len(await ctx.children(ConfigMap)) == 2:
+                await ctx.prune(ConfigMap, keep=[name])
+                ctx.condition(name.title(), True, "Pruned")
+
+        declaration = {"owns": [ConfigMap], "conditions": [name.title()], "status_fields": []}
+        return widgets.service(reconcile, name=f"-{name}", **declaration)
+
+    async with (
+        space.witness(ConfigMap.api) as witness,
+        world.running(applying("left")),
+        world.running(applying("right")),
+    ):
+        await widgets.create()
+        await widgets.status(Left="Pruned", Right="Pruned")
+        await witness.catch_up()
+    assert witness.of_type("DELETED") == []

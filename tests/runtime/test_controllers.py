@@ -12,6 +12,7 @@ from kubebus.testing import crash_after_every_write, eventually
 from kubebus_schemas.kinds import ConfigMap
 from tests.support.sets import conditions, name_of
 from tests.support.widgets import WidgetStatus, copy_size
+from tests.support.witness import tapped
 
 
 async def test_events_coalesce_and_one_object_never_runs_twice_at_once(world, widgets):
@@ -182,3 +183,19 @@ async def test_the_crash_harness_finds_a_write_that_hides_the_next(world, widget
     service = widgets.service(reconcile, owns=[ConfigMap])
     with pytest.raises(AssertionError, match=r"after write 1 .* is \['-first'\] and not"):
         await crash_after_every_write(service, world.settings, scenario)
+
+
+async def test_a_task_group_hides_neither_a_restart_nor_a_reason(world, widgets):
+    errors = [kb.Outdated(), kb.Stalled("FromATask", "it says why")]
+
+    async def fail(error):
+        raise error
+
+    async def reconcile(widget, ctx):
+        async with asyncio.TaskGroup() as group:
+            group.create_task(fail(errors.pop(0) if errors[1:] else errors[0]))
+
+    async with tapped(world) as tap, world.running(widgets.service(reconcile)):
+        await widgets.create()
+        await widgets.status(Stalled="FromATask")
+    assert "ReconcileFailed" not in str(tap.events(widgets.subject()))

@@ -5,11 +5,13 @@ import json
 from typing import ClassVar
 from urllib.parse import urlsplit
 
+import nats
+
 import kubebus as kb
 from kubebus.testing import eventually
 from kubebus_schemas.kinds import ConfigMap
 from tests.support.proxies import ApiProxy, refusal
-from tests.support.widgets import WidgetStatus, copy_size
+from tests.support.widgets import Widgets, WidgetStatus, copy_size
 from tests.support.witness import tapped
 from tests.support.world import BRIDGE, probe
 
@@ -123,3 +125,58 @@ async def test_a_subscriber_that_stops_reading_delays_nothing(world, widgets):
             await widgets.edit(size=size)
             await tap.sees(widgets.subject(), lambda d, size=size: d["status"].get("size") == size)
     writer.transport.abort()
+
+
+async def test_one_services_refused_status_holds_back_no_other(world, widgets):
+    async def wrong(widget, ctx):
+        return WidgetStatus(text=7)
+
+    writers = [f"{widgets.tag}-right", f"{widgets.tag}-wrong"]
+    right = widgets.service(name="-right", status_fields=["size"], writers=writers)
+    refused = widgets.service(
+        wrong, name="-wrong", status_fields=["text"], conditions=["Other"], writers=writers
+    )
+    async with world.running(refused), world.running(right):
+        await widgets.create(size=1)
+        await widgets.space.event("StatusRefused")
+        await widgets.edit(size=2)
+        await widgets.status(size=2, observedGeneration=None)
+
+
+async def test_mistakes_in_waking_cost_only_their_own_object(world, widgets):
+    async def reconcile(widget, ctx):
+        if widget.name == "naive":
+            ctx.wake_at(ctx.now.replace(tzinfo=None))
+        found = await ctx.get(ConfigMap, "theme")
+        return WidgetStatus(text=found and found.name)
+
+    careless = kb.Watched(ConfigMap, wakes_on=lambda each: each.data["missing"])
+    async with world.running(widgets.service(reconcile, reads=[careless])):
+        await widgets.create("naive")
+        await widgets.create()
+        status = await widgets.status("naive", Ready="ReconcileFailed")
+        await widgets.status(Ready="Reconciled")
+        await world.kube.create(ConfigMap.api, {"metadata": widgets.key("theme")._asdict()})
+        await widgets.status(text="theme")
+    assert "wake_at needs a time with a zone" in status["conditions"][0]["message"]
+
+
+async def test_two_programs_of_one_name_say_so(world, widgets):
+    other = await Widgets(widgets.space).install()
+    namesake = kb.Service(widgets.tag, *other.service().controllers)
+    async with world.running(widgets.service()) as host, world.running(namesake, wait=False):
+        remedy = f"reconciles {other.api.resource}; give one of the two services another name"
+        await eventually(lambda: any(remedy in each for each in host.health.unready()))
+
+
+async def test_messages_that_are_not_ours_stop_nothing(world, widgets):
+    async with tapped(world) as tap, world.running(widgets.service()):
+        client = await nats.connect(world.settings.nats_url)
+        resource = f"{widgets.tag}_test_dev.widgets.{widgets.space.namespace}"
+        await client.publish(f"kubebus.report.hub.{resource}.a.stranger", b"")
+        for body in (b"", b"\xff", b'{"x":' + b"[" * 4000 + b"]" * 4000 + b"}", b"[" * 100_000):
+            await client.publish(f"kubebus.confirm.hub.{resource}.a", body, reply="nobody")
+        await client.drain()
+        await widgets.create(size=1)
+        await tap.sees(widgets.subject(), lambda data: data["status"].get("size") == 1)
+    assert len(world.replicas(BRIDGE)) == 1

@@ -5,9 +5,14 @@ import json
 import secrets
 from typing import ClassVar
 
+import pytest
+
 import kubebus as kb
 from kubebus.bus.replay import read_all
+from kubebus.kube.client import resource_path
+from kubebus.kube.transport import Request
 from kubebus.testing import eventually
+from kubebus_schemas.crd import custom_resource_definition
 from kubebus_schemas.kinds import ConfigMap, Secret
 from kubebus_schemas.objects import Key
 from tests.support.sets import conditions, template
@@ -142,3 +147,51 @@ async def test_an_oversized_object_is_fetched_once_and_then_cached(world, widget
         await widgets.edit(size=1)
         await widgets.status(text="900000", size=1, Ready="Reconciled")
     await world.kube.delete(ConfigMap.api, key)
+
+
+async def test_a_secret_field_that_an_error_quotes_is_left_out(world, widgets, caplog):
+    password = secrets.token_hex(8) + '"!'
+
+    async def reconcile(widget, ctx):
+        if widget.name == "raises":
+            raise ValueError(widget.spec.password)
+        metadata = {"name": "login", "labels": {"password": widget.spec.password}}
+        await ctx.create(ConfigMap, {"metadata": metadata})
+
+    async with world.running(widgets.service(reconcile)):
+        for name in ("raises", "refused"):
+            await widgets.create(name, password=password)
+            message = conditions(await widgets.status(name, Ready="ReconcileFailed"))["Ready"]
+            assert "[secret]" in message["message"]
+            assert password[:16] not in str(message)
+    assert "ValueError: [secret]" in caplog.text
+    assert password[:16] not in caplog.text
+
+
+async def test_an_object_too_deep_for_python_stalls_only_itself(world, widgets):
+    manifest = custom_resource_definition(widgets.kind)
+    schema = manifest["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
+    schema["properties"]["spec"]["x-kubernetes-preserve-unknown-fields"] = True
+    await world.cluster.install_crd(manifest)
+
+    async def create(name, depth):
+        head = {"apiVersion": widgets.api.api_version, "kind": "Widget", "metadata": {"name": name}}
+        nested = b"[" * depth + b'"]\\""' + b"]" * depth
+        body = json.dumps(head).encode()[:-1] + b',"spec":{"size":1,"deep":%s}}' % nested
+        path = resource_path(widgets.api, widgets.space.namespace)
+        request = Request("POST", path, {"fieldValidation": "Strict"}, body, api=widgets.api)
+        try:
+            return await world.kube.call(request)
+        except kb.ApiError as error:  # until the changed CRD is served
+            raise AssertionError(str(error)) from None
+
+    listed = await eventually(lambda: create("listed", 3000))
+    async with world.running(widgets.service()):
+        await create("watched", 3000)
+        await create("deep-enough", 190)
+        await widgets.status("deep-enough", size=1)
+        for name in ("listed", "watched"):
+            status = await widgets.status(name, Ready="InvalidObject")
+            assert "has over 200 levels" in conditions(status)["Ready"]["message"]
+    with pytest.raises(kb.KubebusError, match="cannot copy a value nested more than 200"):
+        await widgets.create("copy", **listed["spec"])

@@ -12,7 +12,7 @@ from kubebus_schemas.subjects import key_tokens, resource_tokens
 from tests.support.sets import conditions, template
 from tests.support.widgets import WidgetStatus
 from tests.support.witness import tapped
-from tests.support.world import SERVICES, SUBJECTS
+from tests.support.world import BRIDGE, SERVICES, SUBJECTS
 
 
 def report_subject(widgets, service, name="a"):
@@ -120,8 +120,8 @@ async def test_restarting_everything_writes_nothing(space, world, wipe):
     await space.edit(template=template("app:v2"))
     status = await space.settled()
     await space.status(currentRevision=status["updatedRevision"])
-    await space.create("stalled", scaleStrategy={"podToInclude": ["a"]})
-    await space.status("stalled", Scale="UnsupportedField", Update="UnsupportedField")
+    await space.create("stalled", selector={"matchLabels": {"app": "web", "missing": "label"}})
+    await space.status("stalled", Scale="InvalidSpec", Update="InvalidSpec")
     await eventually(lambda: sum("/events" in w for w in world.writes(0, space.namespace)) == 2)
 
     await world.kill(*SERVICES)
@@ -143,3 +143,45 @@ async def test_restarting_everything_writes_nothing(space, world, wipe):
 
     await eventually(both_sets_were_reconciled)
     assert world.writes(mark, space.namespace) == []
+
+
+async def test_an_unfinished_pass_vouches_for_nothing_of_an_earlier_generation(world, widgets):
+    async def reconcile(widget, ctx):
+        if widget.spec.size:
+            raise kb.Waiting("Busy", "not yet", condition="Sized")
+        for type in ("Sized", "Checked"):
+            ctx.condition(type, True, "Done")
+
+    service = widgets.service(reconcile, conditions=["Ready", "Sized", "Checked"])
+    async with world.running(service):
+        await widgets.create()
+        await widgets.status(Checked="Done")
+        await widgets.edit(size=1)
+        status = await widgets.status(observedGeneration=2)
+    held = {type: each["status"] for type, each in conditions(status).items()}
+    assert held == {"Ready": "False", "Sized": "False", "Checked": "Unknown"}
+
+
+async def test_a_pass_that_sets_no_field_keeps_the_stored_ones(world, widgets):
+    async def reconcile(widget, ctx):
+        return None
+
+    await widgets.create()
+    restored = {"status": {"text": "kept", "observedGeneration": 40}}
+    await world.kube.patch(widgets.api, widgets.key(), restored, subresource="status")
+    async with world.running(widgets.service(reconcile)):
+        await widgets.status(text="kept", Ready="Reconciled", observedGeneration=1)
+
+
+async def test_a_renamed_service_takes_over_and_the_old_name_leaves_the_feed(world, widgets):
+    await world.stop(BRIDGE)
+    world.spawn_custom(BRIDGE, env={"KUBEBUS_VIEW_EXPIRY_SECONDS": "5"})
+    async with world.running(widgets.service(name="-a")):
+        await widgets.create(size=1)
+        await widgets.status(size=1)
+    renamed = widgets.service(name="-b")
+    async with tapped(world) as tap, world.running(renamed):
+        await widgets.edit(size=2)
+        await widgets.status(size=2, observedGeneration=2)
+        alone = [{"service": renamed.name, "generation": 2}]
+        await tap.sees(widgets.subject(), lambda data: data["reporters"] == alone)

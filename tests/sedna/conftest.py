@@ -1,8 +1,6 @@
 import pytest
 
-pytest.register_assert_rewrite("tests.sedna.support", "tests.sedna.specs")
-
-from tests.sedna.support import Controllers, Site, running_agent  # noqa: E402
+from tests.sedna.support import Controllers, Site, running_agent
 
 
 @pytest.fixture(scope="package")

@@ -1,7 +1,8 @@
 import copy
+import dataclasses
 import re
 from datetime import UTC, datetime, timedelta
-from typing import Annotated, ClassVar
+from typing import Annotated, ClassVar, NamedTuple, TypedDict
 from urllib.parse import unquote
 
 import msgspec
@@ -10,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import kubebus as kb
+from kubebus_schemas.channels import Assembly, Part
 from kubebus_schemas.collaset import CollaSet, ResourceContext
 from kubebus_schemas.crd import custom_resource_definition
 from kubebus_schemas.feed import ObjectStatus, fitted
@@ -210,3 +212,34 @@ def test_every_field_of_a_crd_is_described(kind):
     (version,) = custom_resource_definition(kind)["spec"]["versions"]
     missing = set(undescribed(version["schema"]["openAPIV3Schema"], ""))
     assert missing == {".apiVersion", ".kind", ".metadata"}
+
+
+def test_secret_fields_are_found_in_every_kind_of_record():
+    hidden = Annotated[str, kb.SECRET]
+
+    @dataclasses.dataclass
+    class Data:
+        token: hidden
+
+    class Dictionary(TypedDict):
+        token: hidden
+
+    class Row(NamedTuple):
+        user: str
+        token: hidden
+
+    class Kind(kb.Object):
+        data: Data | None = None
+        dictionary: Dictionary | None = None
+        row: Row | None = None
+        pair: tuple[str, hidden] | None = None
+        harmless: tuple[str, str] | None = None
+
+    assert secret_paths(Kind) == (("data", "token"), ("dictionary", "token"), ("pair",), ("row",))
+
+
+def test_parts_that_never_make_a_value_are_not_kept_for_ever():
+    assembly = Assembly()
+    parts = (Part(Key("", "a"), "digest", index, 99, bytes(2**20)) for index in range(17))
+    with pytest.raises(msgspec.DecodeError, match="larger than"):
+        list(map(assembly.add, parts))
