@@ -7,6 +7,7 @@ import kubebus as kb
 from kubebus.bus.replay import read_all
 from kubebus.testing import eventually
 from kubebus_schemas.objects import Key
+from kubebus_schemas.pod_lifecycle import TO_DELETE
 from kubebus_schemas.reports import Posting, Report
 from kubebus_schemas.subjects import key_tokens, resource_tokens
 from tests.support.sets import conditions, template
@@ -120,7 +121,9 @@ async def test_restarting_everything_writes_nothing(space, world, wipe):
     await space.edit(template=template("app:v2"))
     status = await space.settled()
     await space.status(currentRevision=status["updatedRevision"])
-    await space.create("stalled", selector={"matchLabels": {"app": "web", "missing": "label"}})
+    doomed = template(name="stalled")
+    doomed["metadata"]["labels"][TO_DELETE] = "true"
+    await space.create("stalled", template=doomed)
     await space.status("stalled", Scale="InvalidSpec", Update="InvalidSpec")
     await eventually(lambda: sum("/events" in w for w in world.writes(0, space.namespace)) == 2)
 
