@@ -1,6 +1,7 @@
 """The entry point: the commands, and how their failures end."""
 
 import os
+import re
 import sys
 from importlib.metadata import version
 from typing import Annotated
@@ -48,9 +49,18 @@ def _options(
     """Kubernetes controllers as independent services on NATS."""
 
 
+def _split_short_flags(arguments: list[str]) -> list[str]:
+    """kubectl takes `-o=json`, in which typer would see the value `=json`."""
+    return [
+        part
+        for each in arguments
+        for part in (each.split("=", 1) if re.match(r"-[lno]=", each) else [each])
+    ]
+
+
 def main() -> None:
     try:
-        app(prog_name="kubebus")
+        app(_split_short_flags(sys.argv[1:]), prog_name="kubebus")
     except BrokenPipeError:
         # The reader has had enough, as `head` does. Python would complain again on its way out.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
