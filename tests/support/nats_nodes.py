@@ -8,8 +8,12 @@ import shutil
 import signal
 
 from kubebus.bus.connection import connected
+from kubebus.bus.streams import StreamClient
+from kubebus.errors import KubebusError
 from kubebus.local.folder import free_port, write_private
 from kubebus.settings import Settings
+from kubebus.testing import eventually
+from kubebus_schemas.subjects import Stream
 
 
 class NatsNodes:
@@ -58,6 +62,34 @@ class NatsNodes:
         return self.children[index]
 
     async def start(self, *indexes):
+        forming = len(self.ports) > 1 and not (self._folder / "0").exists()
+        await self._listen(*indexes)
+        # NATS 2.10.27 forms about one new cluster in fifty without one of its nodes, for good.
+        while forming and not await self._places_on_all():
+            await self.kill()
+            self.wipe()
+            await self._listen()
+
+    async def _places_on_all(self):
+        async def place():
+            try:
+                async with connected(settings, "tests") as bus:
+                    client = StreamClient(bus, Stream("probe", "probe"))
+                    await client.ensure()
+                    await client.delete()
+            except KubebusError as error:
+                raise AssertionError(str(error)) from None
+
+        settings = Settings(nats_url=self.url(), stream_replicas=len(self.ports))
+        try:
+            await eventually(place, 20)
+        except AssertionError as error:
+            if "no suitable peers" not in str(error):
+                raise
+            return False
+        return True
+
+    async def _listen(self, *indexes):
         async def listening(port):
             _, writer = await asyncio.open_connection("127.0.0.1", port)
             writer.close()
