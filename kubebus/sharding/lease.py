@@ -5,6 +5,7 @@ import contextlib
 import logging
 import time
 from collections.abc import Callable
+from datetime import datetime
 from typing import Protocol
 
 import msgspec
@@ -82,6 +83,7 @@ class Lease:
         self._draining_since: dict[int, float] = {}
         self._releasing: tuple[int, frozenset[int]] = (0, frozenset())
         self._joined_at = 0.0
+        self._first_of_its_name = ""
         self._idle = 0
         self.roster.observer = self.replica
 
@@ -179,8 +181,16 @@ class Lease:
             return
         owners, sequence = self._table()
         waited = self.roster.working_seconds - self._joined_at
-        if not sequence and waited <= self._settings.lease_seconds:
-            return  # the bus may have been wiped under a holder that has not noticed yet
+        if (
+            not sequence
+            and waited <= self._settings.lease_seconds
+            and self._first_of_its_name != me
+        ):
+            # The bus may have been wiped under a holder that has not noticed yet.
+            if len(self.roster.replicas(self._service)) == 1 and await self._bus_is_old():
+                self._first_of_its_name = me
+                self._wake.set()
+            return
         mine = frozenset(shard for shard, owner in enumerate(owners) if owner == me)
         wanted = self._wanted(owners)
         in_doubt = self._releasing[1] if self._releasing[0] == sequence else frozenset()
@@ -199,6 +209,13 @@ class Lease:
             stored = await self._replace(self._table_subject, table, sequence)
             self.roster.note_owners(self._table_subject, table, stored)
             self._wake.set()
+
+    async def _bus_is_old(self) -> bool:
+        """Whether it has kept some message for longer than a lease, by its own clock."""
+        state = (await self.client.call("STREAM.INFO", {}))["state"]
+        first, last = (datetime.fromisoformat(state[each]) for each in ("first_ts", "last_ts"))
+        # A stream that was just emptied has no first time, and gives the start of an era.
+        return first.year > 1970 and (last - first).total_seconds() > self._settings.lease_seconds
 
     def _wanted(self, owners: list[str]) -> frozenset[int]:
         if self._pacemaker.state != "member":

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import signal
 from collections import Counter
+from datetime import datetime
 
 import pytest
 
@@ -289,3 +290,18 @@ async def test_a_dead_task_ends_the_process(world, widgets, monkeypatch):
     async with hosting(widgets.tag, world.settings) as host:
         with pytest.raises(ZeroDivisionError):
             await widgets.service().serve(host)
+
+
+async def test_a_first_replica_waits_on_a_bus_that_is_younger_than_its_lease(world, widgets):
+    async def age():
+        async with world.stream(SUBJECTS.presence) as client:
+            state = (await client.call("STREAM.INFO", {}))["state"]
+        first, last = (datetime.fromisoformat(state[each]) for each in ("first_ts", "last_ts"))
+        return (last - first).total_seconds()
+
+    async with world.running(
+        widgets.service(name="-early"), lease_seconds=await age() + 600, wait=False
+    ) as early, world.running(widgets.service(name="-late")):
+        await widgets.create(size=1)
+        await widgets.status(size=1)
+        assert "waiting to take shards" in early.health.unready()
