@@ -87,6 +87,12 @@ async def test_reports_are_answered_while_the_bus_is_down_and_arrive_later(site,
         for path, body, code, complaint in [
             ("another", {"json": report}, 400, "`name`"),
             (name, {"data": b"{"}, 400, "not a worker's report"),
+            (
+                name,
+                {"data": b"plain text", "headers": {"Content-Encoding": "gzip"}},
+                400,
+                "Encoding",
+            ),
             (name, {"json": report | {"padding": "x" * LARGEST_REPORT}}, 413, "at most"),
         ]:
             status, reply = await node.post(path, **body)

@@ -218,3 +218,14 @@ def test_a_later_report_loses_neither_the_highest_round_nor_the_last_metrics():
 def test_a_malformed_report_is_refused(body):
     with pytest.raises(Malformed):
         read_report(body, "w")
+
+
+def test_a_metric_of_any_depth_is_either_taken_or_refused():
+    start, outcomes = b'{"name":"w","namespace":"n","kind":"inference","ownerInfo":{"a":', set()
+    for depth in (*range(800, 1000), 50_000):
+        try:
+            report = read_report(start + b"[" * depth + b"]" * depth + b"}}", "w")
+            outcomes.add(type(updated(WorkerNews(), report, datetime.now(UTC))))
+        except Malformed:
+            outcomes.add(Malformed)
+    assert outcomes == {WorkerNews, Malformed}

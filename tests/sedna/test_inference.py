@@ -3,17 +3,25 @@ import json
 import pytest
 
 from kubebus.kube.errors import ApiError
+from kubebus.local.folder import free_port
 from kubebus.testing import eventually
 from kubebus_schemas.kinds import Deployment, Pod, Service
-from kubebus_schemas.objects import Key
+from kubebus_schemas.objects import Api, Key
 from kubebus_schemas.sedna import Model
 from kubebus_services.sedna.inference_plan import Autoscaler
-from tests.sedna.specs import env_of, inference_spec, mining, pod_spec, template
-from tests.sedna.support import JI, worker_name
+from tests.sedna.specs import env_of, inference_spec, learning_spec, mining, pod_spec, template
+from tests.sedna.support import FL, JI, worker_name
 from tests.support.sets import conditions, labels_of, uids
 from tests.support.witness import tapped
 
 CLOUD, EDGE = "ji-deployment-cloud", "ji-deployment-edge"
+WEBHOOKS = Api(
+    "admissionregistration.k8s.io",
+    "v1",
+    "ValidatingWebhookConfiguration",
+    "validatingwebhookconfigurations",
+    namespaced=False,
+)
 
 
 def states(witness):
@@ -228,11 +236,78 @@ async def test_an_invalid_template_is_reported_and_changes_no_worker(site):
         ],
         start=2,
     ):
-        await site.edit(JI, "ji", edgeWorker={"template": given})
+        valid = {"template": template("worker:v2")}
+        await site.edit(JI, "ji", edgeWorker={"template": given}, cloudWorker=valid)
         status = await site.status(
             JI, "ji", "Pending", "InvalidSpec", active=2, observedGeneration=generation
         )
         assert complaint in status["conditions"][-1]["message"]
-    await site.edit(JI, "ji", edgeWorker={"template": template()})
+    await site.edit(JI, "ji", **inference_spec())
     await site.status(JI, "ji", "Running")
     assert generations(await site.all(Deployment)) == before
+
+
+async def test_a_webhook_that_is_down_keeps_either_kind_pending_and_is_named(site):
+    rule = {"apiGroups": [""], "apiVersions": ["v1"], "resources": ["services"]}
+    webhook = {
+        "name": "down.example.com",
+        "clientConfig": {"url": f"https://127.0.0.1:{free_port()}"},
+        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": site.namespace}},
+        "rules": [rule | {"operations": ["CREATE"]}],
+        "admissionReviewVersions": ["v1"],
+        "sideEffects": "None",
+    }
+
+    async def in_force():
+        service = {"metadata": site.key("a")._asdict(), "spec": {"ports": [{"port": 80}]}}
+        try:
+            await site.kube.create(Service.api, service, dry_run=True)
+        except ApiError:
+            return True
+        return False
+
+    await site.kube.create(WEBHOOKS, {"metadata": {"name": site.namespace}, "webhooks": [webhook]})
+    try:
+        await eventually(in_force)
+        for kind, spec in [(JI, inference_spec()), (FL, learning_spec(count=1))]:
+            await site.create(kind, "a", **spec)
+            status = await site.status(kind, "a", "Pending", "RequestFailed", active=0)
+            assert "down.example.com" in status["conditions"][-1]["message"]
+    finally:
+        await site.kube.delete(WEBHOOKS, Key("", site.namespace))
+    for kind in (JI, FL):
+        await site.status(kind, "a", "Running", active=2)
+
+
+async def test_a_deployment_that_sedna_made_loses_its_literal_keys_and_root_mount(site):
+    await site.delete(Model, "small")
+    owner = await site.create(JI, "ji", **inference_spec())
+    await site.status(JI, "ji", "Pending", "ModelNotFound")
+    uid = owner["metadata"]["uid"]
+    values = {"name": "ji", "uid": uid, "worker-type": "edge"}
+    labels = {f"jointinferenceservice.sedna.io/{key}": value for key, value in values.items()}
+    labels["app.sedna.io"] = "ji-Edge-svc"
+    key = {"name": "ACCESS_KEY_ID", "value": "hunter2"}
+    theirs = template(
+        volumeMounts=[{"name": "root", "mountPath": "/home/data/"}],
+        pod={
+            "volumes": [{"name": "root", "hostPath": {"path": "/"}}],
+            "initContainers": [{"name": "storage-initializer", "image": "old:v1", "env": [key]}],
+        },
+    )
+    reference = {"apiVersion": owner["apiVersion"], "kind": owner["kind"], "controller": True}
+    metadata = {"labels": labels, "ownerReferences": [reference | {"name": "ji", "uid": uid}]}
+    spec = {
+        "selector": {"matchLabels": labels},
+        "template": theirs | {"metadata": {"labels": labels}},
+    }
+    manifest = {"metadata": site.key(EDGE)._asdict() | metadata, "spec": spec | {"replicas": 2}}
+    old = await site.kube.create(Deployment.api, manifest)
+
+    await site.secret("keys", "value")
+    await site.model("small", "s3://b/small.pb", credentialName="keys")
+    await site.status(JI, "ji", "Running", active=2)
+    new = await site.get(Deployment, EDGE)
+    assert (uids([new]), new["spec"]["replicas"]) == (uids([old]), 2)
+    assert [each["name"] for each in pod_spec(new)["volumes"]] == ["sedna-storage-initializer"]
+    assert "hunter2" not in json.dumps(new)

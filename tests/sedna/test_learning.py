@@ -154,6 +154,16 @@ async def test_a_job_succeeds_with_its_last_worker_and_stays_so(site):
     assert await site.pods() == []
 
 
+async def test_a_job_succeeds_though_its_dataset_was_deleted_meanwhile(site):
+    pods = await site.job(count=1)
+    await site.delete(Dataset, "data-0")
+    await site.status(FL, "fl", "Pending", "DatasetNotFound", phase="Running")
+    for pod in pods:
+        await site.end(pod, "Succeeded")
+    done = await site.status(FL, "fl", "Complete", phase="Succeeded", succeeded=2)
+    assert conditions(done)["Pending"]["status"] == "False"
+
+
 async def test_a_bad_edit_is_reported_and_costs_no_training(site):
     pods = await site.job(count=1)
     missing = [trainers(1)[0] | {"dataset": {"name": "absent"}}]

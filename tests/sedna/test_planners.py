@@ -17,7 +17,7 @@ from kubebus_schemas.sedna import (
 from kubebus_services.sedna import inference_plan, learning_pods
 from kubebus_services.sedna.conditions import Problem
 from kubebus_services.sedna.kept import Kept
-from kubebus_services.sedna.learning_plan import LearningOptions, plan_pods, status_of
+from kubebus_services.sedna.learning_plan import LearningOptions, completed, plan_pods, status_of
 from kubebus_services.sedna.learning_pods import Sources, Stamp, revision_of
 from kubebus_services.sedna.storage import Credentials, Source, Storage
 from kubebus_services.sedna.workers import check_name
@@ -123,6 +123,8 @@ def test_the_users_template_passes_through_and_is_not_changed():
     ("given", "complaint"),
     [
         ({}, r"template is not valid: .*'spec'"),
+        (template() | {"nodeName": "n"}, "template is not valid: .*'nodeName'"),
+        (template() | {"metadata": {"label": {}}}, r"template\.metadata is not valid: .*'label'"),
         (template(env={"A": "b"}), r"template\.spec\.containers\[0\]\.env is not valid"),
         (template(volumeMounts=[{"mountPath": "/home/data/m"}]), "use another mountPath"),
     ],
@@ -180,15 +182,25 @@ def test_a_pod_that_is_never_to_restart_is_not_replaced():
     assert (plan.verdict.type, plan.creations) == ("Failed", [])
 
 
+def test_without_its_references_only_the_success_of_this_specs_workers_ends_a_job():
+    wanted, edited = revision(), revision(batch_size="16")
+    done = pods_of(wanted, "Succeeded", "Succeeded")
+    assert completed(wanted.job, done).verdict.type == "Complete"
+    assert completed(wanted.job, pods_of(wanted, "Running", "Succeeded")) is None
+    assert completed(wanted.job, done[1:]) is None
+    assert completed(edited.job, done) is None
+
+
 PHASES = st.sampled_from(["Pending", "Running", "Succeeded", "Failed"])
-PLACES = st.tuples(st.sampled_from(["32", "16"]), st.integers(0, 1), st.integers(0, 3))
+REVISIONS = {size: revision(batch_size=size) for size in ("32", "16")}
+PLACES = st.tuples(st.sampled_from(list(REVISIONS)), st.integers(0, 1), st.integers(0, 3))
 
 
 @given(st.dictionaries(PLACES, st.tuples(PHASES, st.booleans()), max_size=6))
 def test_no_set_of_pods_leads_to_a_duplicate_or_a_false_verdict(found):
-    wanted, pods = revision(), []
+    wanted, pods = REVISIONS["32"], []
     for (batch_size, index, attempt), state in found.items():
-        made_from = revision(batch_size=batch_size)
+        made_from = REVISIONS[batch_size]
         pods.append(pod_of(made_from.pod(made_from.workers[index], "run", attempt), *state))
     plan = plan_pods(wanted, pods, "run", OPTIONS, NOW + timedelta(days=1))
     status, states = status_of(FederatedLearningJobStatus(), plan, [], None, NOW)

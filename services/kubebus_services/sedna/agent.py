@@ -95,12 +95,14 @@ def _application(agent: kb.AgentContext) -> web.Application:
         """Never waits for the bus: a worker that gets no 200 soon stops reporting for good."""
         try:
             report = read_report(await request.read(), request.match_info["name"])
+            key = kb.Key(report.namespace, report.name)
+            news = updated(workers.get(key) or WorkerNews(), report, datetime.now(UTC))
         except web.HTTPRequestEntityTooLarge:
             return _reply(413, f"a report has at most {LARGEST_REPORT} bytes; send fewer metrics")
+        except web.RequestPayloadError:
+            return _reply(400, "the body does not match its Content-Encoding; send plain JSON")
         except Malformed as error:
             return _reply(400, str(error))
-        key = kb.Key(report.namespace, report.name)
-        news = updated(workers.get(key) or WorkerNews(), report, datetime.now(UTC))
         if news != WorkerNews():
             workers.put(key, news)
         return _reply(200, "OK")

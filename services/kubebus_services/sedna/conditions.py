@@ -3,8 +3,7 @@
 The library's outcomes would set a condition to False, so problems are caught and shown here.
 """
 
-import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import kubebus as kb
@@ -37,18 +36,10 @@ def invalid(message: str) -> Problem:
     return Problem("InvalidSpec", message)
 
 
-@contextlib.contextmanager
-def blaming(field: str) -> Iterator[None]:
-    """Turns the refusal of a child into a problem with the field that it was rendered from."""
-    try:
-        yield
-    except kb.NotOwned as error:
-        raise Problem(error.reason, f"{error.message}; delete it or use another name") from error
-    except kb.ApiError as error:
-        if not (error.rejects_content or error.exceeds_quota):
-            raise
-        reason = "FailedCreate" if error.code == 403 else "InvalidSpec"
-        raise Problem(reason, f"{field} was refused: {error}") from error
+def as_problem(error: Problem | kb.KubeError) -> Problem:
+    if isinstance(error, Problem):
+        return error
+    return Problem("RequestFailed", f"a request to the API server failed: {error}")
 
 
 def show(

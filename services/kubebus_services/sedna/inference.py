@@ -4,10 +4,12 @@ import kubebus as kb
 from kubebus_schemas.kinds import Service
 from kubebus_schemas.sedna import JointInferenceService, Model
 from kubebus_services.sedna import inference_plan as plan
-from kubebus_services.sedna.conditions import FAILED, PENDING, RUNNING, Problem, blaming, show
+from kubebus_services.sedna.conditions import FAILED, PENDING, RUNNING, Problem, as_problem, show
 from kubebus_services.sedna.inference_plan import RENDERING, Autoscaler, Child, Deployment
 from kubebus_services.sedna.messages import WORKER_NEWS, latest, news_of
 from kubebus_services.sedna.references import MODELS, SECRETS, References
+from kubebus_services.sedna.refusals import blaming, try_out
+from kubebus_services.sedna.takeover import taken_over
 from kubebus_services.sedna.workers import WorkerOptions, check_name, labelled
 
 controller = kb.Controller(
@@ -28,8 +30,8 @@ async def reconcile(owner: JointInferenceService, ctx: kb.Context) -> kb.Status:
     options, problem = ctx.options(WorkerOptions), None
     try:
         await _keep_children(ctx, owner, options)
-    except Problem as found:
-        problem = found
+    except (Problem, kb.KubeError) as error:
+        problem = as_problem(error)
         ctx.wake_after(options.retry_seconds)
     news = news_of(ctx, owner.metadata.namespace, {plan.worker_name(owner, plan.EDGE)})
     measured = latest([each.inference for each in news])
@@ -51,9 +53,16 @@ async def _keep_children(
         existing = [await ctx.child(child.kind, child.name) for child in children]
     if any(map(_is_new, children, existing)):
         await references.confirm_current()
-    for child, old in zip(children, existing, strict=True):
+    pairs = list(zip(children, existing, strict=True))
+    if any(old and _is_new(child, old) for child, old in pairs):
+        # Half an edit must not roll one worker while the other half is refused.
+        for child in children:
+            if child.kind is not Service:
+                await try_out(ctx, child.kind, child.manifest, child.field)
+    for child, old in pairs:
         with blaming(child.field):
-            await _restore_strategy(ctx, child, old)
+            if old and child.kind is not Service:
+                await _restore_strategy(ctx, child, await taken_over(ctx, old))
             await ctx.apply(child.kind, child.manifest)
     await ctx.prune(Autoscaler, keep={each.name for each in children if each.kind is Autoscaler})
 
@@ -64,7 +73,7 @@ def _is_new(child: Child, old: kb.Object | None) -> bool:
     return old is None or old.metadata.annotations.get(RENDERING) != rendering
 
 
-async def _restore_strategy(ctx: kb.Context, child: Child, old: kb.Object | None) -> None:
+async def _restore_strategy(ctx: kb.Context, child: Child, old: kb.Object) -> None:
     """An apply cannot remove the defaults of RollingUpdate, and Recreate is refused with them."""
     strategy = child.manifest["spec"].get("strategy")
     if strategy and isinstance(old, Deployment) and "rollingUpdate" in old.spec.strategy:

@@ -11,7 +11,7 @@ from kubebus_services.sedna.conditions import (
     RUNNING,
     TRAINING,
     Problem,
-    blaming,
+    as_problem,
     invalid,
     show,
 )
@@ -19,6 +19,7 @@ from kubebus_services.sedna.learning_plan import (
     FINAL,
     LearningOptions,
     Plan,
+    completed,
     plan_pods,
     shows_progress,
     standstill,
@@ -35,6 +36,7 @@ from kubebus_services.sedna.learning_pods import (
 )
 from kubebus_services.sedna.messages import WORKER_NEWS, news_of
 from kubebus_services.sedna.references import DATASETS, MODELS, SECRETS, References
+from kubebus_services.sedna.refusals import blaming, try_out
 from kubebus_services.sedna.storage import digest
 from kubebus_services.sedna.workers import check_name, labelled, service_for
 
@@ -72,9 +74,12 @@ async def reconcile(job: FederatedLearningJob, ctx: kb.Context) -> kb.Status:
                 await _try_out(ctx, planned)  # until this passes, the old pods are the job
             plan = planned
             await _carry_out(ctx, job, plan, references)
-    except Problem as found:
-        problem = found
-        ctx.wake_after(options.retry_seconds)
+    except (Problem, kb.KubeError) as error:
+        if done := completed(job, pods):
+            plan = done
+        else:
+            problem = as_problem(error)
+            ctx.wake_after(options.retry_seconds)
     news = news_of(ctx, job.metadata.namespace, {Stamp.of(pod).worker for pod in plan.current})
     rounds = [each.highest_round for each in news if each.highest_round]
     status, states = status_of(job.status, plan, rounds, problem, ctx.now)
@@ -114,12 +119,7 @@ async def _try_out(ctx: kb.Context, plan: Plan) -> None:
     for worker, manifest in plan.creations:
         with blaming(worker.field):
             await ctx.child(Pod, manifest["metadata"]["name"])
-            try:
-                await ctx.create(Pod, manifest, dry_run=True, strict=True)
-            except kb.ApiError as error:
-                # The old pods still use up the quota.
-                if not (error.exceeds_quota or isinstance(error, kb.AlreadyExists)):
-                    raise
+        await try_out(ctx, Pod, manifest, worker.field)
 
 
 async def _carry_out(

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from kubebus import Json
 from kubebus_schemas.kinds import Pod
-from kubebus_schemas.sedna import FederatedLearningJobStatus
+from kubebus_schemas.sedna import FederatedLearningJob, FederatedLearningJobStatus
 from kubebus_services.sedna.conditions import (
     COMPLETE,
     DO_TRAINING,
@@ -27,6 +27,7 @@ from kubebus_services.sedna.conditions import (
 )
 from kubebus_services.sedna.learning_pods import Revision, Stamp, Worker
 from kubebus_services.sedna.messages import Round
+from kubebus_services.sedna.storage import digest
 from kubebus_services.sedna.workers import WorkerOptions
 
 SUCCEEDED = "Succeeded"
@@ -34,6 +35,7 @@ FINAL = (SUCCEEDED, FAILED)
 
 _LONGEST_BACKOFF_SECONDS = 360
 _MOST_NAMED = 3
+_SUCCESS = State(COMPLETE, True, "Completed", "every worker has succeeded")
 
 
 class LearningOptions(WorkerOptions):
@@ -67,6 +69,14 @@ def standstill(pods: Sequence[Pod]) -> Plan:
     return Plan([pod for pod in pods if not pod.deleting])
 
 
+def completed(job: FederatedLearningJob, pods: Sequence[Pod]) -> Plan | None:
+    """A job whose workers have all succeeded has no more need of its Models and Datasets."""
+    live, spec = standstill(pods).current, digest(job.spec)
+    stamps = [Stamp.of(pod) for pod in live if pod.status.phase == SUCCEEDED]
+    slots = {stamp.slot for stamp in stamps if stamp.spec == spec}
+    return Plan(live, verdict=_SUCCESS) if len(slots) > len(job.spec.training_workers) else None
+
+
 def plan_pods(
     revision: Revision, pods: Sequence[Pod], run: str, options: LearningOptions, now: datetime
 ) -> Plan:
@@ -94,7 +104,7 @@ def plan_pods(
         elif phase == FAILED:
             plan.creations.append((worker, revision.pod(worker, run, _attempt(pod) + 1)))
     if succeeded == len(revision.workers):
-        return Plan(live, verdict=State(COMPLETE, True, "Completed", "every worker has succeeded"))
+        return Plan(live, verdict=_SUCCESS)
     return plan
 
 

@@ -36,6 +36,8 @@ class Stamp(NamedTuple):
     attempt: str
     worker: str
     model: str
+    spec: str
+    """A digest of the job's spec, which unlike the revision needs no Model or Dataset."""
 
     @classmethod
     def of(cls, pod: Pod) -> "Stamp":
@@ -65,7 +67,7 @@ class Revision:
         uid, model = self.job.metadata.uid, self.job.spec.aggregation_worker.model.name
         role = "agg" if worker.slot == AGGREGATION else TRAIN
         name = f"{role}worker-{digest(uid, worker.slot, self.hash, run)}"
-        stamp = Stamp(self.hash, run, worker.slot, str(attempt), name, model)
+        stamp = Stamp(self.hash, run, worker.slot, str(attempt), name, model, digest(self.job.spec))
         given, spec = worker.template["metadata"], worker.template["spec"]
         annotations = {_PREFIX + key: value for key, value in stamp._asdict().items()}
         metadata = {

@@ -82,4 +82,7 @@ def _number(text: str) -> float | int:
 def _text(value: Any) -> str:
     if isinstance(value, str):
         return value
-    return json.dumps(value, separators=(",", ":"), sort_keys=True, ensure_ascii=False)
+    try:
+        return json.dumps(value, separators=(",", ":"), sort_keys=True, ensure_ascii=False)
+    except RecursionError:
+        raise Malformed("a metric is nested too deeply; flatten it") from None

@@ -43,13 +43,19 @@ class _PodSpec(kb.Struct):
     volumes: list[Json] | None = None
 
 
-class _Metadata(kb.Struct):
+class _Metadata(kb.Struct, forbid_unknown_fields=True):
     labels: dict[str, str] | None = None
     annotations: dict[str, str] | None = None
+    finalizers: list[str] | None = None
+    # Tools write these into templates, and Kubernetes' own controllers ignore them too.
+    name: str | None = None
+    generate_name: str | None = None
+    namespace: str | None = None
+    creation_timestamp: str | None = None
 
 
-class _Template(kb.Struct):
-    """The parts that are read or extended here. The API server judges the rest."""
+class _Template(kb.Struct, forbid_unknown_fields=True):
+    """The parts that are read or extended here. The API server judges the rest of `spec`."""
 
     spec: _PodSpec
     metadata: _Metadata | None = None
