@@ -198,9 +198,14 @@ async def test_edits_reach_the_workloads_they_affect_and_explicit_images_stay(la
     assert ("NODE" in restored, restored["SUBMARINE_AUTH_SECRET"]) == (False, SIGNING_KEY)
 
     keys = {"accessKey": "submarine_minio", "secretKey": "-it's $(odd)"}
+    old = {f"{name}_OLD": value for name, value in (await lab.secret("minio")).items()}
     assert await changed_by(minio=keys) == {"server", "mlflow", "minio"}
-    assert list((await lab.secret("minio")).values()) == list(keys.values())
+    new = {ACCESS_KEY[1]: keys["accessKey"], SECRET_KEY[1]: keys["secretKey"]}
+    assert await lab.secret("minio") == new | old
+    assert await lab.env("minio") == {name: ("submarine-minio-secret", name) for name in new | old}
     assert (await lab.secret("serve"))["RCLONE_CONFIG_S3_SECRET_ACCESS_KEY"] == keys["secretKey"]
+    assert await changed_by(minio={"secretKey": "a-third-key"}) == {"server", "mlflow", "minio"}
+    assert (await lab.secret("minio"))["MINIO_SECRET_KEY_OLD"] == keys["secretKey"]
 
 
 async def test_drift_is_repaired_and_a_database_that_never_started_can_be_mended(lab):
@@ -217,6 +222,8 @@ async def test_drift_is_repaired_and_a_database_that_never_started_can_be_mended
     await lab.remove(Secret, "minio-secret")
     await lab.remove(RoleBinding, "observer")
     assert (await lab.secret("minio"), await lab.specs()) == (keys, before)
+    await lab.remove(Secret, "database-secret")
+    assert "the database keeps the one" in await lab.warning("PasswordGenerated")
 
 
 async def test_claims_only_grow_and_a_refusal_is_a_warning(lab):

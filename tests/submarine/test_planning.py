@@ -162,6 +162,24 @@ def test_equal_keys_give_fingerprints_that_cannot_be_compared_or_printed():
     assert "guessable" not in repr([keyed, keyed.owner, plans])
 
 
+def test_minios_old_keys_are_not_dropped_before_it_has_started_with_the_new():
+    def changed(plan, key):
+        keyed = installation(minio={"secretKey": key})
+        return plan_installation(keyed, stored(plan) if plan else Existing(), None)
+
+    def keys(plan):
+        data = stored(plan).get(Secret, "submarine-minio-secret").data
+        return data["MINIO_SECRET_KEY"], data.get("MINIO_SECRET_KEY_OLD")
+
+    first = changed(None, "first-key")
+    second = changed(first, "second-key")
+    third, undone = changed(second, "third-key"), changed(second, "first-key")
+    assert keys(first) == (b"first-key", None)
+    assert keys(second) == keys(third) == (b"second-key", b"first-key")
+    assert [each.reason for each in third.notices] == ["KeyChangeWaiting"]
+    assert keys(undone) == (b"first-key", b"second-key")
+
+
 def test_a_2021_database_is_not_given_another_password_when_its_secret_goes():
     named = installation(Submarine2021, database={"mysqlRootPasswordSecret": "mine"})
     plan = plan_installation(named, Existing(), Secret(data={"MYSQL_ROOT_PASSWORD": b"x"}))

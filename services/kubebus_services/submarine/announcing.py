@@ -11,6 +11,7 @@ from kubebus_services.submarine.state import CREATING, FAILED, RUNNING, status_o
 READY, NEEDS_ATTENTION = "Ready", "NeedsAttention"
 
 _LONGEST_ERROR = 2048
+_REASONS_ONCE_APPLIED = ("Creating", "Running", "ReplicaFailure")
 
 
 def state_of(submarine: AnySubmarine) -> str:
@@ -39,7 +40,9 @@ def applied(ctx: kb.Context, submarine: AnySubmarine, notices: Sequence[Notice])
     reason = notices[0].reason if notices else "NoWarnings"
     ctx.condition(NEEDS_ATTENTION, bool(notices), reason, "\n".join(n.message for n in notices))
     generation = submarine.metadata.generation
-    is_new = submarine.status.observed_generation < generation or state_of(submarine) == FAILED
+    ready = submarine.status.condition(READY)
+    was_applied = ready is not None and ready.reason in _REASONS_ONCE_APPLIED
+    is_new = submarine.status.observed_generation < generation or not was_applied
     if isinstance(submarine, Submarine2021) and is_new:
         ctx.event("Synced", f"generation {generation} is applied")
 

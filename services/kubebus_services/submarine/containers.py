@@ -3,6 +3,7 @@
 import msgspec
 
 import kubebus as kb
+from kubebus_services.submarine.credentials import Credentials
 from kubebus_services.submarine.model import Component, Installation
 from kubebus_services.submarine.vocabulary import (
     ACCESS_KEY,
@@ -13,6 +14,7 @@ from kubebus_services.submarine.vocabulary import (
     MINIO_SECRET,
     MINIO_URL,
     MLFLOW,
+    PREVIOUS_KEYS,
     ROOT_PASSWORD,
     SECRET_KEY,
     SERVER,
@@ -39,7 +41,7 @@ _JDBC_URL = (
 
 
 def main_container(
-    installation: Installation, component: Component, password_secret: str
+    installation: Installation, component: Component, credentials: Credentials
 ) -> kb.Json:
     name = component.name
     suffix = "-container" if name in (TENSORBOARD, MLFLOW, MINIO) else ""
@@ -53,7 +55,7 @@ def main_container(
         container["readinessProbe"] = {"tcpSocket": {"port": CONTAINER_PORTS[name]}}
         if delay := _SECONDS_BEFORE_PROBING[name]:
             container["readinessProbe"]["initialDelaySeconds"] = delay
-    return container | _particulars(installation, password_secret)[name]
+    return container | _particulars(installation, credentials)[name]
 
 
 def init_containers(installation: Installation, component: Component) -> list[kb.Json]:
@@ -86,13 +88,17 @@ def _container(name: str, image: str, script: str = "") -> kb.Json:
     return {"name": name, "image": image, "imagePullPolicy": "IfNotPresent", **command}
 
 
-def _particulars(installation: Installation, password_secret: str) -> dict[str, kb.Json]:
+def _particulars(installation: Installation, credentials: Credentials) -> dict[str, kb.Json]:
+    previous = PREVIOUS_KEYS if credentials.minio_keys_changed else ()
+    minio = [_from_secret(key, MINIO_SECRET, key) for key in (ACCESS_KEY, SECRET_KEY, *previous)]
     return {
         SERVER: {"env": _server_env(installation)},
-        DATABASE: {"env": [_from_secret(ROOT_PASSWORD, password_secret, ROOT_PASSWORD)]},
+        DATABASE: {
+            "env": [_from_secret(ROOT_PASSWORD, credentials.password_secret, ROOT_PASSWORD)]
+        },
         TENSORBOARD: {"command": ["tensorboard", "--logdir=/logs", "--path_prefix=/tensorboard"]},
         MLFLOW: {"env": _minio_keys("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")},
-        MINIO: {"args": ["server", "/data"], "env": _minio_keys(ACCESS_KEY, SECRET_KEY)},
+        MINIO: {"args": ["server", "/data"], "env": minio},
         AGENT: {
             "env": _plain(SUBMARINE_UID=installation.owner.metadata.uid, JDBC_URL=_JDBC_URL),
             "livenessProbe": {"httpGet": {"path": "/health", "port": 8080}},

@@ -13,6 +13,7 @@ _RBAC = "rbac.authorization.k8s.io"
 
 class DeploymentSpec(kinds.WorkloadSpec):
     strategy: kb.Json = {}
+    template: kb.Json = {}
 
 
 class Deployment(kinds.Deployment):

@@ -83,7 +83,7 @@ def _pod_spec(
         serviceAccountName=_account(installation, component),
         imagePullSecrets=[{"name": n} for n in dict.fromkeys(installation.images.pull_secrets)],
         initContainers=first,
-        containers=[main_container(installation, component, credentials.password_secret)],
+        containers=[main_container(installation, component, credentials)],
         volumes=volumes,
     )
 
