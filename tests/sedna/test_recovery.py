@@ -1,6 +1,7 @@
 """Crashes, restarts, repeated messages and a wiped bus."""
 
 import asyncio
+import contextlib
 
 import pytest
 
@@ -10,7 +11,15 @@ from kubebus.testing import crash_after_every_write, eventually
 from kubebus_schemas.kinds import Deployment, Pod, Service
 from kubebus_schemas.sedna import Dataset, Model
 from kubebus_services.sedna.inference_plan import Autoscaler
-from tests.sedna.specs import edge_report, env_of, mining, trainer_report, trainers
+from tests.sedna.specs import (
+    edge_report,
+    env_of,
+    inference_spec,
+    mining,
+    template,
+    trainer_report,
+    trainers,
+)
 from tests.sedna.support import FL, INFERENCE, JI, LEARNING, Site, metrics_of, worker_name
 from tests.support.sets import name_of, uids
 from tests.support.world import BRIDGE
@@ -19,7 +28,11 @@ EDGE = "ji-deployment-edge"
 
 
 async def inference_story(site):
-    await site.inference(cloud={"hpa": {"maxReplicas": 2}})
+    unstarted = {"template": template(pod={"schedulingGates": [{"name": "example.com/never"}]})}
+    await site.create(
+        JI, "ji", **inference_spec(unstarted, unstarted | {"hpa": {"maxReplicas": 2}})
+    )
+    await site.status(JI, "ji", observedGeneration=1)
     await site.edit(
         JI, "ji", cloudWorker={"hpa": None}, edgeWorker={"hardExampleMining": mining("0.9")}
     )
@@ -35,9 +48,11 @@ async def inference_story(site):
 
 async def learning_story(site):
     pods = await site.job(count=1)
+    await site.delete(Model, "big")  # holds the edits back, so that they make one revision
+    await site.status(FL, "fl", "Pending", "ModelNotFound", active=2)
     await site.edit(FL, "fl", trainingWorkers=trainers(1, "16"))
-    pods = await site.replaced("fl", pods)
     await site.edit(Dataset, "data-0", url="/data/more")
+    await site.model("big")
     _, trainer = await site.replaced("fl", pods)
     await site.delete(Dataset, "data-0")
     await site.status(FL, "fl", "Pending", "DatasetNotFound", active=2)
@@ -47,7 +62,7 @@ async def learning_story(site):
 
 @pytest.mark.parametrize(
     ("service", "story", "kind", "created", "writes"),
-    [(INFERENCE, inference_story, Deployment, 2, 7), (LEARNING, learning_story, Pod, 6, 11)],
+    [(INFERENCE, inference_story, Deployment, 2, 7), (LEARNING, learning_story, Pod, 4, 7)],
     ids=["inference", "learning"],
 )
 async def test_a_crash_after_any_write_changes_nothing(
@@ -57,15 +72,18 @@ async def test_a_crash_after_any_write_changes_nothing(
         await world.namespace(namespace)
         site = Site(world, namespace)
         await site.references()
-        async with site.witness(kind) as witness:
-            state = await story(site)
-            await site.emptied()
-            assert len((await witness.catch_up()).of_type("ADDED")) == created
+        runs.append((site, await watching.enter_async_context(site.witness(kind))))
+        state = await story(site)
         await site.clear()
         return state
 
     await controllers.stop()
-    assert await crash_after_every_write(service, world.settings, scenario) >= writes
+    async with contextlib.AsyncExitStack() as watching:
+        runs = []
+        assert await crash_after_every_write(service, world.settings, scenario) >= writes
+        for site, witness in runs:
+            await site.emptied()
+            assert len((await witness.catch_up()).of_type("ADDED")) == created
 
 
 def repeat_messages(monkeypatch):
