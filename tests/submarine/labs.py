@@ -1,5 +1,6 @@
 """Makes, edits and inspects the Submarine of one namespace, as a user would."""
 
+import asyncio
 import base64
 import contextlib
 from collections import Counter
@@ -110,14 +111,18 @@ class Lab:
 
     async def objects(self, kinds=KINDS):
         """All that has the prefix, whoever owns it, by kind and name."""
-        found = {}
-        for kind in kinds:
-            with contextlib.suppress(NotServed):
-                for stored in await self.kube.list(kind.api, self.namespace):
-                    name, _, namespace = name_of(stored).partition("--")
-                    if name.startswith("submarine-") and namespace in ("", self.namespace):
-                        found[kind.api.kind, name.removeprefix("submarine-")] = stored
+        found, lists = {}, await asyncio.gather(*map(self._list, kinds))
+        for kind, listed in zip(kinds, lists, strict=True):
+            for stored in listed:
+                name, _, namespace = name_of(stored).partition("--")
+                if name.startswith("submarine-") and namespace in ("", self.namespace):
+                    found[kind.api.kind, name.removeprefix("submarine-")] = stored
         return found
+
+    async def _list(self, kind):
+        with contextlib.suppress(NotServed):
+            return await self.kube.list(kind.api, self.namespace)
+        return []
 
     async def names(self):
         names = {}

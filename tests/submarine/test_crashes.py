@@ -11,6 +11,7 @@ from kubebus_services.submarine.kinds import Deployment
 from kubebus_services.submarine.options import Options
 from kubebus_services.submarine.service import service
 from tests.submarine.labs import HOST, NO_TOOLS, Lab
+from tests.submarine.pausing import without_built_in_controllers
 
 ONLY_TENSORBOARD = NO_TOOLS | {"tensorboard": {"enabled": True}}
 STORIES = {
@@ -36,7 +37,7 @@ async def test_a_crash_after_any_write_of_create_edit_or_delete_changes_nothing(
     spec, edit, fewest_writes = STORIES[kind]
 
     async def scenario(namespace):
-        await world.namespace(namespace)
+        await new_namespace(namespace)
         lab = Lab(world, namespace, kind)
         async with lab.space.witness(Secret.api) as secrets:
             await lab.create(**spec)
@@ -59,4 +60,5 @@ async def test_a_crash_after_any_write_of_create_edit_or_delete_changes_nothing(
 
     controller = next(each for each in service.controllers if each.kind is kind)
     alone = kb.Service(service.name, controller, options=Options)
-    assert await crash_after_every_write(alone, world.settings, scenario) >= fewest_writes
+    async with without_built_in_controllers(world) as new_namespace:
+        assert await crash_after_every_write(alone, world.settings, scenario) >= fewest_writes
