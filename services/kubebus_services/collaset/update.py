@@ -11,7 +11,7 @@ from kubebus_services.collaset.claims import Claim, Claims
 from kubebus_services.collaset.pods import revision_of
 from kubebus_services.collaset.pool import Pool
 from kubebus_services.collaset.revisions import History
-from kubebus_services.collaset.update_plan import UpdatePlan, plan_update, update_status
+from kubebus_services.collaset.update_plan import Refused, UpdatePlan, plan_update, update_status
 from kubebus_services.collaset.validation import check_spec
 from kubebus_services.collaset.vocabulary import PIN, SCALE_SERVICE, UPDATE_SERVICE
 
@@ -44,8 +44,10 @@ async def update(collaset: CollaSet, ctx: kb.Context) -> None:
         pods, pool = await ctx.children(Pod), await shared.load_pool(ctx, collaset)
         ctx.report(update_status(collaset, pods, history))
         plan = plan_update(collaset, pods, pool, history, ctx.now)
-        if refusal := await _try_out(ctx, collaset, history, plan):
-            plan = plan_update(collaset, pods, pool, history, ctx.now, refused=True)
+        if refusal := await _try_patches(ctx, plan):
+            plan = plan_update(collaset, pods, pool, history, ctx.now, Refused.EVERYTHING)
+        elif refusal := await _try_new_pod(ctx, collaset, history, plan):
+            plan = plan_update(collaset, pods, pool, history, ctx.now, Refused.NEW_PODS)
         shared.announce(ctx, plan)
         if plan.changes_children or plan.entries != pool.own:
             await ctx.confirm_current()
@@ -58,17 +60,11 @@ async def update(collaset: CollaSet, ctx: kb.Context) -> None:
     ctx.condition("Update", True, "Updated")
 
 
-async def _try_out(
-    ctx: kb.Context, collaset: CollaSet, history: History, plan: UpdatePlan
-) -> kb.ApiError | None:
-    """Dry-runs what the plan leads to, so that no pod is drained for a change that is refused."""
+async def _try_patches(ctx: kb.Context, plan: UpdatePlan) -> kb.ApiError | None:
+    """No pod is drained for a patch that is refused."""
     try:
         for pod, body in plan.trial_patches.values():
             await ctx.patch(pod, body, strategic=True, dry_run=True)
-        if plan.new_pod_for is not None:
-            claims = Claims(collaset, history, await ctx.children(Claim))
-            await shared.try_claims(ctx, collaset, history, claims, plan.new_pod_for)
-            await _try_pod(ctx, collaset, history, plan.new_pod_for)
     except kb.ApiError as error:
         if not (error.rejects_content or error.exceeds_quota):
             raise
@@ -76,13 +72,27 @@ async def _try_out(
     return None
 
 
-async def _try_pod(ctx: kb.Context, collaset: CollaSet, history: History, id: int) -> None:
-    """Deleting the old pod makes room for the new one, though not for a new claim."""
+async def _try_new_pod(
+    ctx: kb.Context, collaset: CollaSet, history: History, plan: UpdatePlan
+) -> kb.ApiError | None:
+    """A full quota is the scale service's to report, unless it would cost a running pod.
+
+    Deleting the old pod makes room for the new one, though not for a new claim.
+    """
+    if plan.new_pod_for is None:
+        return None
+    claims = Claims(collaset, history, await ctx.children(Claim))
     try:
-        await shared.try_pod(ctx, collaset, history, id)
+        await shared.try_claims(ctx, collaset, history, claims, plan.new_pod_for)
+    except kb.ApiError as error:
+        if plan.needs_room_for_claims or not error.exceeds_quota:
+            return error
+    try:
+        await shared.try_pod(ctx, collaset, history, plan.new_pod_for)
     except kb.ApiError as error:
         if not error.exceeds_quota:
-            raise
+            return error
+    return None
 
 
 async def _tidy_history(

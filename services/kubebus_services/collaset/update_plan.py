@@ -8,6 +8,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from enum import Enum
 from functools import cache
 
 from kubebus_schemas import pod_lifecycle as lifecycle
@@ -33,10 +34,20 @@ from kubebus_services.collaset.vocabulary import (
 )
 
 
+class Refused(Enum):
+    """What a dry run has shown not to work with the updated revision."""
+
+    NOTHING = "nothing"
+    NEW_PODS = "new pods"
+    EVERYTHING = "everything"
+
+
 @dataclass(kw_only=True)
 class UpdatePlan(Plan):
     new_pod_for: int | None = None
     """An ID whose next pod this plan commits to the updated revision: try making one first."""
+    needs_room_for_claims: bool = False
+    """That ID's pod goes first, so a claim that a quota refuses would leave it with none."""
     trial_patches: dict[str, PodPatch] = field(default_factory=dict)
     """For each old revision, a patch that pods are about to be drained for: try it first."""
     held: str = ""
@@ -67,10 +78,8 @@ def plan_update(
     pool: Pool,
     history: History,
     now: datetime,
-    *,
-    refused: bool = False,
+    refused: Refused = Refused.NOTHING,
 ) -> UpdatePlan:
-    """With `refused`, the updated revision is known not to work, and nothing is moved to it."""
     return _Planner(collaset, pods, pool, history, now).run(refused)
 
 
@@ -85,8 +94,10 @@ class _Planner:
         self.scope = Scope(collaset, pods, self.plan.entries, pool.foreign, history)
         self.pods, self.entries = self.scope.pods, self.scope.entries
 
-    def run(self, refused: bool) -> UpdatePlan:
-        scope = [] if refused else self.scope.ids()
+    def run(self, refused: Refused) -> UpdatePlan:
+        scope = [] if refused is Refused.EVERYTHING else self.scope.ids()
+        if refused is Refused.NEW_PODS:
+            scope = [id for id in scope if id in self.pods and not self._needs_a_new_pod(id)]
         moving = [id for id in scope if id in self.pods and not self.scope.is_updated(id)]
         if self.spec.paused:
             moving = [id for id in moving if self.scope.has_begun(id)]
@@ -94,9 +105,7 @@ class _Planner:
             self._repin([id for id in scope if id not in self.pods])
         to_recreate = []
         for id in moving:
-            if self.spec.update_strategy.pod_upgrade_policy == "Replace" or self.scope.is_origin(
-                id
-            ):
+            if self._goes_by_replacement(id):
                 self._replace(id)
             elif self.fits_in_place(revision_of(self.pods[id])):
                 self._update_in_place(id)
@@ -104,10 +113,19 @@ class _Planner:
                 to_recreate.append(id)
         for id in self.pods.keys() - set(moving):
             self._settle(id)
-            if not (refused or self.scope.is_updated(id)):
+            if refused is Refused.NOTHING and not self.scope.is_updated(id):
                 self.plan.block(self.pods[id], self.scope.why_left())
         self._recreate(to_recreate)
         return self.plan
+
+    def _goes_by_replacement(self, id: int) -> bool:
+        return self.spec.update_strategy.pod_upgrade_policy == "Replace" or self.scope.is_origin(id)
+
+    def _needs_a_new_pod(self, id: int) -> bool:
+        """A replacement that has begun is left out: it may have its pod, and costs none if not."""
+        if self._goes_by_replacement(id):
+            return not self.scope.has_begun(id)
+        return not self.fits_in_place(revision_of(self.pods[id]))
 
     def _fits_in_place(self, revision: str) -> bool:
         policy = self.spec.update_strategy.pod_upgrade_policy
@@ -212,12 +230,12 @@ class _Planner:
             else:
                 staying -= id not in flagged
                 if id not in flagged or not self.scope.is_pinned(id):
-                    self.plan.new_pod_for = id
+                    self.plan.new_pod_for, self.plan.needs_room_for_claims = id, True
                 flagged.add(id)
                 all_vacant = False
                 self._pin(id, self.history.updated, recreating=True)
                 if self._permitted(pod, deletes=True):
-                    self.plan.new_pod_for = id
+                    self.plan.new_pod_for, self.plan.needs_room_for_claims = id, True
                     message = f"deleted the pod, to recreate it on {self.history.updated}"
                     self.plan.delete(pod, Note("UpdateTarget", message, pod))
 
