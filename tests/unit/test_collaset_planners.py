@@ -208,10 +208,48 @@ def test_two_rules_never_wait_for_each_others_choice():
         ({"ports": [{"protocol": "UDP", "port": 1}]}, {"ports": [{"port": 1}]}, False),
         ({"annotations": {"protocol": "TCP"}}, {}, False),
         ({"value": "1000m"}, {"value": "1"}, False),
+        ({"spec": {"storageClassName": ""}}, {"spec": {}}, False),
+        ({"nodeSelector": {"gpu": ""}}, {}, False),
+        ({"volumes": [{"name": "a", "emptyDir": {}}]}, {"volumes": [{"name": "b"}]}, False),
+        (
+            template(ports=[{"containerPort": 80, "hostPort": 80}]),
+            template(ports=[{"containerPort": 80}]),
+            False,
+        ),
     ],
 )
 def test_which_templates_count_as_equal(one, other, equal):
     assert (content(one) == content(other)) is equal
+
+
+@pytest.mark.parametrize(
+    ("written", "stored"),
+    [
+        (
+            template(pod={"nodeSelector": {}, "tolerations": [], "priorityClassName": ""}),
+            template(),
+        ),
+        (template(workingDir="", stdinOnce=False, imagePullPolicy=""), template()),
+        (
+            template(volumeMounts=[{"name": "a", "subPath": ""}]),
+            template(volumeMounts=[{"name": "a"}]),
+        ),
+        (
+            template(pod={"volumes": [{"name": "a"}, {"name": "b", "nfs": {"readOnly": False}}]}),
+            template(pod={"volumes": [{"name": "a", "emptyDir": {}}, {"name": "b", "nfs": {}}]}),
+        ),
+        (
+            template(pod={"hostNetwork": True}, ports=[{"containerPort": 80}]),
+            template(pod={"hostNetwork": True}, ports=[{"containerPort": 80, "hostPort": 80}]),
+        ),
+        (
+            template(pod={"serviceAccountName": "a"}),
+            template(pod={"serviceAccountName": "a", "serviceAccount": "a"}),
+        ),
+    ],
+)
+def test_what_go_drops_from_a_template_or_adds_to_it_makes_no_new_revision(written, stored):
+    assert history_of({"template": stored}, {"template": written})[1].is_updated("r1")
 
 
 @pytest.mark.parametrize(

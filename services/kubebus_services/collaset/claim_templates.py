@@ -9,7 +9,8 @@ import msgspec
 from kubebus import Json
 from kubebus_schemas.collaset import INSTANCE_ID, CollaSet
 from kubebus_schemas.pod_lifecycle import CONTROL
-from kubebus_services.collaset.content import BINARY_UNITS, DECIMAL_UNITS, quantity, short_hash
+from kubebus_schemas.quantities import parse_quantity
+from kubebus_services.collaset.content import short_hash
 from kubebus_services.collaset.pods import NAME_ALPHABET, generated_name
 from kubebus_services.collaset.vocabulary import CLAIM_HASH, CLAIM_TEMPLATE
 
@@ -53,12 +54,12 @@ def _as_go_writes(value: Any, parent: str) -> Any:
 
 def _go_quantity(value: Any) -> str:
     """In the largest unit of its own family that leaves a whole number."""
-    units = BINARY_UNITS if str(value).endswith("i") else DECIMAL_UNITS
-    if number := quantity(value):
-        for unit, size in reversed(units.items()):
-            if (count := number / size) == count.to_integral_value():
-                return f"{int(count)}{unit}"
-    return str(value)
+    text = str(value)
+    if number := parse_quantity(text):
+        for unit in [f"{each}i" for each in "EPTGMK"] if text.endswith("i") else "EPTGMk":
+            if (count := number / (parse_quantity(f"1{unit}") or 1)).denominator == 1:
+                return f"{count}{unit}"
+    return str(number) if number and number.denominator == 1 else text
 
 
 def claim_manifest(collaset: CollaSet, template: Json, id: int, collisions: int = 0) -> Json:

@@ -4,29 +4,38 @@ Upstream stores a template after a round trip through Go's types and Kubernetes'
 that to differ from the manifest that its owner applies again, every pod would be recreated.
 """
 
-import re
-from decimal import Decimal
+import math
 from functools import lru_cache
 from typing import Any
 
 import msgspec
 
 from kubebus import Json
+from kubebus_schemas.quantities import parse_quantity
 
 _SAFE_DIGITS = str.maketrans("0123456789", "456789bcdf")
-# Go writes these even when they are empty. `emptyDir: {}` is not among them: it means something.
-_MEANINGLESS_IF_EMPTY = frozenset({"resources", "status", "metadata", "labels", "annotations"})
+# Their keys are the user's, and not fields.
+_STRING_MAPS = frozenset(
+    {"labels", "annotations", "nodeSelector", "matchLabels", "volumeAttributes"}
+)
+# Go drops an empty map, and writes these structs even when they are empty.
+_MEANINGLESS_IF_EMPTY = _STRING_MAPS | {"resources", "status", "metadata"}
+# Go drops these when they have this value. It keeps others, such as `storageClassName: ""`.
+_ZEROS: Json = {
+    **dict.fromkeys(("serviceAccountName", "serviceAccount", "priorityClassName", "nodeName"), ""),
+    **dict.fromkeys(("schedulerName", "hostname", "subdomain", "dnsPolicy", "volumeName"), ""),
+    **dict.fromkeys(("imagePullPolicy", "workingDir", "hostIP", "host", "service", "value"), ""),
+    **dict.fromkeys(("subPath", "subPathExpr", "medium", "prefix", "effect"), ""),
+    **dict.fromkeys(("hostNetwork", "hostPID", "hostIPC", "readOnly"), False),
+    **dict.fromkeys(("stdin", "stdinOnce", "tty"), False),
+    "hostPort": 0,
+}
 _QUANTITY_MAPS = frozenset({"requests", "limits", "overhead"})
 _QUANTITY_FIELDS = frozenset({"sizeLimit", "divisor"})
-_QUANTITY = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,3})?)([KMGTPE]i|[numkMGTPE])?")
-DECIMAL_UNITS = {unit.strip(): Decimal(1000) ** n for n, unit in enumerate("num kMGTPE", -3)}
-BINARY_UNITS = {f"{unit}i": Decimal(1024) ** n for n, unit in enumerate("KMGTPE", 1)}
 
 _CONTAINER_DEFAULTS = {
     "terminationMessagePath": "/dev/termination-log",
     "terminationMessagePolicy": "File",
-    "stdin": False,
-    "tty": False,
 }
 _PROBE_DEFAULTS = {
     "initialDelaySeconds": 0,
@@ -43,7 +52,6 @@ _DEFAULTS: dict[str, Json] = {
         "terminationGracePeriodSeconds": 30,
         "securityContext": {},
         "enableServiceLinks": True,
-        **dict.fromkeys(("hostNetwork", "hostPID", "hostIPC"), False),
         "volumeMode": "Filesystem",
     },
     **dict.fromkeys(("containers", "initContainers"), _CONTAINER_DEFAULTS),
@@ -52,47 +60,63 @@ _DEFAULTS: dict[str, Json] = {
         name: {"defaultMode": 0o644} for name in ("secret", "configMap", "downwardAPI", "projected")
     },
     "ports": {"protocol": "TCP"},
-    "env": {"value": ""},
-    "volumeMounts": {"readOnly": False},
     "httpGet": {"path": "/", "scheme": "HTTP"},
     "fieldRef": {"apiVersion": "v1"},
-    "resourceFieldRef": {"divisor": "0"},
+    "resourceFieldRef": {"divisor": "0n"},
     "hostPath": {"type": ""},
     "serviceAccountToken": {"expirationSeconds": 3600},
 }
 
 
 def canonical(value: Any, parent: str = "") -> Any:
-    """The value without what is empty or implied, and with each quantity as a plain number."""
+    """The value without what is empty or implied, and with each quantity in one unit."""
     if isinstance(value, list | tuple):
         return [canonical(item, parent) for item in value]
     if not isinstance(value, dict):
         return value
-    defaults = _DEFAULTS.get(parent, {})
-    if defaults is _CONTAINER_DEFAULTS and isinstance(value.get("image"), str):
-        defaults = defaults | {"imagePullPolicy": _implied_pull_policy(value["image"])}
-    result = {}
+    if parent in _STRING_MAPS:
+        return {name: inner for name, inner in value.items() if inner is not None}
+    defaults, result = _defaults(value, parent), {}
     for name, inner in value.items():
         is_quantity = parent in _QUANTITY_MAPS or name in _QUANTITY_FIELDS
-        number = quantity(inner) if is_quantity else None
-        inner = canonical(inner, name) if number is None else format(number.normalize(), "f")
+        number = parse_quantity(str(inner)) if is_quantity else None
+        inner = canonical(inner, name) if number is None else f"{math.ceil(number * 10**9)}n"
         empty = inner == {} and (name in _MEANINGLESS_IF_EMPTY or name in _QUANTITY_MAPS)
-        if not (inner is None or inner == [] or empty or inner == defaults.get(name)):
+        if not (empty or inner in (None, [], _ZEROS.get(name), defaults.get(name))):
             result[name] = inner
+    if parent == "spec" and result.get("hostNetwork"):
+        _drop_implied_host_ports(result)
     return result
+
+
+def _defaults(value: Json, parent: str) -> Json:
+    defaults = _DEFAULTS.get(parent, {})
+    if defaults is _CONTAINER_DEFAULTS and isinstance(value.get("image"), str):
+        return defaults | {"imagePullPolicy": _implied_pull_policy(value["image"])}
+    if parent == "spec":
+        return defaults | {"serviceAccount": value.get("serviceAccountName")}
+    if parent == "volumes" and value.keys() == {"name", "emptyDir"}:
+        return {"emptyDir": {}}
+    return defaults
+
+
+def _drop_implied_host_ports(pod_spec: Json) -> None:
+    containers = objects_in(pod_spec, "containers") + objects_in(pod_spec, "initContainers")
+    for port in (port for container in containers for port in objects_in(container, "ports")):
+        if port.get("hostPort") == port.get("containerPort"):
+            port.pop("hostPort", None)
+
+
+def objects_in(parent: Json, name: str) -> list[Json]:
+    """A template is stored unchecked, so its lists may hold anything, or be no lists."""
+    items = parent.get(name)
+    return [each for each in items if isinstance(each, dict)] if isinstance(items, list) else []
 
 
 def _implied_pull_policy(image: str) -> str:
     name, _, digest = image.partition("@")
     tag = name.rpartition("/")[2].partition(":")[2]
     return "Always" if tag == "latest" or not (tag or digest) else "IfNotPresent"
-
-
-def quantity(value: Any) -> Decimal | None:
-    found = _QUANTITY.fullmatch(str(value))
-    if found is None:
-        return None
-    return Decimal(found[1]) * (BINARY_UNITS.get(found[2]) or DECIMAL_UNITS[found[2] or ""])
 
 
 def content(data: Json) -> bytes:

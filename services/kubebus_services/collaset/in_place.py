@@ -7,7 +7,7 @@ from kubebus_schemas import pod_lifecycle as lifecycle
 from kubebus_schemas.collaset import INSTANCE_ID
 from kubebus_schemas.kinds import ContainerStatus, Pod
 from kubebus_schemas.patches import merge_patch
-from kubebus_services.collaset.content import canonical
+from kubebus_services.collaset.content import canonical, objects_in
 from kubebus_services.collaset.pods import operation, revision_of
 from kubebus_services.collaset.revisions import History
 from kubebus_services.collaset.vocabulary import LAST_POD_STATUS, REVISION_LABEL, UPDATE
@@ -44,8 +44,7 @@ def _fixed_part(spec: kb.Json) -> kb.Json:
 
 
 def _containers(template: kb.Json) -> list[kb.Json]:
-    containers = (template.get("spec") or {}).get("containers")
-    return [c for c in containers if isinstance(c, dict)] if isinstance(containers, list) else []
+    return objects_in(template.get("spec") or {}, "containers")
 
 
 def patch_for(pod: Pod, history: History) -> kb.Json:
