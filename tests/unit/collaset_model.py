@@ -28,6 +28,7 @@ START = datetime(2030, 1, 1, tzinfo=UTC)
 PODS, CLAIMS, SETS = "pods", "persistentvolumeclaims", "collasets"
 CONTEXTS, REVISIONS, RULES = "resourcecontexts", "controllerrevisions", "podtransitionrules"
 REFUSED_IMAGE = "app:refused"
+QUOTA_FULL = 403, {"message": "exceeded quota"}
 _MERGE_KEYS = {"containers": "name", "ownerReferences": "uid", "conditions": "type"}
 
 
@@ -50,6 +51,8 @@ class Store:
 
     def __init__(self):
         self.version, self.room = 0, 100
+        self.refusals = {}
+        """The error that each create of a resource gets."""
         self.history = defaultdict(lambda: [(0, {})])
         self.referee = lambda *write: None
         self._typed = {}
@@ -218,8 +221,10 @@ class Actor:
         await self.request()
         plural, name = kind.api.plural, name_of(manifest)
         self.store.admit(plural, manifest)
+        if plural in self.store.refusals:
+            raise kb.ApiError(*self.store.refusals[plural])
         if plural == PODS and len(self.store[PODS]) >= self.store.room:
-            raise kb.ApiError(403, {"message": "exceeded quota"})
+            raise kb.ApiError(*QUOTA_FULL)
         if name in self.store[plural]:
             raise kb.AlreadyExists(409, {})
         if dry_run:
@@ -334,6 +339,14 @@ class Model:
                     await actor.crash()
 
         self._loop.run_until_complete(run())
+
+    def interrupt(self, name, requests):
+        """One actor begins a pass, and crashes after at most that many requests."""
+        actor = self.actors[name]
+        actor.catch_up_wholly()
+        self._loop.run_until_complete(actor.work(requests))
+        self._loop.run_until_complete(actor.crash())
+        return self
 
     def settle(self):
         async def run():

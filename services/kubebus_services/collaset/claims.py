@@ -11,8 +11,9 @@ from typing import NamedTuple, TypeAlias
 from kubebus import Json
 from kubebus_schemas.collaset import CollaSet
 from kubebus_schemas.kinds import PersistentVolumeClaim, Pod
+from kubebus_schemas.quantities import parse_quantity
 from kubebus_services.collaset.claim_templates import claim_labels, template_hash
-from kubebus_services.collaset.content import canonical, content, quantity
+from kubebus_services.collaset.content import canonical, content
 from kubebus_services.collaset.pods import controller_of, instance_id, revision_of
 from kubebus_services.collaset.revisions import History
 from kubebus_services.collaset.vocabulary import CLAIM_HASH, CLAIM_TEMPLATE, ORPHANED, TRUE
@@ -30,6 +31,10 @@ class ClaimPatch(NamedTuple):
 def mounted_by(pod: Pod) -> set[str]:
     sources = (volume.persistent_volume_claim for volume in pod.spec.volumes)
     return {source.claim_name for source in sources if source}
+
+
+def in_use(pods: Iterable[Pod]) -> set[str]:
+    return {name for pod in pods if not (pod.deleting or pod.finished) for name in mounted_by(pod)}
 
 
 def adopt(collaset: CollaSet, claim: Claim, id: int) -> ClaimPatch:
@@ -155,7 +160,7 @@ def _satisfies(claim: Claim, template: Json) -> bool:
     """Whether the claim is what the template asks for. It may have been expanded since."""
     wanted, actual = canonical(template.get("spec") or {}, "spec"), canonical(claim.spec, "spec")
     wanted_size, actual_size = (
-        quantity(spec.pop("resources", {}).get("requests", {}).get("storage")) or 0
+        parse_quantity(str(spec.pop("resources", {}).get("requests", {}).get("storage"))) or 0
         for spec in (wanted, actual)
     )
     same_mode = wanted.get("volumeMode") == actual.get("volumeMode")

@@ -15,7 +15,7 @@ from kubebus_services.collaset import claims as claim_facts
 from kubebus_services.collaset import in_place
 from kubebus_services.collaset import pods as pod_facts
 from kubebus_services.collaset.claims import Claim
-from kubebus_services.collaset.plan import Blocked
+from kubebus_services.collaset.plan import Blocked, Plan
 from kubebus_services.collaset.pods import controller_of, instance_id
 from kubebus_services.collaset.pool import Pool
 from kubebus_services.collaset.roster import Roster, disown
@@ -26,6 +26,7 @@ from kubebus_services.collaset.vocabulary import (
     ORPHANED,
     PARTNER_ID,
     POD_NAME,
+    SCALE_IN,
     TO_EXCLUDE,
     TRUE,
 )
@@ -106,15 +107,14 @@ def exclude(roster: Roster) -> None:
                 claim_facts.release(roster.collaset, claim, for_good=True) for claim in claims
             ]
         elif id in roster.holders:
-            _let_go(roster, roster.holders[id])
+            let_go(roster.plan, roster.collaset, roster.holders[id])
         else:
             del roster.entries[id]
 
 
 def _consider_excluding(roster: Roster, id: int, pod: Pod) -> None:
     if pod_facts.to_be_excluded(roster.collaset, pod):
-        paired = roster.entries[id].keys() & {PARTNER_ID, ORIGIN_ID}
-        if paired or pod_facts.marked_to_replace(pod) or lifecycle.marked_to_delete(pod):
+        if _is_going(pod, roster.entries[id]):
             roster.plan.block(pod, "its replacement or deletion, which comes before its exclusion")
         else:
             roster.entries[id][EXCLUDING] = TRUE
@@ -123,8 +123,22 @@ def _consider_excluding(roster: Roster, id: int, pod: Pod) -> None:
         roster.plan.warn("ExcludeNotAllowed", f"pod {pod.name} is not excluded, as {refusal}")
 
 
-def _let_go(roster: Roster, pod: Pod) -> None:
+def _is_going(pod: Pod, entry: dict[str, str]) -> bool:
+    paired = bool(entry.keys() & {PARTNER_ID, ORIGIN_ID})
+    deleted = lifecycle.marked_to_delete(pod) or pod_facts.operation(pod).type == SCALE_IN
+    return paired or deleted or pod_facts.marked_to_replace(pod)
+
+
+def outlives_its_set(collaset: CollaSet, pool: Pool, pod: Pod) -> bool:
+    """An exclusion that was asked for still holds when the set is deleted before it is made."""
+    id = instance_id(pod)
+    entry = {} if id is None else pool.own.get(id, {})
+    asked = pod_facts.to_be_excluded(collaset, pod) and not _is_going(pod, entry)
+    return pod_facts.is_live(collaset, pod) and (asked or EXCLUDING in entry)
+
+
+def let_go(plan: Plan, collaset: CollaSet, pod: Pod) -> None:
     """Nobody would end an update that it is in, and it would stay out of service."""
-    roster.plan.patch(pod, {"metadata": in_place.conclusion(pod)})
-    roster.plan.patch(pod, disown(roster.collaset))
-    roster.plan.label(pod, {ORPHANED: TRUE})
+    plan.patch(pod, {"metadata": in_place.conclusion(pod)})
+    plan.patch(pod, disown(collaset))
+    plan.label(pod, {ORPHANED: TRUE})

@@ -7,9 +7,10 @@ import kubebus as kb
 from kubebus_schemas import pod_lifecycle as lifecycle
 from kubebus_schemas.collaset import CollaSet
 from kubebus_schemas.kinds import Namespace, Pod
-from kubebus_services.collaset import shared
-from kubebus_services.collaset.claims import Claim, ClaimPatch, keepers, release
+from kubebus_services.collaset import custody, shared
+from kubebus_services.collaset.claims import Claim, ClaimPatch, in_use, keepers, release
 from kubebus_services.collaset.plan import Plan
+from kubebus_services.collaset.pods import instance_id
 from kubebus_services.collaset.scale_plan import scale_status
 from kubebus_services.collaset.shared import failing_as
 
@@ -18,10 +19,11 @@ async def remove(collaset: CollaSet, ctx: kb.Context) -> None:
     pods = await ctx.children(Pod)
     ctx.report(scale_status(collaset, pods))
     with failing_as("ReclaimSubResourcesFailed", "Terminating"):
-        await _dispose_of_claims(ctx, collaset, last_chance=not pods)
-    # With `--cascade=orphan` the garbage collector is about to release the pods: leave them be.
-    if "orphan" not in collaset.metadata.finalizers:
-        plan = plan_removal(pods, ctx.now)
+        pool = await shared.load_pool(ctx, collaset)
+        excluded = [pod for pod in pods if custody.outlives_its_set(collaset, pool, pod)]
+        await _keep_claims(ctx, collaset, excluded, last_chance=not pods)
+    if not _orphans(collaset):
+        plan = plan_removal(collaset, pods, excluded, ctx.now)
         shared.announce(ctx, plan)
         with failing_as("ReclaimTargetsDeletionFailed", "Terminating"):
             await shared.change_children(ctx, plan)
@@ -35,11 +37,15 @@ async def remove(collaset: CollaSet, ctx: kb.Context) -> None:
     ctx.condition("Terminating", True, "Deleted")
 
 
-def plan_removal(pods: Sequence[Pod], now: datetime) -> Plan:
+def plan_removal(
+    collaset: CollaSet, pods: Sequence[Pod], excluded: Sequence[Pod], now: datetime
+) -> Plan:
     """Every pod is drained before it goes."""
     plan = Plan()
     for pod in pods:
-        if pod.deleting:
+        if pod in excluded:
+            custody.let_go(plan, collaset, pod)
+        elif pod.deleting:
             finalizers = ", ".join(pod.metadata.finalizers)
             plan.block(pod, f"finalizer {finalizers}" if finalizers else "terminating")
         elif lifecycle.marked_to_delete(pod):
@@ -49,20 +55,35 @@ def plan_removal(pods: Sequence[Pod], now: datetime) -> Plan:
     return plan
 
 
+def _orphans(collaset: CollaSet) -> bool:
+    """With `--cascade=orphan` the garbage collector is about to release every child."""
+    return "orphan" in collaset.metadata.finalizers
+
+
 def _retains(collaset: CollaSet) -> bool:
     policy = collaset.spec.scale_strategy.persistent_volume_claim_retention_policy
     return policy is not None and policy.when_deleted == "Retain"
 
 
-async def _dispose_of_claims(ctx: kb.Context, collaset: CollaSet, *, last_chance: bool) -> None:
+async def _keep_claims(
+    ctx: kb.Context, collaset: CollaSet, excluded: Sequence[Pod], *, last_chance: bool
+) -> None:
     """The garbage collector deletes those that are still the set's when it has gone."""
+    retain, claims = _retains(collaset), await ctx.children(Claim)
+    ids = set(map(instance_id, excluded))
+    given_away = {claim.name for claim in claims if instance_id(claim) in ids}
     if last_chance:
         await ctx.confirm_current()
-    if _retains(collaset):
-        claims = await ctx.children(Claim, uncached=last_chance)
-        patches = [release(collaset, claim) for claim in claims]
-        await shared.change_children(ctx, Plan(claim_patches=patches))
-    else:
+        claims = [claim for claim in await ctx.fetch_all(Claim) if collaset.controls(claim)]
+        if claims and not (retain or _orphans(collaset)):
+            given_away = in_use(await ctx.fetch_all(Pod))
+    patches = [
+        release(collaset, claim, for_good=claim.name in given_away)
+        for claim in claims
+        if retain or claim.name in given_away
+    ]
+    await shared.change_children(ctx, Plan(claim_patches=patches))
+    if not retain:
         await guard_claims(ctx, collaset)
 
 

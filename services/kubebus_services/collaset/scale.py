@@ -7,7 +7,7 @@ from kubebus_schemas.collaset import CollaSet
 from kubebus_schemas.kinds import Pod
 from kubebus_schemas.pod_lifecycle import CONTROLLED
 from kubebus_services.collaset import removal, shared
-from kubebus_services.collaset.claims import Claim, Claims, mounted_by
+from kubebus_services.collaset.claims import Claim, Claims, in_use, mounted_by
 from kubebus_services.collaset.creation import Creator
 from kubebus_services.collaset.custody import Candidate, candidate_names
 from kubebus_services.collaset.plan import Plan
@@ -62,8 +62,8 @@ async def _plan(ctx: kb.Context, collaset: CollaSet, pods: Sequence[Pod]) -> Ros
     lookups = (_look_up(ctx, collaset, name) for name in candidate_names(collaset, pods, pool))
     candidates = await kb.together(*lookups, limit=shared.WRITES_AT_ONCE)
 
-    def plan_with(claims: Sequence[Claim], in_use: Collection[str] = ()) -> Roster:
-        known = Claims(collaset, history, claims, in_use)
+    def plan_with(claims: Sequence[Claim], mounted: Collection[str] = ()) -> Roster:
+        known = Claims(collaset, history, claims, mounted)
         roster = Roster(collaset, pods, known, pool, history, ctx.now)
         plan_scale(roster, candidates)
         return roster
@@ -73,8 +73,7 @@ async def _plan(ctx: kb.Context, collaset: CollaSet, pods: Sequence[Pod]) -> Ros
     if roster.plan.presumes_no_claims:
         roster = plan_with(claims := await ctx.fetch_all(Claim, CONTROLLED))
     if roster.plan.claim_deletions:
-        running = [p for p in await ctx.fetch_all(Pod) if not (p.deleting or p.finished)]
-        roster = plan_with(claims, {name for pod in running for name in mounted_by(pod)})
+        roster = plan_with(claims, in_use(await ctx.fetch_all(Pod)))
     return roster
 
 

@@ -4,7 +4,6 @@ Surplus is counted in IDs, never in pods, so a pod that the update service delet
 fill and cannot be mistaken for a scale-in.
 """
 
-import itertools
 from collections.abc import Sequence
 
 from kubebus_schemas import pod_lifecycle as lifecycle
@@ -19,7 +18,7 @@ from kubebus_schemas.collaset import (
 from kubebus_schemas.kinds import Pod
 from kubebus_services.collaset import custody, replacement, vacancies
 from kubebus_services.collaset import pods as pod_facts
-from kubebus_services.collaset.claims import mounted_by
+from kubebus_services.collaset.claims import adopt, mounted_by
 from kubebus_services.collaset.plan import Note
 from kubebus_services.collaset.pods import operation, revision_of
 from kubebus_services.collaset.pool import partners, replica_pins
@@ -81,9 +80,20 @@ def _match_pods_to_ids(roster: Roster) -> None:
         _hold(roster, id, keeper)
         roster.plan.deletions += [pod for pod in group if pod is not keeper]
     for pod in strays:
-        named_by = (id for id in roster.vacant() if roster.entries[id].get(POD_NAME) == pod.name)
-        id = next(itertools.chain(named_by, roster.free_ids()))
-        _hold(roster, id, pod)
+        _renumber(roster, pod)
+
+
+def _renumber(roster: Roster, pod: Pod) -> None:
+    """Its claims move first, as only its old ID tells which they are."""
+    old = pod_facts.instance_id(pod)
+    claims = [] if old is None else roster.claims.owned(old)
+    named_by = (id for id in roster.vacant() if roster.entries[id].get(POD_NAME) == pod.name)
+    id = next(named_by, None)
+    id = roster.unclaimed_id() if id is None else id
+    _hold(roster, id, pod)
+    if moving := [claim for claim in claims if claim.name in mounted_by(pod)]:
+        roster.plan.claim_patches += [adopt(roster.collaset, claim, id) for claim in moving]
+    else:
         roster.plan.label(pod, {INSTANCE_ID: str(id)})
 
 

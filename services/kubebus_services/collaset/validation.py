@@ -35,6 +35,10 @@ def _check_template(collaset: CollaSet) -> None:
         )
     if not isinstance(pod_spec, dict):
         raise _invalid("spec.template.spec is not an object; give it a pod's spec")
+    for name in ("volumes", "readinessGates"):
+        items = pod_spec.get(name) or []
+        if not (isinstance(items, list) and all(isinstance(each, dict) for each in items)):
+            raise _invalid(f"spec.template.spec.{name} is not a list of objects; make it one")
     if not str(spec.selector):
         raise _invalid("spec.selector is empty; give it matchLabels or matchExpressions")
     # Every pod gets these labels, whatever the template says. A pod that the selector then
@@ -58,6 +62,13 @@ def _check_claim_templates(collaset: CollaSet) -> None:
         if name in names:
             raise _invalid(f"{path}.metadata.name repeats {name!r}; give each its own name")
         names.add(name)
+        parts = {
+            "metadata.labels": template["metadata"].get("labels"),
+            "spec": template.get("spec"),
+        }
+        for part, value in parts.items():
+            if not isinstance(value, dict | None):
+                raise _invalid(f"{path}.{part} is not an object; make it one")
 
 
 def _check_pod_lists(collaset: CollaSet) -> None:
