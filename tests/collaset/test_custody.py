@@ -128,3 +128,38 @@ async def test_a_sequence_name_that_another_pod_has_is_reported(space):
     assert '"web-1" already exists' in conditions(status)["Scale"]["message"]
     await space.delete_pod(squatter)
     await space.settled()
+
+
+async def test_a_new_set_does_not_mount_the_claims_of_orphans_but_can_include_them(space, world):
+    spec = {"replicas": 2, "volumeClaimTemplates": [claim_template()]}
+    pods = await space.running(**spec)
+    claims = await space.claims()
+    await world.kubectl("-n", space.namespace, "delete", "cls/web", "--cascade=orphan")
+    await space.gone()
+    async with space.witness() as seen:
+        await space.create(**spec, updateStrategy=partition(2))
+        status = await space.status(Scale="ScaleOutFailed", replicas=0)
+        assert f"pod {name_of(pods[0])} still runs" in conditions(status)["Scale"]["message"]
+        await space.edit(scaleStrategy={"podToInclude": list(map(name_of, pods))})
+        await space.settled(replicas=2, updated=0)
+        await seen.catch_up()
+    assert (uids(await space.pods()), seen.of_type("ADDED")) == (uids(pods), [])
+    assert (await space.claims()).keys() == claims.keys()
+
+
+async def test_deleting_a_set_spares_a_pod_to_exclude_and_a_claim_that_another_pod_uses(space):
+    kept, copied, _ = await space.running(volumeClaimTemplates=[claim_template()])
+    volumes = [volume for volume in copied["spec"]["volumes"] if volume["name"] == "data"]
+    spec = template(pod={"volumes": volumes})["spec"]
+    await space.kube.create(Pod.api, {"metadata": space.key("backup")._asdict(), "spec": spec})
+    await space.edit(paused=True, scaleStrategy={"podToExclude": [name_of(kept)]})
+    await space.delete()
+    await space.gone()
+
+    async def collected():
+        assert (await space.claims()).keys() == {claims_of(pod)["data"] for pod in (kept, copied)}
+
+    await eventually(collected)
+    assert [owners(claim) for claim in (await space.claims()).values()] == [[], []]
+    pod, _ = await pod_and_claim(space, kept)
+    assert {AVAILABLE, ORPHANED} <= labels_of(pod).keys()

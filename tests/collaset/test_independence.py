@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from kubebus.testing import eventually
-from tests.support.sets import RECREATE, conditions, template, uids
+from tests.support.sets import RECREATE, claim_template, conditions, template, uids
 from tests.support.witness import tapped
 from tests.support.world import SCALE, UPDATE
 
@@ -112,4 +112,13 @@ async def test_without_the_scaler_the_last_pod_is_not_recreated(space, world):
 
     await world.start(SCALE)
     await space.settled(replicas=1)
+    assert await space.images() == ["app:v2"]
+
+
+async def test_a_scale_out_that_lacks_room_for_claims_delays_no_in_place_update(space):
+    await space.quota(persistentvolumeclaims=1)
+    await space.create(replicas=2, volumeClaimTemplates=[claim_template()])
+    await space.settled(replicas=1, Scale="ScaleOutFailed")
+    await space.edit(template=template("app:v2"))
+    await space.settled(replicas=1, Scale="ScaleOutFailed")
     assert await space.images() == ["app:v2"]

@@ -111,6 +111,8 @@ class Actor:
         self.began_stale = False
         self._cursors, self._ahead = defaultdict(int), defaultdict(dict)
         self._task, self._permits, self._turn = None, 0, asyncio.Event()
+        self._idle_on = {}
+        """For each object, the state in which a pass over it changed nothing."""
 
     def catch_up(self, plural, fraction=1.0):
         self._cursors[plural] += int((self.store.version - self._cursors[plural]) * fraction)
@@ -147,9 +149,19 @@ class Actor:
     async def _run(self):
         kind = self.controller.kind
         for name in list(self._view(kind.api.plural)):
-            if document := self._view(kind.api.plural).get(name):
+            document = self._view(kind.api.plural).get(name)
+            if document and self._idle_on.get(name) != (state := self._state(document)):
                 with contextlib.suppress(kb.Outdated):
                     await self._reconcile(self.store.typed(kind, document))
+                    self._idle_on[name] = state if state == self._state(document) else None
+
+    def _state(self, document):
+        """All that a pass depends on. One over a pod reads only the pod and the rules."""
+        store = self.store
+        if self.controller is lifecycle.pods:
+            return document, store[PODS].get(name_of(document)), self._view(RULES)
+        views = {plural: self._view(plural) for plural in store.history}
+        return store.version, store.room, dict(store.refusals), views
 
     async def _reconcile(self, subject):
         self.now, self._subject, self._status = self.store.now(), subject, {"conditions": []}
@@ -176,6 +188,8 @@ class Actor:
 
     def _view(self, plural):
         cursor = self._cursors[plural]
+        if not self._ahead[plural]:
+            return self.store.at(plural, cursor)
         self._ahead[plural] = {n: at for n, at in self._ahead[plural].items() if at > cursor}
         ahead = {n: self.store.at(plural, at).get(n) for n, at in self._ahead[plural].items()}
         return {n: each for n, each in (self.store.at(plural, cursor) | ahead).items() if each}
@@ -273,6 +287,7 @@ class Model:
 
     def __init__(self, rules=None, **spec):
         self.store, self._loop = Store(), asyncio.new_event_loop()
+        self._pods_at_rest = set()
         self.store.put("user", "namespaces", "ns", {"metadata": {"name": "ns"}})
         self.store.put("user", SETS, "web", manifest("ns", **spec))
         for name, rule in (rules or {}).items():
@@ -310,10 +325,14 @@ class Model:
     def run_node(self, removes=True):
         store = self.store
         for name, pod in store[PODS].items():
+            if pod["metadata"]["resourceVersion"] in self._pods_at_rest:
+                continue
             if "deletionTimestamp" not in pod["metadata"]:
                 status = kubelet.next_status(store.typed(kubelet.Pod, pod), store.now())
                 if patch := merge_patch(pod.get("status", {}), status):
                     store.patch("node", PODS, name, {"status": patch})
+                else:
+                    self._pods_at_rest.add(pod["metadata"]["resourceVersion"])
             elif removes:
                 store.put("node", PODS, name, None)
         mounted = {name for pod in store[PODS].values() for name in claims_of(pod).values()}

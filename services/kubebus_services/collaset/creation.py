@@ -10,8 +10,8 @@ from kubebus_schemas.collaset import JUST_CREATED, ORIGIN_ID
 from kubebus_schemas.kinds import Pod
 from kubebus_services.collaset import shared
 from kubebus_services.collaset.claim_templates import claim_manifest
-from kubebus_services.collaset.claims import Claim, adopt
-from kubebus_services.collaset.pods import names_by_id, pod_manifest
+from kubebus_services.collaset.claims import Claim, adopt, in_use
+from kubebus_services.collaset.pods import instance_id, names_by_id, pod_manifest
 from kubebus_services.collaset.pool import Entries, partners
 from kubebus_services.collaset.replacement import origin_label
 from kubebus_services.collaset.roster import Roster
@@ -34,12 +34,13 @@ class Creator:
         """Updated with what is learnt on the way: spent names and better pins."""
         self.origins = {new: roster.holders[old] for old, new in partners(entries).items()}
         self.created: dict[int, Pod] = {}
-        self.errors: dict[int, kb.KubeError] = {}
+        self.errors: dict[int, kb.KubeError | kb.Failed] = {}
 
     async def create(self, ids: list[int]) -> None:
         """One failure stops no other ID, but a revision that keeps failing is tried sparingly."""
         groups: dict[tuple[bool, str], list[int]] = {}
-        for id in ids:
+        await self._check_for_orphans(ids)
+        for id in (id for id in ids if id not in self.errors):
             entry = self.entries[id]
             groups.setdefault((RECREATING in entry, entry[PIN]), []).append(id)
         for group in groups.values():
@@ -50,6 +51,23 @@ class Creator:
                 if hopeless == _HOPELESS_BATCHES:
                     break
             await self._unpin_if_refused([id for id in group if id not in self.created])
+
+    async def _check_for_orphans(self, ids: list[int]) -> None:
+        """An earlier set may have left its pods running. Two must not write to one volume."""
+        to_adopt = {
+            claim.name: id
+            for id in ids
+            for claim in self.claims.for_pod(id, self.entries[id][PIN]).values()
+            if claim and not self.collaset.controls(claim)
+        }
+        for pod in await self.ctx.fetch_all(Pod, lifecycle.CONTROLLED) if to_adopt else ():
+            for name in in_use([pod]) & to_adopt.keys():
+                if instance_id(pod) == to_adopt[name]:
+                    self.errors[to_adopt[name]] = kb.Failed(
+                        "ScaleOutFailed",
+                        f"pod {pod.name} still runs with claim {name}; "
+                        "add the pod to spec.scaleStrategy.podToInclude, or delete it",
+                    )
 
     async def _fill(self, id: int) -> None:
         revision = self.entries[id][PIN]

@@ -105,7 +105,8 @@ async def _confirm_gone(ctx: kb.Context, collaset: CollaSet, names: list[str]) -
 
 async def _scale_out(ctx: kb.Context, roster: Roster, pool: Pool) -> None:
     creator = Creator(ctx, roster, pool.editable())
-    await creator.create(roster.plan.creations)
+    with failing_as("ScaleOutFailed"):
+        await creator.create(roster.plan.creations)
     if names := sorted(pod.name for pod in creator.created.values()):
         ctx.event("Scaled", f"created {len(names)} of its pods: {', '.join(names)}")
     waiting = {id: creator.entries[id] for id in roster.plan.creations}

@@ -56,9 +56,11 @@ def fill(roster: Roster) -> None:
     entries, plan = roster.entries, roster.plan
     taken = {*roster.pod_names, *(data.get(POD_NAME, "") for data in entries.values())}
     taken |= roster.to_delete
+    # The pod that is coming may make a new ID surplus.
+    including = any(INCLUDING in data for data in entries.values())
     for id in sorted(roster.vacant(), key=lambda id: RECREATING not in entries[id]):
         entry = entries[id]
-        if roster.is_leaving(id) or INCLUDING in entry:
+        if roster.is_leaving(id) or INCLUDING in entry or (including and JUST_CREATED in entry):
             continue
         if roster.spec.paused and not entry.keys() & {RECREATING, ORIGIN_ID}:
             plan.blocked.append(Blocked(f"instance/{id}", "spec.paused"))
