@@ -206,6 +206,16 @@ def test_with_no_room_for_any_pod_a_recreation_costs_at_most_one(replicas, seed)
         assert [image_of(pod) for pod in model.settle().pods()] == ["app:v1"] * (replicas - 1)
 
 
+@settings(max_examples=30)
+@given(SEEDS)
+def test_a_recreation_completes_though_a_scale_out_takes_the_room_that_it_frees(seed):
+    with refereed(updateStrategy={"podUpgradePolicy": "Recreate"}) as (model, _):
+        model.settle().store.room = 3
+        model.edit(replicas=5, template=template("app:v2"))
+        model.stir(random.Random(seed), 300)
+        assert [image_of(pod) for pod in model.settle().pods()] == ["app:v2"] * 3
+
+
 @settings(max_examples=20)
 @given(SEEDS)
 def test_a_scale_in_that_waits_for_one_pair_breaks_up_no_other(seed):
