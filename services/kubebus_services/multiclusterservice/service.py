@@ -19,13 +19,7 @@ from kubebus_services.multiclusterservice import checks, sweeper, works
 from kubebus_services.multiclusterservice.plan import Change, Situation, plan_works
 from kubebus_services.multiclusterservice.sides import Sides, named_clusters, standing
 from kubebus_services.multiclusterservice.works import Purpose, cluster_of, provider_of, purpose_of
-from kubebus_services.multiclusterservice.writing import (
-    WRITES_AT_ONCE,
-    Failure,
-    carry_out,
-    drop_finalizer,
-    release,
-)
+from kubebus_services.multiclusterservice.writing import Failure, carry_out, release
 
 controller = kb.Controller(
     MultiClusterService,
@@ -91,7 +85,7 @@ async def withdraw(mcs: MultiClusterService, ctx: kb.Context) -> None:
         raise kb.Waiting("Withdrawing", message, condition=SLICES_DISPATCHED)
     unmarked = {field: dict.fromkeys(marks) for field, marks in works.claim_marks(mcs).items()}
     await _mark(ctx, await ctx.fetch(Service, mcs.name), unmarked)
-    await drop_finalizer(ctx, mcs, FINALIZER)
+    await ctx.remove_finalizer(mcs, FINALIZER)
 
 
 async def _slice_works(ctx: kb.Context) -> list[Work]:
@@ -155,8 +149,7 @@ async def _write(
     copies = (c for c in changes if purpose_of(c.work) == Purpose.COPY)
     uncopied = await carry_out(ctx, [c for c in copies if provider_of(c.work) not in behind])
     behind |= _providers_in(uncopied)
-    releases = (release(ctx, work) for work in stored if provider_of(work) not in behind)
-    await kb.together(*releases, limit=WRITES_AT_ONCE)
+    await kb.together(*(release(ctx, work) for work in stored if provider_of(work) not in behind))
     others = [each for each in first if purpose_of(each.work) != Purpose.RECORD]
     return list(map(str, others)), list(map(str, unrecorded + uncopied))
 

@@ -10,8 +10,6 @@ from kubebus_schemas.karmada_work import Work
 from kubebus_services.multiclusterservice.plan import Change
 from kubebus_services.multiclusterservice.works import RECORD_FINALIZER
 
-WRITES_AT_ONCE = 16
-
 
 class Failure(NamedTuple):
     work: Work
@@ -26,19 +24,14 @@ async def carry_out(ctx: kb.Context, changes: Sequence[Change]) -> list[Failure]
     failures: list[Failure] = []
     for deleting in (False, True):
         attempts = (_attempt(ctx, each) for each in changes if (each.wanted is None) == deleting)
-        failures += filter(None, await kb.together(*attempts, limit=WRITES_AT_ONCE))
+        failures += filter(None, await kb.together(*attempts))
     return failures
 
 
 async def release(ctx: kb.Context, work: Work) -> None:
     """Lets go of a record that is being deleted."""
-    if work.deleting and RECORD_FINALIZER in work.metadata.finalizers:
-        await drop_finalizer(ctx, work, RECORD_FINALIZER)
-
-
-async def drop_finalizer(ctx: kb.Context, holder: kb.Object, finalizer: str) -> None:
-    others = [each for each in holder.metadata.finalizers if each != finalizer]
-    await ctx.patch(holder, {"metadata": {"finalizers": others}})
+    if work.deleting:
+        await ctx.remove_finalizer(work, RECORD_FINALIZER)
 
 
 async def _attempt(ctx: kb.Context, change: Change) -> Failure | None:

@@ -3,10 +3,8 @@
 import asyncio
 import contextlib
 import itertools
-import re
 from collections import defaultdict
 from collections.abc import Sequence
-from decimal import Decimal
 from typing import NoReturn
 
 from msgspec.structs import replace
@@ -16,15 +14,11 @@ from kubebus_schemas.fleet_cluster import ResourceUsage
 from kubebus_schemas.karmada_cluster import ApiEnablement, ApiResource, NodeSummary
 from kubebus_schemas.kinds import Node
 from kubebus_schemas.membership import Heartbeat, Profile
+from kubebus_schemas.quantities import parse_quantity
 from kubebus_services.membership.channels import AGENT, HEARTBEAT, PROFILE
 
 _FAILURES_TO_BE_UNHEALTHY = 3
 _SURVEY_SECONDS = 60.0
-_QUANTITY = re.compile(r"([0-9.]+(?:[eE][-+]?[0-9]+)?)([a-zA-Z]*)")
-_FACTORS = {
-    **{unit: Decimal(1000) ** power for power, unit in enumerate([*"num", "", *"kMGTPE"], -3)},
-    **{f"{unit}i": Decimal(1024) ** power for power, unit in enumerate("KMGTPE", 1)},
-}
 
 
 async def beat(agent: kb.AgentContext, public_key: str, seconds: float) -> NoReturn:
@@ -87,12 +81,10 @@ def with_nodes(profile: Profile, nodes: Sequence[kb.Json]) -> Profile:
 
 
 def _totals(amounts: Sequence[kb.Json]) -> dict[str, int | str]:
-    millicores = int(1000 * sum(_quantity(each.get("cpu", "0")) for each in amounts))
-    kibibytes = int(sum(_quantity(each.get("memory", "0")) for each in amounts)) // 1024
+    cores, memory = (
+        sum(parse_quantity(each.get(name, "0")) or 0 for each in amounts)
+        for name in ("cpu", "memory")
+    )
+    millicores = int(1000 * cores)
     cpu = f"{millicores}m" if millicores % 1000 else str(millicores // 1000)
-    return {"cpu": cpu, "memory": f"{kibibytes}Ki"}
-
-
-def _quantity(text: str) -> Decimal:
-    found = _QUANTITY.fullmatch(text)
-    return Decimal(found[1]) * _FACTORS[found[2]] if found else Decimal(0)
+    return {"cpu": cpu, "memory": f"{memory // 1024}Ki"}

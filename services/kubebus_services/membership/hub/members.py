@@ -22,8 +22,6 @@ from kubebus_services.membership.hub.families import (
 )
 from kubebus_services.membership.hub.standing import Contact, fleet_standing, karmada_standing
 
-_WRITES_AT_ONCE = 16
-
 
 async def admit(member: Member, ctx: kb.Context) -> None:
     contact = _contact(member, ctx)
@@ -40,8 +38,7 @@ async def see_off(member: Member, ctx: kb.Context) -> None:
     """Each Work's own controller decides what its deletion means for the member."""
     _report_standing(member, _contact(member, ctx), ctx)
     works = await ctx.children(vocabulary_of(member).work)
-    deletions = (ctx.delete(work) for work in works if not work.deleting)
-    await kb.together(*deletions, limit=_WRITES_AT_ONCE)
+    await kb.together(*(ctx.delete(work) for work in works if not work.deleting))
     await _dismiss_strays(member, ctx)
     if works:
         raise kb.Waiting("Leaving", f"waiting for the Works in {member.work_namespace} to go")
@@ -131,7 +128,7 @@ async def _dismiss_strays(member: Member, ctx: kb.Context) -> None:
         work = await ctx.fetch(vocabulary.work, name, vocabulary.namespace_prefix + member.name)
         return work is None or work.metadata.uid != uid
 
-    gone = await kb.together(*(is_gone(*each) for each in suspects), limit=_WRITES_AT_ONCE)
+    gone = await kb.together(*(is_gone(*each) for each in suspects))
     if uids := tuple(uid for (_, uid, _), stray in zip(suspects, gone, strict=True) if stray):
         await ctx.order(FORGET, member.name, Forget(uids))
 

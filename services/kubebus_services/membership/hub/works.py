@@ -41,11 +41,8 @@ async def deliver(work: Work, ctx: kb.Context) -> None:
         )
     if member.deleting:
         return
-    held = work.metadata.finalizers
-    if vocabulary.work_finalizer not in held and not envelopes.is_suspended(work):
-        work = await ctx.patch(
-            work, {"metadata": {"finalizers": [*held, vocabulary.work_finalizer]}}
-        )
+    if not envelopes.is_suspended(work):
+        work = await ctx.add_finalizer(work, vocabulary.work_finalizer)
     envelope = envelopes.envelope_for(work)
     if run := _courier.due_run(envelope, member, ctx):
         await _courier.send(envelope, member, run, ctx)
@@ -61,8 +58,7 @@ async def withdraw(work: Work, ctx: kb.Context) -> None:
         return
     member = await _member_of(work, ctx)
     if member is None or await _is_settled(work, member, ctx):
-        others = [each for each in work.metadata.finalizers if each != finalizer]
-        await ctx.patch(work, {"metadata": {"finalizers": others}})
+        await ctx.remove_finalizer(work, finalizer)
 
 
 async def _is_settled(work: Work, member: Member, ctx: kb.Context) -> bool:
