@@ -143,6 +143,14 @@ def test_what_is_skipped_or_has_no_effect_is_said():
     assert {cluster_of(change.work) for change in hub.settle()} == {"a"}
 
 
+def test_the_api_servers_own_service_is_not_shared():
+    web = mcs()
+    checks.check_spec(replace(web, metadata=replace(web.metadata, name="kubernetes")))
+    metadata = replace(web.metadata, namespace="default", name="kubernetes")
+    with pytest.raises(Stalled, match="their own cluster's API server"):
+        checks.check_spec(replace(web, metadata=metadata))
+
+
 def test_only_a_clusters_standing_matters():
     assert len({standing(cluster("a", state)) for state in STATES}) == len(STATES)
     assert standing(cluster("a", kubernetesVersion="v9")) == standing(cluster("a"))

@@ -7,12 +7,19 @@ from kubebus_schemas.karmada_service import MultiClusterService
 from kubebus_services.multiclusterservice.plan import Situation
 from kubebus_services.multiclusterservice.sides import Notice, Sides, overruled_fields
 
+_API_SERVER = kb.Key("default", "kubernetes")
 _LONGEST_SERVICE_NAME = 63
 _MOST_LISTED = 10
 
 
 def check_spec(mcs: MultiClusterService) -> None:
-    """Our CRD refuses these. Karmada's leaves them to a webhook."""
+    if mcs.key == _API_SERVER:
+        raise kb.Stalled(
+            "InvalidSpec",
+            f"Service {mcs.key} is how pods reach their own cluster's API server, so it cannot be "
+            "shared; delete this MultiClusterService",
+        )
+    # Our CRD refuses the rest. Karmada's leaves them to a webhook.
     if len(set(mcs.spec.types)) > 1:
         raise kb.Stalled("InvalidSpec", "spec.types has two types; keep only one")
     if len(mcs.name) > _LONGEST_SERVICE_NAME:
