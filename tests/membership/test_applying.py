@@ -11,6 +11,7 @@ from kubebus_schemas.kinds import (
     CustomResourceDefinition,
     Deployment,
     Namespace,
+    PersistentVolumeClaim,
     Secret,
     Service,
     StatefulSet,
@@ -21,6 +22,10 @@ from tests.support.sets import template
 from tests.support.witness import tapped
 
 DAEMON_SETS = Api("apps", "v1", "DaemonSet", "daemonsets")
+JOBS = Api("batch", "v1", "Job", "jobs")
+CLUSTER_ROLES = Api(
+    "rbac.authorization.k8s.io", "v1", "ClusterRole", "clusterroles", namespaced=False
+)
 BUDGETS = Api("policy", "v1", "PodDisruptionBudget", "poddisruptionbudgets")
 
 
@@ -87,6 +92,48 @@ async def test_availability_follows_the_members_own_controllers(works):
     work = await works.reported("w", "Available", "False")
     assert reasons(work, "Available") == ["Available"] * 5 + ["ManifestNotAvailableYet"]
     assert f"Deployment {works.namespace}/d" in condition(work, "Available")["message"]
+
+
+async def test_what_the_member_fills_in_is_not_taken_for_drift(works):
+    pod = template(name="once", pod={"restartPolicy": "Never"})
+    rule = {
+        "clusterRoleSelectors": [
+            {"matchLabels": {"rbac.authorization.k8s.io/aggregate-to-view": "true"}}
+        ]
+    }
+    claim = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Mi"}}}
+    content = [
+        # A placement leaves this much of the selector that the hub generated.
+        manifest(
+            JOBS, "once", works.namespace, spec={"selector": {"matchLabels": {}}, "template": pod}
+        ),
+        manifest(CLUSTER_ROLES, works.namespace, aggregationRule=rule, rules=[]),
+        manifest(PersistentVolumeClaim.api, "data", works.namespace, spec=claim),
+        works.service(type="NodePort"),
+    ]
+    await works.make_namespace()
+    await works.place("w", *content)
+
+    async def filled_in():
+        assert (await works.on_member(JOBS, "once"))["status"].get("active")
+        assert (await works.member.get(CLUSTER_ROLES, works.namespace))["rules"]
+        assert (await works.on_member(PersistentVolumeClaim.api, "data"))["spec"].get("volumeName")
+
+    await eventually(filled_in)
+    mark = works.member.audit_mark()
+    await works.place("w", *content, works.config("new"))
+    written = [each for each in works.member.writes(mark) if works.namespace in each]
+    assert [each for each in written if "/appliedworks/" not in each and "/new?" not in each] == []
+
+
+async def test_a_namespace_stays_while_another_work_has_something_in_it(works):
+    await works.place("first", works.home, works.config("a"))
+    await works.place("second", works.config("b", kept="yes"))
+    await works.delete("first")
+    namespace = await works.member.get(Namespace.api, works.namespace)
+    assert (namespace["status"]["phase"], owners(namespace)) == ("Active", [])
+    assert await works.on_member(ConfigMap.api, "a") is None
+    assert await works.data("b") == {"kept": "yes"}
 
 
 async def test_a_bad_manifest_stops_no_other_and_has_nothing_pruned(works):

@@ -1,15 +1,22 @@
 """Restarts, lost links and a wiped bus."""
 
 import asyncio
+import contextlib
+import json
 
 import nats
 import pytest
 
+from kubebus import joining
+from kubebus.kube.client import resource_path
+from kubebus.kube.errors import ApiError, Unreachable
+from kubebus.kube.transport import Request
 from kubebus.testing import crash_after_every_write, eventually
-from kubebus_schemas.kinds import ConfigMap, Secret
+from kubebus_schemas.kinds import ConfigMap, CustomResourceDefinition, Namespace, Secret
 from kubebus_schemas.objects import Api, Key
 from kubebus_services.membership.hub.service import service
-from tests.membership.works import FLEET, KARMADA, Works, manifest, owners, uid
+from tests.membership.works import FLEET, KARMADA, LEDGERS, Works, condition, manifest, owners, uid
+from tests.support.members import Alias
 from tests.support.witness import tapped
 from tests.support.world import BRIDGE
 
@@ -96,6 +103,47 @@ async def test_a_late_copy_of_a_delivery_changes_nothing(works, world):
     assert await after_a_replay("restarted") is None
 
 
+async def test_one_lost_request_is_not_reported_as_a_failure(works, monkeypatch):
+    await works.make_namespace()
+    transport, lost = works.member.host.kube.transport, []
+    send = transport.call
+
+    async def call(request, *guard):
+        if request.path.endswith(f"{works.namespace}/configmaps/a") and not lost:
+            lost.append(request)
+            raise Unreachable("the connection was reset")
+        return await send(request, *guard)
+
+    monkeypatch.setattr(transport, "call", call)
+    async with tapped(works.member.world, "kubebus.signal.hub.m1.member-result.>") as tap:
+        await works.place("w", works.config("a"))
+    said = b"".join(each.data for each in tap.messages if works.namespace.encode() in each.data)
+    assert (len(lost), b'"Applied"' in said, b"ManifestApplyFailed" in said) == (1, True, False)
+
+
+async def test_a_member_that_refuses_appliedworks_says_so_and_gets_their_crd_back(works):
+    await works.make_namespace()
+    kube, key = works.member.kube, Key("", "obstacle")
+    metadata = {"name": key.name, "finalizers": ["example.dev/hold"]}
+    spec = {"spec": {"workName": "a", "workNamespace": "b"}}
+    await kube.create(LEDGERS, {"metadata": metadata} | spec)
+    await kube.delete(CustomResourceDefinition.api, Key("", LEDGERS.resource))
+
+    async def refusing():
+        with contextlib.suppress(ApiError):
+            return not await kube.create(LEDGERS, {"metadata": {"name": "a"}} | spec, dry_run=True)
+        return True
+
+    try:
+        await eventually(refusing)
+        work = await works.place("w", works.config("a", version="1"), status="False")
+    finally:
+        await kube.patch(LEDGERS, key, {"metadata": {"finalizers": None}})
+    assert "cannot keep its AppliedWork" in condition(work, "Applied")["message"]
+    await works.reported("w")
+    assert await works.data("a") == {"version": "1"}
+
+
 @pytest.mark.parametrize("writes", [1, 2, 3])
 async def test_an_agent_that_dies_while_applying_leaks_nothing(works, writes):
     await works.make_namespace()
@@ -134,3 +182,36 @@ async def test_a_works_life_survives_a_crash_after_any_write(members, world):
 
     await members.stop_membership()
     assert await crash_after_every_write(service, world.settings, scenario) == 4
+
+
+async def test_joining_and_leaving_survive_a_crash_after_any_write(members, world):
+    async def hurry(name):
+        """Kubernetes would let five seconds pass before it looked at the namespace."""
+        namespace = await world.kube.get(Namespace.api, Key("", name))
+        if namespace:
+            assert "deletionTimestamp" in namespace["metadata"]
+            assert await world.kube.list(KARMADA, name) == []
+            emptied = json.dumps(manifest(Namespace.api, name, spec={"finalizers": []})).encode()
+            path = resource_path(Namespace.api, "", name, "finalize")
+            await world.kube.call(Request("PUT", path, body=emptied))
+
+    async def has_left(name):
+        assert await joining.registered(world.kube, name) == []
+
+    async def scenario(name):
+        alias = Alias(members["m3"], name)
+        works = Works(alias, name)
+        async with alias.in_touch():
+            await joining.register(world.kube, name, ["karmada"])
+            try:
+                await alias.joined()
+                await works.place("k", works.config("a", version="1"), api=KARMADA)
+                placed = await works.data("a")
+            finally:
+                await joining.deregister(world.kube, name)
+            await eventually(lambda: hurry(f"karmada-es-{name}"))
+            await eventually(lambda: has_left(name))
+        return placed, await works.data("a"), await works.ledgers()
+
+    await members.stop_membership()
+    assert await crash_after_every_write(service, world.settings, scenario) >= 9

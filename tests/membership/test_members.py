@@ -178,12 +178,15 @@ async def test_leaving_keeps_fleets_objects_and_removes_karmadas(members, world)
 
 async def test_deleting_a_members_namespace_removes_nothing_from_it(members, world):
     works = Works(members["m3"], "by-mistake")
-    await works.place("f", works.home, works.config("a"))
-    await world.kube.delete(Namespace.api, Key("", "fleet-member-m3"))
-    await works.delete("f")
-    await view(world, MemberCluster, "m3", "ReadyToJoin", "NamespaceTerminating")
-    assert owners(await works.on_member(ConfigMap.api, "a")) == []
-    await view(world, MemberCluster, "m3", "ReadyToJoin", "MemberClusterReadyToJoin")
+    await works.place("f", works.home, works.config("f"))
+    await works.place("k", works.config("k"), api=KARMADA)
+    for name, api in (("f", FLEET), ("k", KARMADA)):
+        await world.kube.delete(Namespace.api, Key("", works.key(name, api).namespace))
+        await works.delete(name, api)
+        assert owners(await works.on_member(ConfigMap.api, name)) == []
+    await view(world, Cluster, "m3", "ReadyToJoin", "NamespaceTerminating")
+    for kind in (Cluster, MemberCluster):
+        await view(world, kind, "m3", "ReadyToJoin", f"{kind.api.kind}ReadyToJoin")
 
 
 async def test_what_join_and_leave_say_and_refuse(members, world):

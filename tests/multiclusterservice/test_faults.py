@@ -7,9 +7,9 @@ from kubebus.testing import crash_after_every_write, eventually
 from kubebus_schemas.karmada_cluster import Cluster
 from kubebus_schemas.karmada_service import MultiClusterService
 from kubebus_schemas.kinds import Service
-from kubebus_services.membership.agent.service import Options
 from kubebus_services.multiclusterservice.service import service
 from tests.multiclusterservice.sharing import Sharing, addresses, home, is_copy, purpose
+from tests.support.members import Alias
 from tests.support.sets import labels_of, name_of
 
 
@@ -93,13 +93,6 @@ async def test_a_crash_after_any_write_of_creation_and_deletion(world, members):
     assert await crash_after_every_write(service, world.settings, scenario) >= 15
 
 
-class Newcomer:
-    """A member's cluster under another name. No run then waits for the last one's namespace."""
-
-    def __init__(self, member, name):
-        self.kube, self.name = member.kube, name
-
-
 async def test_a_crash_after_any_write_of_joining_and_unjoining(world, sharing, members):
     a, _, c = members
     await c.stop_agent()
@@ -109,19 +102,18 @@ async def test_a_crash_after_any_write_of_joining_and_unjoining(world, sharing, 
     await sharing.create([a], [a])
 
     async def scenario(name):
-        both = [a, Newcomer(c, name)]
+        newcomer = Alias(c, name)
+        both = [a, newcomer]
         await sharing.edit(both, both)
         await sharing.synced([a], [a], among=both)
-        options = Options(heartbeat_seconds=0.2)
-        await c.start_agent(options, agent_name=name, nats_url=world.settings.nats_url)
-        try:
+        async with newcomer.in_touch():
             await joining.register(world.kube, name, ["karmada"])
-            await sharing.synced(both, both, among=both)
-            joined = await summary(sharing, name)
-        finally:
-            await joining.deregister(world.kube, name, ["karmada"])
+            try:
+                await sharing.synced(both, both, among=both)
+                joined = await summary(sharing, name)
+            finally:
+                await joining.deregister(world.kube, name, ["karmada"])
             await sharing.synced([a], [a], among=both)
-            await c.stop_agent()
         return joined, await summary(sharing, name)
 
     assert await crash_after_every_write(service, world.settings, scenario) >= 6

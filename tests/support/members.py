@@ -154,6 +154,26 @@ class Member:
             child.process.send_signal(number)
 
 
+class Alias:
+    """A member's cluster under another name, so that no run waits for the last one's namespace."""
+
+    def __init__(self, member, name):
+        self.world, self.kube, self.name, self._member = member.world, member.kube, name, member
+
+    get, joined = Member.get, Member.joined
+
+    @contextlib.asynccontextmanager
+    async def in_touch(self):
+        """Its agent takes the place of the member's own, which `restore` starts again."""
+        options, url = agent.Options(heartbeat_seconds=0.2), self.world.settings.nats_url
+        await self._member.stop_agent()
+        await self._member.start_agent(options, agent_name=self.name, nats_url=url)
+        try:
+            yield
+        finally:
+            await self._member.stop_agent()
+
+
 async def control_planes(world, *names):
     """Members with no agent and no registration yet, started unless the world has them."""
     known = vars(world).setdefault("member_clusters", {})

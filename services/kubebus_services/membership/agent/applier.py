@@ -84,13 +84,19 @@ class Pass:
     async def run(self) -> dict[str, Progress]:
         """By UID, for the Works that it got to. Raises if the member's API server is away."""
         leaving = [each for each in self._envelopes if each.stamp.intent in ("orphan", "delete")]
-        for envelope in leaving:
-            if envelope.stamp.intent == "orphan":
-                await self._remove(envelope)
-        await self._apply_all(whole_set(self._envelopes), expect_taken_names=bool(leaving))
-        for envelope in leaving:
-            if envelope.stamp.intent == "delete" and not self._incomplete:
-                await self._remove(envelope)
+        parts = whole_set(self._envelopes)
+        try:
+            for envelope in leaving:
+                if envelope.stamp.intent == "orphan":
+                    await self._remove(envelope)
+            await self._apply_all(parts, expect_taken_names=bool(leaving))
+            for envelope in leaving:
+                if envelope.stamp.intent == "delete" and not self._incomplete:
+                    await self._remove(envelope)
+        except kb.ApiError as error:  # an object's own refusal does not get this far
+            for progress in map(self._of, (*leaving, *parts)):
+                if not progress.gone:
+                    progress.problem = f"cannot keep its AppliedWork: {discreet(error, {})}"
         if any(each.troubled for each in self._progress.values()):
             await self._kube.check_ready()  # an outage says nothing about the manifests
         return self._progress
@@ -126,15 +132,15 @@ class Pass:
             )
         everything = list(itertools.chain(*manifests.values()))
         await self._apply_in_waves(everything, {u: claim_of(each) for u, each in ledgers.items()})
+        for part in parts:
+            outcomes = self._of(part).outcomes or []
+            self._of(part).outcomes = sorted(outcomes, key=lambda each: each.identifier.ordinal)
         # An unreadable manifest may be of an object that would otherwise seem to have been dropped.
         if not (self._incomplete or any(each.flaw for each in everything)):
             for part in parts:
                 ledger, own = ledgers[part.work.uid], manifests[part.work.uid]
                 kept = await self._release(part, ledger, _dropped(ledger, own))
                 await self._ledgers.record(ledger, _listed(own) + kept)
-        for part in parts:
-            outcomes = self._of(part).outcomes or []
-            self._of(part).outcomes = sorted(outcomes, key=lambda each: each.identifier.ordinal)
 
     async def _apply_in_waves(self, manifests: list[Manifest], claims: dict[str, Claim]) -> None:
         firsts = {each.identity: each for each in reversed(manifests)}

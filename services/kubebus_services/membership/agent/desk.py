@@ -29,6 +29,8 @@ class _Entry:
     result: Result
     envelope: Envelope | None = None
     forgotten: bool = False
+    troubled: bool = False
+    """In the last pass over this envelope."""
 
 
 @dataclass
@@ -105,7 +107,7 @@ class Desk:
         return self._entries[work.uid]
 
     def _hold(self, entry: _Entry, envelope: Envelope) -> None:
-        entry.envelope = envelope
+        entry.envelope, entry.troubled = envelope, False
         entry.batch.changed.set()
         self.suspended.note(envelope)
 
@@ -151,8 +153,6 @@ class Desk:
         attempt = Pass(self._agent.kube, self._objects, self._reserved, envelopes, incomplete)
         try:
             progress = await attempt.run()
-        except kb.Conflict:
-            return False
         except Exception as error:
             self._agent.problem(batch.name, f"{batch.name}: {discreet(error, {})}")
             return False
@@ -164,6 +164,10 @@ class Desk:
         return all(each.settled for each in progress.values())
 
     def _conclude(self, entry: _Entry, progress: Progress) -> None:
+        # A rollout moves a failed member outside its budget, so one lost request is no failure.
+        unconfirmed, entry.troubled = progress.troubled and not entry.troubled, progress.troubled
+        if unconfirmed:
+            return
         outcomes = None if progress.outcomes is None else tuple(progress.outcomes)
         result = replace(
             entry.result, outcomes=outcomes, problem=progress.problem, gone=progress.gone

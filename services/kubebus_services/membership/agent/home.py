@@ -31,7 +31,7 @@ def reserved(namespace: str) -> frozenset[Identity]:
 
 async def settle_in(kube: kb.Kube, namespace: str) -> X25519PrivateKey:
     """Makes whichever of them is missing, and returns the key."""
-    await _ensure(kube, CustomResourceDefinition.api, custom_resource_definition(AppliedWork))
+    await ensure_crd(kube)
     await _ensure(kube, Namespace.api, {"metadata": {"name": namespace}})
     fresh = X25519PrivateKey.generate()
     annotations = {AGENT_KEY_ANNOTATION: public_key_of(fresh)}
@@ -48,6 +48,10 @@ async def settle_in(kube: kb.Kube, namespace: str) -> X25519PrivateKey:
             f"Secret {namespace}/{_KEY_SECRET} holds no private-key of 32 bytes; restore it, or "
             "delete it and pin the new key with `kubebus join --agent-key`"
         ) from None
+
+
+async def ensure_crd(kube: kb.Kube) -> None:
+    await _ensure(kube, CustomResourceDefinition.api, custom_resource_definition(AppliedWork))
 
 
 async def _ensure(kube: kb.Kube, api: kb.Api, manifest: kb.Json) -> kb.Json:

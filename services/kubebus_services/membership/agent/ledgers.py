@@ -11,6 +11,7 @@ from kubebus_schemas.membership import Envelope, Family, WorkReference
 from kubebus_schemas.objects import Key
 from kubebus_schemas.work import Identifier
 from kubebus_services.membership.agent.claims import Claim, Owned, is_claim, owners
+from kubebus_services.membership.agent.home import ensure_crd
 
 _WORK_UID = "kubebus.dev/work-uid"
 _FAMILY = "kubebus.dev/work-family"
@@ -49,7 +50,11 @@ class Ledgers:
         return msgspec.convert(await self._kube.list(AppliedWork.api), list[AppliedWork])
 
     async def named(self, name: str) -> AppliedWork | None:
-        document = await self._kube.get(AppliedWork.api, Key("", name))
+        try:
+            document = await self._kube.get(AppliedWork.api, Key("", name))
+        except kb.NotServed:
+            await ensure_crd(self._kube)  # for the next pass
+            raise
         return msgspec.convert(document, AppliedWork) if document else None
 
     async def of(self, work: WorkReference) -> AppliedWork | None:
@@ -95,11 +100,12 @@ class Ledgers:
                 claims.append(claim_of(ledger))
         return Owned(document, claims)
 
-    async def others_hold_something_in(self, namespace: str, family: Family) -> bool:
+    async def others_hold_something_in(self, namespace: str, claim: Claim) -> bool:
+        """The other parts of the claim's own placement do not count."""
         return any(
             resource.namespace == namespace
             for ledger in await self.all()
-            if _family(ledger) != family
+            if not (ledger.metadata.uid == claim.uid or claim.is_sibling_of(claim_of(ledger)))
             for resource in ledger.status.applied_resources
         )
 

@@ -110,8 +110,7 @@ def _is_no_name(text: str) -> bool:
 def as_applied(manifest: Manifest) -> kb.Json:
     """Without what a server sets, and with the marks of the Work's family."""
     document = {name: value for name, value in manifest.content.items() if name != "status"}
-    if manifest.identifier.kind == "ClusterRole" and document.get("aggregationRule"):
-        document.pop("rules", None)  # the member's own controller fills them in
+    document = _without_placeholders(manifest.identity, document)
     metadata = {k: v for k, v in document["metadata"].items() if k not in _SET_BY_A_SERVER}
     work = manifest.envelope.work
     if work.family == "fleet":
@@ -124,6 +123,16 @@ def as_applied(manifest: Manifest) -> kb.Json:
         }
     metadata["annotations"] = (metadata.get("annotations") or {}) | marks
     return document | {"metadata": metadata}
+
+
+def _without_placeholders(identity: Identity, document: kb.Json) -> kb.Json:
+    """The member fills these fields in, and a second apply would replace each of them whole."""
+    match identity.group, identity.kind, document:
+        case "rbac.authorization.k8s.io", "ClusterRole", {"aggregationRule": rule} if rule:
+            return {name: value for name, value in document.items() if name != "rules"}
+        case "batch", "Job", {"spec": {"selector": dict(selector), **spec}}:
+            return document if any(selector.values()) else document | {"spec": spec}
+    return document
 
 
 def digest(document: kb.Json) -> str:

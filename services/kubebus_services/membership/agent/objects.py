@@ -127,7 +127,7 @@ class Objects:
         if not claims.goes_with(owned, claim):
             return False
         return api.resource != Namespace.api.resource or (
-            not await self._ledgers.others_hold_something_in(owned.metadata["name"], claim.family)
+            not await self._ledgers.others_hold_something_in(owned.metadata["name"], claim)
         )
 
     async def _patch_metadata(self, api: kb.Api, owned: Owned, patch: kb.Json) -> kb.Json:

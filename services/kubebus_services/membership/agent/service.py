@@ -18,6 +18,8 @@ from kubebus_services.membership.sealing import public_key_of, unseal
 
 log = logging.getLogger(__name__)
 
+_TRIES_FOR_A_NEW_CRD = 10
+
 
 class Options(kb.Struct):
     agent_namespace: Annotated[
@@ -47,15 +49,17 @@ async def serve(agent: kb.AgentContext) -> None:
 
 
 async def _start(agent: kb.AgentContext, desk: Desk) -> X25519PrivateKey:
+    failures = 0
     while True:
         try:
             private_key = await home.settle_in(agent.kube, agent.options(Options).agent_namespace)
             await desk.recall()
-        except kb.NotServed:
-            await asyncio.sleep(0.1)  # the CRD that was just made
         except kb.KubebusError as error:
-            agent.problem("starting", str(error))
-            await asyncio.sleep(1)
+            failures += 1
+            # A CRD that was just made takes a moment to be served.
+            if not isinstance(error, kb.NotServed) or failures > _TRIES_FOR_A_NEW_CRD:
+                agent.problem("starting", str(error))
+            await asyncio.sleep(kb.retry_delay(failures, 0.1, 1))
         else:
             agent.resolved("starting")
             return private_key

@@ -22,6 +22,9 @@ from kubebus_services.membership.hub.families import (
 )
 from kubebus_services.membership.hub.standing import Contact, fleet_standing, karmada_standing
 
+_UNLABELLED_SECONDS = 5
+"""A namespace that has lost its labels is in no cache, so its end wakes nothing."""
+
 
 async def admit(member: Member, ctx: kb.Context) -> None:
     contact = _contact(member, ctx)
@@ -45,10 +48,10 @@ async def see_off(member: Member, ctx: kb.Context) -> None:
     if isinstance(member, MemberCluster):
         ctx.condition("Joined", False, "MemberClusterLeft", "it has no Work any more")
     # Only the namespace's end proves that no late Work will be taken for a later member's.
-    if namespace := await ctx.fetch(Namespace, member.work_namespace):
+    if namespace := await _namespace_of(member, ctx):
         if not namespace.deleting:
             await ctx.delete(namespace)
-        ctx.wake_after(1)
+        ctx.wake_after(_UNLABELLED_SECONDS)
         raise kb.Waiting("Leaving", f"waiting for the namespace {namespace.name} to go")
 
 
@@ -85,9 +88,14 @@ def _warn_of_slow_heartbeats(member: MemberCluster, contact: Contact, ctx: kb.Co
         ctx.event("SlowHeartbeat", message, warning=True)
 
 
+async def _namespace_of(member: Member, ctx: kb.Context) -> Namespace | None:
+    name = member.work_namespace
+    return await ctx.get(Namespace, name) or await ctx.fetch(Namespace, name)
+
+
 async def _ensure_namespace(member: Member, ctx: kb.Context) -> None:
     name, labels = member.work_namespace, vocabulary_of(member).namespace_labels
-    namespace = await ctx.get(Namespace, name) or await ctx.fetch(Namespace, name)
+    namespace = await _namespace_of(member, ctx)
     if namespace is None:
         await ctx.confirm_current()
         with contextlib.suppress(kb.AlreadyExists):

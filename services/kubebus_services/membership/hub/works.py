@@ -79,11 +79,13 @@ async def _is_settled(work: Work, member: Member, ctx: kb.Context) -> bool:
 
 
 async def _parting_intent(work: Work, member: Member, ctx: kb.Context) -> Intent:
-    if isinstance(work, karmada_work.Work):
-        return "orphan" if work.spec.preserve_resources_on_deletion else "delete"
+    if isinstance(work, karmada_work.Work) and work.spec.preserve_resources_on_deletion:
+        return "orphan"
+    if member.deleting:
+        return "delete" if isinstance(member, Cluster) else "orphan"
     # Whoever deletes a member's whole namespace has not asked for its workloads to be removed.
     namespace = await ctx.fetch(Namespace, work.key.namespace)
-    return "orphan" if member.deleting or namespace is None or namespace.deleting else "delete"
+    return "orphan" if namespace is None or namespace.deleting else "delete"
 
 
 def _will_not_answer(member: Member, ctx: kb.Context) -> bool:
