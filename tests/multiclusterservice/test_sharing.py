@@ -13,7 +13,6 @@ from kubebus_schemas.karmada_cluster import Cluster
 from kubebus_schemas.karmada_service import ENDPOINT_SLICES, MultiClusterService
 from kubebus_schemas.karmada_work import Work
 from kubebus_schemas.kinds import Deployment, Namespace, Service
-from kubebus_schemas.membership import AGENT_KEY_ANNOTATION
 from kubebus_services.multiclusterservice.service import controller
 from tests.multiclusterservice.sharing import (
     APPLIED,
@@ -71,19 +70,16 @@ async def test_a_providers_endpoints_reach_the_consumer_and_no_other(sharing, me
         assert len(addresses((await sharing.copies(b)).values())) == count
 
 
-async def test_a_provider_that_also_consumes_gets_no_copy_of_its_own(sharing, members):
-    a, b, _ = members
-    await sharing.running([a, b], [b], among=members)
-    assert [name.split("-")[0] for name in await sharing.copies(b)] == ["m1"]
-
-
-async def test_swapping_the_lists_swaps_the_copies(sharing, members):
+async def test_edited_lists_are_followed_and_no_cluster_gets_its_own_slice(sharing, members):
     a, b, _ = members
     await sharing.running([a], [b], among=members)
     await sharing.scale(b, 2)
     await sharing.edit([b], [a])
     await sharing.synced([b], [a], among=members)
     assert len(addresses((await sharing.copies(a)).values())) == 2
+    await sharing.edit([a, b], [b])
+    await sharing.synced([a, b], [b], among=members)
+    assert [name.split("-")[0] for name in await sharing.copies(b)] == ["m1"]
 
 
 async def test_with_empty_lists_each_has_the_others_slices_and_none_is_passed_on(sharing, members):
@@ -159,41 +155,49 @@ async def test_an_unjoining_provider_is_withdrawn_without_waiting_for_it(sharing
 async def test_heartbeats_cause_no_work_and_a_flip_only_where_it_matters(
     sharing, members, monkeypatch
 ):
-    a, b, c = members
     seen, reconcile = [], controller.reconcile
+    a, b, c = clusters = [f"{sharing.namespace}-{each}" for each in "abc"]
 
     async def recording(mcs, ctx):
         seen.append((mcs.name, mcs.metadata.resource_version))
         await reconcile(mcs, ctx)
 
-    async def annotate(member, name, value):
-        patch = {"metadata": {"annotations": {name: value}}}
-        return await sharing.kube.patch(Cluster.api, Key("", member.name), patch)
+    async def beat(name, number, ready="True"):
+        condition = {"type": "Ready", "status": ready, "message": f"beat {number}"}
+        status = {"conditions": [condition], "nodeSummary": {"readyNum": number}}
+        await sharing.kube.patch(
+            Cluster.api, Key("", name), {"status": status}, subresource="status"
+        )
 
     async def at_rest():
         stored = await sharing.kube.list(MultiClusterService.api, sharing.namespace)
         assert all("status" in each for each in stored)
         assert {(name_of(m), m["metadata"]["resourceVersion"]) for m in stored} <= set(seen)
 
+    # `membership` stores no heartbeat, so the test writes these Clusters' status in its place.
+    await members.stop_membership()
     monkeypatch.setattr(controller, "reconcile", recording)
     concerned = {"named-1": [c], "named-2": [a, c], "all-1": [], "all-2": []}
     consumers = concerned | {f"web-{number}": [a, b] for number in range(96)}
-    # With no Service and no provider there is no Work, whose changes would wake them too.
-    await together(*(sharing.create(["absent"], to, name) for name, to in consumers.items()))
-    await eventually(at_rest)
-    seen.clear()
-
-    beats = (annotate([a, b, c][n % 3], "example.dev/beat", str(n)) for n in range(1000))
-    await together(*beats, limit=3)
-    assert seen == []
-    pinned = (await annotate(c, "example.dev/beat", None))["metadata"]["annotations"]
-    await annotate(c, AGENT_KEY_ANNOTATION, "0" * 64)  # its agent is refused, so it is not ready
     try:
+        for name in clusters:
+            await sharing.kube.create(
+                Cluster.api, {"metadata": {"name": name}, "spec": {"syncMode": "Pull"}}
+            )
+            await beat(name, 0)
+        # With no Service and no provider there is no Work, whose changes would wake them too.
+        await together(*(sharing.create(["absent"], to, name) for name, to in consumers.items()))
+        await eventually(at_rest)
+        seen.clear()
+
+        await together(*(beat(clusters[n % 3], n) for n in range(1, 1001)), limit=3)
+        assert seen == []
+        await beat(c, 0, ready="False")
         await eventually(lambda: {name for name, _ in seen} >= concerned.keys())
         assert {name for name, _ in seen} == concerned.keys()
     finally:
-        await annotate(c, AGENT_KEY_ANNOTATION, pinned[AGENT_KEY_ANNOTATION])
-        await together(*(annotate(each, "example.dev/beat", None) for each in (a, b)))
+        await sharing.cleared()
+        await together(*(sharing.kube.delete(Cluster.api, Key("", name)) for name in clusters))
 
 
 async def test_the_members_services_follow_the_hubs_from_before_it_exists(sharing, members):

@@ -22,11 +22,19 @@ async def running_placement(session_world, running_members):
     options = placement.Options(snapshot_delay_seconds=0, snapshot_interval_seconds=0)
     async with session_world.running(placement.service, options=options):
         yield
+        await no_placement_is_left(session_world)
+
+
+async def no_placement_is_left(world):
+    async def check():
+        assert await world.kube.list(ClusterResourcePlacement.api) == []
+
+    await eventually(check)
 
 
 @contextlib.asynccontextmanager
 async def placed(sharing, *members):
-    """The test's namespace, with all that is in it."""
+    """The test's namespace, with all that is in it. Its removal is begun, and not awaited."""
     key, api = Key("", sharing.namespace), ClusterResourcePlacement.api
     spec = {
         "resourceSelectors": [
@@ -36,16 +44,12 @@ async def placed(sharing, *members):
         "strategy": {"rollingUpdate": {"maxUnavailable": "100%", "unavailablePeriodSeconds": 1}},
     }
 
-    async def gone():
-        assert await sharing.kube.get(api, key) is None
-
     await sharing.kube.create(api, {"metadata": {"name": key.name}, "spec": spec})
     try:
         yield
     finally:
         with contextlib.suppress(NotFound):
             await sharing.kube.delete(api, key)
-    await eventually(gone)
 
 
 async def arrival(member, api, key):
@@ -55,41 +59,6 @@ async def arrival(member, api, key):
         return found
 
     return await eventually(check)
-
-
-async def test_a_service_that_both_want_outlives_the_placement(sharing, members, running_placement):
-    a, b, _ = members
-    await sharing.create_service()
-    await sharing.kube.create(ConfigMap.api, {"metadata": sharing.key("only-placed")._asdict()})
-    async with placed(sharing, b):
-        first = await arrival(b, Service.api, sharing.key())
-        await sharing.scale(a, 1)
-        await sharing.create([a], [b])
-        await sharing.synced([a], [b], among=members)
-        await sharing.applied()
-        shared = await sharing.service(b)
-        assert len(shared["metadata"]["ownerReferences"]) == 2
-
-        # One more snapshot, for this: the marks on the hub's Service must not have caused any.
-        await sharing.kube.create(ConfigMap.api, {"metadata": sharing.key("barrier")._asdict()})
-        await arrival(b, ConfigMap.api, sharing.key("barrier"))
-        selector = f"kubernetes-fleet.io/parent-CRP={sharing.namespace}"
-        assert len(await sharing.kube.list(ClusterResourceSnapshot.api, "", selector)) == 2
-        assert await sharing.service(b) == shared
-
-    assert await b.kube.get(ConfigMap.api, sharing.key("only-placed")) is None
-    assert (await b.get(Namespace.api, sharing.namespace))["status"]["phase"] == "Active"
-    await sharing.kube.patch(Service.api, sharing.key(), {"spec": {"ports": [{"port": 81}]}})
-
-    async def handed_over():
-        service = await sharing.service(b)
-        assert [each["port"] for each in service["spec"]["ports"]] == [81]
-        return service
-
-    last = await eventually(handed_over)
-    assert last["metadata"]["uid"] == first["metadata"]["uid"]
-    assert last["spec"]["clusterIP"] == first["spec"]["clusterIP"]
-    await sharing.synced([a], [b], among=members)
 
 
 def encodings(value, depth=2):
@@ -126,3 +95,39 @@ async def test_a_placed_secret_is_on_no_subject_and_its_delivery_is_private(
     assert any(each.subject.startswith(delivery[:-1]) for each in tap.messages)
     assert any(b'"token"' in each.data for each in tap.messages)
     assert not [m.subject for m in tap.messages for form in encodings(value) if form in m.data]
+
+
+async def test_a_service_that_both_want_outlives_the_placement(sharing, members, running_placement):
+    a, b, _ = members
+    await sharing.create_service()
+    await sharing.kube.create(ConfigMap.api, {"metadata": sharing.key("only-placed")._asdict()})
+    async with placed(sharing, b):
+        first = await arrival(b, Service.api, sharing.key())
+        await sharing.scale(a, 1)
+        await sharing.create([a], [b])
+        await sharing.synced([a], [b], among=members)
+        await sharing.applied()
+        shared = await sharing.service(b)
+        assert len(shared["metadata"]["ownerReferences"]) == 2
+
+        # One more snapshot, for this: the marks on the hub's Service must not have caused any.
+        await sharing.kube.create(ConfigMap.api, {"metadata": sharing.key("barrier")._asdict()})
+        await arrival(b, ConfigMap.api, sharing.key("barrier"))
+        selector = f"kubernetes-fleet.io/parent-CRP={sharing.namespace}"
+        assert len(await sharing.kube.list(ClusterResourceSnapshot.api, "", selector)) == 2
+        assert await sharing.service(b) == shared
+
+    await no_placement_is_left(sharing.world)
+    assert await b.kube.get(ConfigMap.api, sharing.key("only-placed")) is None
+    assert (await b.get(Namespace.api, sharing.namespace))["status"]["phase"] == "Active"
+    await sharing.kube.patch(Service.api, sharing.key(), {"spec": {"ports": [{"port": 81}]}})
+
+    async def handed_over():
+        service = await sharing.service(b)
+        assert [each["port"] for each in service["spec"]["ports"]] == [81]
+        return service
+
+    last = await eventually(handed_over)
+    assert last["metadata"]["uid"] == first["metadata"]["uid"]
+    assert last["spec"]["clusterIP"] == first["spec"]["clusterIP"]
+    await sharing.synced([a], [b], among=members)
