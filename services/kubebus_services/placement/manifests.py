@@ -12,7 +12,13 @@ from kubebus_schemas.fleet_work import apply_wave
 
 PART_BYTES = 800 * 1024
 
-SKIPPED_GROUPS = ("coordination.k8s.io", "metrics.k8s.io", "events.k8s.io")
+SKIPPED_GROUPS = (
+    "coordination.k8s.io",
+    "events.k8s.io",
+    "metrics.k8s.io",
+    "custom.metrics.k8s.io",
+    "external.metrics.k8s.io",
+)
 _SKIPPED_SUFFIXES = (".karmada.io", "placement.kubernetes-fleet.io", "cluster.kubernetes-fleet.io")
 _SKIPPED_RESOURCES = ("pods", "nodes", "events", "resourcecontexts.apps.kusionstack.io")
 # These make children without end, and the member's own copy will make its own.
@@ -30,6 +36,7 @@ _HUB_ANNOTATIONS = (
     "multiclusterservice.karmada.io/name",
     "multiclusterservice.karmada.io/namespace",
 )
+_COLLASET_CLAIM_LABEL = "collaset.kusionstack.io/pvc-template-name"
 _JOB_UID_LABELS = ("controller-uid", "batch.kubernetes.io/controller-uid")
 _BOUND_BY_CONTROLLER = "pv.kubernetes.io/bound-by-controller"
 _CLAIM_BINDING_ANNOTATIONS = (
@@ -79,13 +86,19 @@ def split(manifests: Sequence[Json]) -> list[list[Json]]:
     parts: list[list[Json]] = [[]]
     room = PART_BYTES
     for manifest in manifests:
-        size = len(msgspec.json.encode(manifest))
+        size = _stored_size(manifest)
         if size > room and parts[-1]:
             parts.append([])
             room = PART_BYTES
         parts[-1].append(manifest)
         room -= size
     return parts
+
+
+def _stored_size(manifest: Json) -> int:
+    """The API server spends six bytes on each `<`, `>` and `&`."""
+    text = msgspec.json.encode(manifest)
+    return len(text) + 5 * sum(map(text.count, b"<>&"))
 
 
 def _kind(id: ResourceIdentifier) -> tuple[str, str]:
@@ -111,6 +124,8 @@ def _stays_on_hub(id: ResourceIdentifier, document: Json, services: set[tuple[st
             return id.name == "default"
         case "", "Secret":
             return document.get("type") == "kubernetes.io/service-account-token"
+        case "", "PersistentVolumeClaim":
+            return _is_from_a_template(metadata)
         case "apps", "ReplicaSet" | "ControllerRevision":
             return bool(owners)
         case "", "Endpoints":
@@ -120,6 +135,18 @@ def _stays_on_hub(id: ResourceIdentifier, document: Json, services: set[tuple[st
         case "discovery.k8s.io", "EndpointSlice":
             return "endpointslice.kubernetes.io/managed-by" in labels
     return False
+
+
+def _is_from_a_template(claim: Json) -> bool:
+    """A member's set makes its own claims, whose data must not go when the hub's claims do.
+
+    Only marks of birth count. Owners come and go, and a claim that stops being placed is deleted.
+    """
+    return _COLLASET_CLAIM_LABEL in claim.get("labels", {}) or any(
+        entry.get("manager") == "kube-controller-manager"
+        and "f:accessModes" in entry.get("fieldsV1", {}).get("f:spec", {})
+        for entry in claim.get("managedFields", ())
+    )
 
 
 def _stripped(id: ResourceIdentifier, document: Json) -> Json:
@@ -165,8 +192,17 @@ def _strip_claim(metadata: Json, spec: Json) -> None:
     _drop(metadata.get("annotations"), _CLAIM_BINDING_ANNOTATIONS)
 
 
+def _strip_volume(metadata: Json, spec: Json) -> None:
+    """A member would take the hub's claim, known by its UID, for deleted, and reclaim the disk."""
+    claim = spec.pop("claimRef", None)
+    if claim and _BOUND_BY_CONTROLLER not in metadata.get("annotations", {}):
+        spec["claimRef"] = {k: v for k, v in claim.items() if k in ("namespace", "name")}
+    _drop(metadata.get("annotations"), [_BOUND_BY_CONTROLLER])
+
+
 _STRIPPERS: dict[tuple[str, str], Callable[[Json, Json], None]] = {
     ("", "Service"): _strip_service,
     ("batch", "Job"): _strip_job,
     ("", "PersistentVolumeClaim"): _strip_claim,
+    ("", "PersistentVolume"): _strip_volume,
 }

@@ -4,19 +4,15 @@ Whatever a selection leaves out is deleted on the members, so every doubt is an 
 """
 
 from collections.abc import Sequence
+from http import HTTPStatus
 from typing import NamedTuple
 
 import kubebus as kb
 from kubebus_schemas.fleet_placement import ClusterResourcePlacement, ResourceSelector
 from kubebus_schemas.fleet_work import GROUP
 from kubebus_schemas.kinds import CustomResourceDefinition, Namespace
-from kubebus_services.placement.manifests import (
-    SKIPPED_GROUPS,
-    digest,
-    identify,
-    is_placeable,
-    manifests_of,
-)
+from kubebus_services.placement.extensions import check_extensions, cluster_scoped_extensions
+from kubebus_services.placement.manifests import SKIPPED_GROUPS, digest, is_placeable, manifests_of
 from kubebus_services.placement.validation import unsupported
 from kubebus_services.placement.vocabulary import REQUESTS_AT_ONCE
 
@@ -76,21 +72,23 @@ async def _read_all(
     ctx.wake_on(api=CustomResourceDefinition.api)
     for namespace in roots.namespaces:
         ctx.wake_on(namespace=namespace)
-    served = await ctx.kube.served(ignoring=SKIPPED_GROUPS)
-    await _check_no_kind_is_missing(ctx, placement, served)
+    if roots.namespaces:
+        served = await ctx.kube.served(ignoring=SKIPPED_GROUPS)
+        await _check_no_kind_is_missing(ctx, placement, roots.namespaces, served)
+    else:
+        served = await cluster_scoped_extensions(ctx)
     inside = [api for api in served if api.namespaced and is_placeable(api)]
     lists = await kb.together(
         *(_list(ctx, api, namespace) for namespace in roots.namespaces for api in inside),
         limit=REQUESTS_AT_ONCE,
     )
     manifests = manifests_of([*roots.documents, *(each for found in lists for each in found)])
-    for api in (api for api in served if api.group == GROUP):
-        await _check_extension(ctx, placement, api, roots.namespaces, manifests)
+    await check_extensions(ctx, placement.name, served, roots.namespaces, manifests)
     return manifests
 
 
 async def _roots(ctx: kb.Context, selectors: Sequence[ResourceSelector]) -> _Roots:
-    chosen: dict[str, kb.Json] = {}
+    chosen: dict[tuple[str, str, str], kb.Json] = {}
     namespaces = []
     for position, selector in enumerate(selectors):
         path = f"spec.resourceSelectors[{position}]"
@@ -99,7 +97,7 @@ async def _roots(ctx: kb.Context, selectors: Sequence[ResourceSelector]) -> _Roo
             if "deletionTimestamp" in metadata:
                 continue
             name = metadata["name"]
-            if chosen.setdefault(metadata["uid"], document) is not document:
+            if chosen.setdefault((selector.group, selector.kind, name), document) is not document:
                 raise _invalid(f"{path} selects {selector.kind} {name} a second time; narrow it")
             if (selector.group, selector.kind) == (Namespace.api.group, Namespace.api.kind):
                 if name in _RESERVED_NAMES or name.startswith(_RESERVED_PREFIXES):
@@ -121,9 +119,14 @@ async def _matching(ctx: kb.Context, selector: ResourceSelector, path: str) -> l
     if not is_placeable(api):
         return []
     ctx.wake_on(api=api)
-    if not selector.name:
-        return await _list(ctx, api, selector=str(selector.label_selector or ""))
-    document = await ctx.kube.get(api, kb.Key("", selector.name))
+    try:
+        if not selector.name:
+            return await _list(ctx, api, selector=str(selector.label_selector or ""))
+        document = await ctx.kube.get(api, kb.Key("", selector.name))
+    except kb.ApiError as error:
+        if error.code == HTTPStatus.METHOD_NOT_ALLOWED:
+            raise _invalid(f"{path}: the hub stores no objects of {named}; remove it") from None
+        raise
     return [document] if document else []
 
 
@@ -140,10 +143,14 @@ def _invalid(message: str) -> kb.Stalled:
 
 
 async def _check_no_kind_is_missing(
-    ctx: kb.Context, placement: ClusterResourcePlacement, served: Sequence[kb.Api]
+    ctx: kb.Context,
+    placement: ClusterResourcePlacement,
+    namespaces: Sequence[str],
+    served: Sequence[kb.Api],
 ) -> None:
     """A placed kind that discovery omits while its CRD exists may well still have objects."""
-    placed = {(id.group, id.kind) for id in placement.status.selected_resources if id.namespace}
+    selected = placement.status.selected_resources
+    placed = {(id.group, id.kind) for id in selected if id.namespace in namespaces}
     if missing := placed - {(api.group, api.kind) for api in served}:
         for crd in await ctx.kube.list(CustomResourceDefinition.api):
             if (crd["spec"]["group"], crd["spec"]["names"]["kind"]) in missing:
@@ -152,42 +159,3 @@ async def _check_no_kind_is_missing(
                     f"the hub has the CRD {crd['metadata']['name']} but does not serve it, so its "
                     "objects cannot be read; serve one of its versions, or delete it",
                 )
-
-
-async def _check_extension(
-    ctx: kb.Context,
-    placement: ClusterResourcePlacement,
-    api: kb.Api,
-    namespaces: Sequence[str],
-    manifests: Sequence[kb.Json],
-) -> None:
-    """With Fleet's further CRDs installed, other objects can ask things of a placement."""
-    if api.kind in ("ResourceEnvelope", "ResourceOverride"):
-        found = [each for name in namespaces for each in await _list(ctx, api, name)]
-    elif api.kind in ("ClusterResourceOverride", "ClusterResourcePlacementEviction"):
-        ctx.wake_on(api=api)
-        found = await _list(ctx, api)
-    else:
-        return
-    for document in found:
-        spec, what = document.get("spec", {}), f"{api.kind} {kb.Key.of(document)}"
-        if api.kind == "ClusterResourcePlacementEviction":
-            # It asks for one act, so leaving that undone is no reason to stop the placement.
-            if spec.get("placementName") == placement.name and "status" not in document:
-                message = f"kubebus does not support {what}; change spec.policy instead"
-                ctx.event("UnsupportedFeature", message, warning=True)
-        elif _applies(spec, placement.name, manifests):
-            raise unsupported(what)
-
-
-def _applies(spec: kb.Json, placement: str, manifests: Sequence[kb.Json]) -> bool:
-    """An override applies to the placement that it names, or else to all that hold its objects."""
-    if "placement" in spec:
-        return bool(spec["placement"].get("name") == placement)
-    if "clusterResourceSelectors" not in spec:
-        return True
-    held = {(id.group, id.kind, id.name) for id in map(identify, manifests)}
-    return any(
-        (each.get("group"), each.get("kind"), each.get("name")) in held
-        for each in spec["clusterResourceSelectors"]
-    )
