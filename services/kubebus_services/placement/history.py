@@ -20,7 +20,7 @@ async def make_latest(
         if indexes[master.name] != index:
             masters[position] = await _label(ctx, master, "false")
     for snapshot in (*parts, *masters):
-        if indexes[snapshot.name] not in kept:
+        if indexes[snapshot.name] not in kept and not snapshot.deleting:
             await ctx.delete(snapshot)
     for master in masters:
         if indexes[master.name] == index:

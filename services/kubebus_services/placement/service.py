@@ -35,7 +35,7 @@ from kubebus_services.placement.vocabulary import (
     SCHEDULER_FINALIZER,
     index_in,
 )
-from kubebus_services.placement.writing import release, store_status
+from kubebus_services.placement.writing import store_status
 
 
 def _as_scheduled(member: MemberCluster) -> Cluster:
@@ -73,15 +73,14 @@ service = kb.Service(
 
 @controller.reconciler
 async def place(placement: ClusterResourcePlacement, ctx: kb.Context) -> None:
-    if SCHEDULER_FINALIZER not in (held := placement.metadata.finalizers):
-        await ctx.patch(placement, {"metadata": {"finalizers": [*held, SCHEDULER_FINALIZER]}})
+    await ctx.add_finalizer(placement, SCHEDULER_FINALIZER)
     sites = await _staying(ctx, placement)
     check_spec(placement)
-    specs = [site.binding.spec for site in sites.values() if site.binding]
+    bindings = [site.binding for site in sites.values() if site.binding]
     snapshots = Snapshots(ctx, placement)
-    highest = max((index_in(spec.resource_snapshot_name) for spec in specs), default=-1)
+    highest = max((index_in(each.spec.resource_snapshot_name) for each in bindings), default=-1)
     snapshot = await snapshots.latest(highest)
-    policy = await latest_policy(ctx, placement, (s.scheduling_policy_snapshot_name for s in specs))
+    policy = await latest_policy(ctx, placement, bindings)
     picks = await _schedule(ctx, placement, policy, sites)
     limits = placement.spec.strategy.rolling_update
     outcomes = await _roll_out(ctx, sites, snapshots, snapshot, picks.target, limits)
@@ -113,7 +112,7 @@ async def remove(placement: ClusterResourcePlacement, ctx: kb.Context) -> None:
         raise kb.Waiting("Deleting", f"waiting for {', '.join(waiting)} to delete the objects")
     kinds = (ClusterResourceSnapshot, ClusterSchedulingPolicySnapshot)
     await _all([ctx.delete(each) for kind in kinds for each in await ctx.children(kind)])
-    await release(ctx, placement, SCHEDULER_FINALIZER)
+    await ctx.remove_finalizer(placement, SCHEDULER_FINALIZER)
 
 
 async def _all(work: Iterable[Coroutine[Any, Any, None]]) -> None:
@@ -146,13 +145,29 @@ async def _schedule(
     }
     clusters = [_as_scheduled(site.member) for site in sites.values() if site.member]
     picks = schedule(placement.spec.policy, clusters, earlier)
+    picked = {decision.cluster_name for decision in picks.picked}
+    wanted = {
+        name for name, site in sites.items() if site.spec and site.spec.state != "Unscheduled"
+    }
+    if picked != wanted or not all(earlier[name].stands for name in wanted):
+        await _confirm_members(ctx, clusters)
     for decision in picks.picked:
-        await sites[decision.cluster_name].pick(policy.name, decision)
-    dropped = earlier.keys() - {decision.cluster_name for decision in picks.picked}
-    await _all(sites[name].drop() for name in dropped)
+        await sites[decision.cluster_name].pick(policy, decision)
+    await _all(sites[name].drop() for name in earlier.keys() - picked)
     status = policy_status(policy, placement.metadata.generation, picks, ctx.now)
     await store_status(ctx, policy, policy.status, status)
     return picks
+
+
+async def _confirm_members(ctx: kb.Context, cached: Sequence[Cluster]) -> None:
+    """News of a policy can overtake that of a label which was set for it just before."""
+    stored = [
+        _as_scheduled(each) for each in await ctx.fetch_all(MemberCluster) if not each.deleting
+    ]
+    before, after = ({each.name: each for each in side} for side in (cached, stored))
+    if changed := [name for name in before | after if before.get(name) != after.get(name)]:
+        await kb.together(*(ctx.fetch(MemberCluster, name) for name in changed))  # into the cache
+        raise kb.Outdated
 
 
 async def _roll_out(

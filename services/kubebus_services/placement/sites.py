@@ -8,7 +8,11 @@ import kubebus as kb
 from kubebus_schemas.fleet_cluster import NAMESPACE_PREFIX, MemberCluster
 from kubebus_schemas.fleet_placement import ClusterResourcePlacement
 from kubebus_schemas.fleet_policy import ClusterDecision
-from kubebus_schemas.fleet_records import BindingSpec, ClusterResourceBinding
+from kubebus_schemas.fleet_records import (
+    BindingSpec,
+    ClusterResourceBinding,
+    ClusterSchedulingPolicySnapshot,
+)
 from kubebus_schemas.fleet_work import (
     INDEX_LABEL,
     PARTS_ANNOTATION,
@@ -20,13 +24,14 @@ from kubebus_services.placement.progress import Progress, assess, is_from, parts
 from kubebus_services.placement.snapshots import Snapshots
 from kubebus_services.placement.vocabulary import (
     BINDING_LABEL,
+    POLICY_HASH_ANNOTATION,
     PREVIOUS_STATE_ANNOTATION,
     SNAPSHOT_ANNOTATION,
     binding_name,
     index_in,
     work_names,
 )
-from kubebus_services.placement.writing import create, difference, release, without_values
+from kubebus_services.placement.writing import create, difference, without_values
 
 _RETRY_SECONDS = 5.0
 
@@ -54,21 +59,26 @@ class Site:
             return Progress()
         return assess(self.placement.name, self.spec, self.works, self.sync_error)
 
-    async def pick(self, policy: str, decision: ClusterDecision) -> None:
+    async def pick(
+        self, policy: ClusterSchedulingPolicySnapshot, decision: ClusterDecision
+    ) -> None:
         strategy = self.placement.spec.strategy.apply_strategy
+        annotations = {POLICY_HASH_ANNOTATION: policy.spec.policy_hash}
         if self.binding is None:
             metadata = {
                 "name": binding_name(self.placement.name, self.cluster),
                 "labels": {PLACEMENT_LABEL: self.placement.name},
+                "annotations": annotations,
                 "finalizers": [WORK_FINALIZER],
             }
-            spec = BindingSpec("Scheduled", self.cluster, policy, "", decision, strategy)
+            spec = BindingSpec("Scheduled", self.cluster, policy.name, "", decision, strategy)
             manifest = {"metadata": metadata, "spec": spec}
             self.binding = await create(self.ctx, ClusterResourceBinding, manifest)
         elif self.spec:
             await self._edit(
+                annotations,
                 state="Bound" if self.spec.resource_snapshot_name else "Scheduled",
-                scheduling_policy_snapshot_name=policy,
+                scheduling_policy_snapshot_name=policy.name,
                 cluster_decision=decision,
                 apply_strategy=strategy,
             )
@@ -80,14 +90,15 @@ class Site:
     async def advance(self, snapshot: str) -> None:
         await self._edit(state="Bound", resource_snapshot_name=snapshot)
 
-    async def _edit(self, **changes: object) -> None:
+    async def _edit(self, annotations: kb.Json | None = None, **changes: object) -> None:
         assert self.binding
         old, new = self.binding.spec, replace(self.binding.spec, **changes)
         if new != old:
-            patch = {"spec": difference(old, new)}
+            annotations = dict(annotations or {})
             if new.state != old.state:
                 previous = old.state if new.state == "Unscheduled" else None
-                patch["metadata"] = {"annotations": {PREVIOUS_STATE_ANNOTATION: previous}}
+                annotations[PREVIOUS_STATE_ANNOTATION] = previous
+            patch = {"metadata": {"annotations": annotations}, "spec": difference(old, new)}
             self.binding = await self.ctx.patch(self.binding, patch)
 
     async def sync_works(self, snapshots: Snapshots) -> None:
@@ -155,7 +166,7 @@ class Site:
             self.binding = await self.ctx.fetch(ClusterResourceBinding, self.binding.name)
         await self._delete_works(list(self.works.values()))
         if self.binding and not self.works:
-            await release(self.ctx, self.binding, WORK_FINALIZER)
+            await self.ctx.remove_finalizer(self.binding, WORK_FINALIZER)
             self.binding = await self.ctx.fetch(ClusterResourceBinding, self.binding.name)
 
     async def leave(self) -> None:
@@ -164,7 +175,7 @@ class Site:
             member = await self.ctx.fetch(MemberCluster, self.cluster)
             if member and not member.deleting:
                 raise kb.Outdated
-            binding = await release(self.ctx, self.binding, WORK_FINALIZER)
+            binding = await self.ctx.remove_finalizer(self.binding, WORK_FINALIZER)
             if not binding.deleting:
                 await self.ctx.delete(binding)
 

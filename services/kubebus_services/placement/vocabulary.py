@@ -15,6 +15,7 @@ GENERATION_ANNOTATION = "kubernetes-fleet.io/CRP-generation"
 CLUSTERS_ANNOTATION = "kubernetes-fleet.io/number-of-clusters"
 PREVIOUS_STATE_ANNOTATION = "kubernetes-fleet.io/previous-binding-state"
 SNAPSHOT_ANNOTATION = "kubernetes-fleet.io/parent-resource-snapshot-name"
+POLICY_HASH_ANNOTATION = "kubebus.dev/policy-hash"
 
 REQUESTS_AT_ONCE = 16
 

@@ -32,13 +32,6 @@ async def store_status(ctx: kb.Context, target: kb.Object, old: kb.Struct, new: 
         await ctx.patch(target, {"status": patch}, subresource="status")
 
 
-async def release(ctx: kb.Context, target: T, finalizer: str) -> T:
-    if finalizer not in target.metadata.finalizers:
-        return target
-    others = [each for each in target.metadata.finalizers if each != finalizer]
-    return await ctx.patch(target, {"metadata": {"finalizers": others}})
-
-
 def without_values(error: kb.KubeError) -> str:
     """Why content was refused. Validation and admission may quote it, and it may be secret."""
     if not isinstance(error, kb.ApiError) or not error.rejects_content:
