@@ -58,3 +58,12 @@ def deployment(image):
     pod = {"containers": [{"name": "main", "image": image}]}
     template = {"metadata": {"labels": labels}, "spec": pod}
     return {"spec": {"replicas": 1, "selector": {"matchLabels": labels}, "template": template}}
+
+
+def stateful_set(claim):
+    labels = {"app": "db"}
+    pod = {"containers": [{"name": "main", "image": "db:v1"}]}
+    spec = {"selector": {"matchLabels": labels}}
+    spec["template"] = {"metadata": {"labels": labels}, "spec": pod}
+    spec["volumeClaimTemplates"] = [{"metadata": {"name": "data"}, "spec": claim}]
+    return {"spec": spec}

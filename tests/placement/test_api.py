@@ -1,17 +1,22 @@
 """What is refused, and upstream's examples and CRDs."""
 
 import contextlib
+from collections import defaultdict
 
+import msgspec
 import pytest
 import yaml
+from msgspec.structs import replace
 
-from kubebus import Api, ApiError, Key
+from kubebus import Api, ApiError, Stalled
 from kubebus.testing import eventually
 from kubebus_schemas.crd import custom_resource_definition
+from kubebus_schemas.fleet_placement import ClusterResourcePlacement
 from kubebus_schemas.fleet_records import ClusterResourceSnapshot
 from kubebus_schemas.fleet_work import GROUP, Work
-from kubebus_schemas.kinds import CustomResourceDefinition, Deployment, Namespace
+from kubebus_schemas.kinds import CustomResourceDefinition, Deployment, Event, Namespace
 from kubebus_services.placement.service import service as placement_service
+from kubebus_services.placement.validation import check_spec
 from tests.placement.builders import (
     PREFERRED,
     REQUIRED,
@@ -29,6 +34,7 @@ from tests.support.sets import conditions, name_of, upstream
 from tests.support.world import BRIDGE
 
 CRDS = CustomResourceDefinition.api
+EVICTION = "ClusterResourcePlacementEviction"
 TOLERATION = {"key": "gpu", "operator": "Exists"}
 WRONG_POLICIES = {
     "PickN needs": {"placementType": "PickN"},
@@ -48,6 +54,23 @@ WRONG_SPECS = {complaint: {"policy": policy} for complaint, policy in WRONG_POLI
     "maxSurge": {"strategy": rolling(maxSurge="101%")},
     "revisionHistoryLimit": {"revisionHistoryLimit": 0},
 }
+SORTER = {"weight": 1, "preference": {"propertySorter": {"name": "a", "sortOrder": "Ascending"}}}
+PROPERTIES = {"clusterSelectorTerms": [{"propertySelector": {"matchExpressions": []}}]}
+UNSUPPORTED = {
+    "propertySorter": {"policy": pick_n(1, affinity={"clusterAffinity": {PREFERRED: [SORTER]}})},
+    "propertySelector": {"policy": {"affinity": {"clusterAffinity": {REQUIRED: PROPERTIES}}}},
+    "External": {"strategy": {"type": "External"}},
+    "ReportDiff": {"strategy": {"applyStrategy": {"type": "ReportDiff"}}},
+    "IfNoDiff": {"strategy": {"applyStrategy": {"whenToTakeOver": "IfNoDiff"}}},
+    "IfNotDrifted": {"strategy": {"applyStrategy": {"whenToApply": "IfNotDrifted"}}},
+    "FullComparison": {"strategy": {"applyStrategy": {"comparisonOption": "FullComparison"}}},
+    "Mirror": {"strategy": {"reportBackStrategy": {"type": "Mirror"}}},
+    "NamespaceAccessible": {"statusReportingScope": "NamespaceAccessible"},
+    "WithResourceSelectors": {
+        "resourceSelectors": [namespaces(selectionScope="NamespaceWithResourceSelectors")]
+    },
+    "Abandon": {"strategy": {"deleteStrategy": {"propagationPolicy": "Abandon"}}},
+}
 
 
 def complaint_of(status):
@@ -60,14 +83,55 @@ async def test_the_crd_refuses(world, complaint):
         await world.kube.create(PLACEMENTS, placement("a", **WRONG_SPECS[complaint]), dry_run=True)
 
 
+async def verdict_on(world, document):
+    """What the service makes of a placement as the hub would store it."""
+    api = replace(PLACEMENTS, version=document["apiVersion"].rpartition("/")[2])
+    stored = await world.kube.create(api, document, dry_run=True, strict=True)
+    try:
+        check_spec(msgspec.convert(stored, ClusterResourcePlacement))
+    except Stalled as refusal:
+        return refusal.reason, refusal.message
+    return "Accepted", ""
+
+
+async def test_the_crd_keeps_each_unsupported_setting_for_the_service_to_name(world):
+    for feature, spec in UNSUPPORTED.items():
+        reason, message = await verdict_on(world, placement("a", **spec))
+        assert (reason, feature in message) == ("UnsupportedFeature", True), feature
+
+
+async def test_each_of_upstreams_placements_is_accepted_or_refused_for_a_reason(world):
+    folder, verdicts = upstream("fleet/examples"), defaultdict(list)
+    for path in sorted(folder.rglob("*.yaml")):
+        for document in yaml.safe_load_all(path.read_text()):
+            if document and document["kind"] == PLACEMENTS.kind:
+                try:
+                    reason, _ = await verdict_on(world, document)
+                except ApiError as error:
+                    reason = "PickN needs" if "PickN needs" in error.message else error.message
+                verdicts[reason].append(str(path.relative_to(folder).with_suffix("")))
+    assert len(verdicts.pop("Accepted")) == 10
+    assert verdicts == {
+        "PickN needs": ["test-crp1"],
+        "UnsupportedFeature": [
+            "eviction/test-crp",
+            "migration/crp-1",
+            "migration/crp-2",
+            "stagedupdaterun/example-crp",
+            "test-crp4",
+            "test-crp9",
+        ],
+    }
+
+
 async def test_the_crd_keeps_the_type_and_the_tolerations_and_limits_the_name(app):
     with pytest.raises(ApiError, match="at most 63"):
         await app.kube.create(PLACEMENTS, placement("a" * 64))
     longest = app.sibling("x" * (62 - len(app.name)))
-    await longest.running(policy={"tolerations": [TOLERATION]})
+    await longest.running(on=["m3"], policy=pick_n(1, tolerations=[TOLERATION]))
     await longest.edit(policy={"tolerations": [{"key": "cpu", "value": "arm"}, TOLERATION]})
     for complaint, policy in {
-        "cannot change": pick_n(1),
+        "cannot change": {"placementType": "PickAll", "numberOfClusters": None},
         "added to": {"tolerations": None},
     }.items():
         with pytest.raises(ApiError, match=complaint):
@@ -83,48 +147,31 @@ async def test_a_wrong_or_unsupported_spec_is_reported_and_changes_nothing_place
         "a second time": [ours, ours],
         "does not serve": [ours | {"kind": "Nonesuch"}],
         "'../v1'": [ours | {"version": "../v1"}],
+        "stores no objects": [ours | {"group": "authentication.k8s.io", "kind": "TokenReview"}],
         "is namespaced": [ours | {"kind": "ConfigMap"}],
         "no object can be called": [namespaces(name=f"{app.name}/status")],
         "cannot be a label's key": [namespaces(labelSelector={"matchLabels": {"a,b": "c"}})],
     }
-    sorter = {
-        "weight": 1,
-        "preference": {"propertySorter": {"name": "a", "sortOrder": "Ascending"}},
-    }
-    terms = {"clusterSelectorTerms": [{"propertySelector": {"matchExpressions": []}}]}
     unsupported = {
-        "propertySorter": {"policy": {"affinity": {"clusterAffinity": {PREFERRED: [sorter]}}}},
-        "propertySelector": {"policy": {"affinity": {"clusterAffinity": {REQUIRED: terms}}}},
-        "External": {"strategy": {"type": "External"}},
-        "ReportDiff": {"strategy": {"applyStrategy": {"type": "ReportDiff"}}},
-        "IfNoDiff": {"strategy": {"applyStrategy": {"whenToTakeOver": "IfNoDiff"}}},
-        "IfNotDrifted": {"strategy": {"applyStrategy": {"whenToApply": "IfNotDrifted"}}},
-        "FullComparison": {"strategy": {"applyStrategy": {"comparisonOption": "FullComparison"}}},
-        "Mirror": {"strategy": {"reportBackStrategy": {"type": "Mirror"}}},
-        "NamespaceAccessible": {"statusReportingScope": "NamespaceAccessible"},
-        "WithResourceSelectors": {
-            "resourceSelectors": [ours | {"selectionScope": "NamespaceWithResourceSelectors"}]
-        },
+        "External": UNSUPPORTED["External"],
         "envelopes": {
             "resourceSelectors": [ours | {"group": GROUP, "kind": "ClusterResourceEnvelope"}]
         },
-        "Abandon": {"strategy": {"deleteStrategy": {"propagationPolicy": "Abandon"}}},
+        "Abandon": UNSUPPORTED["Abandon"],
     }
     new = app.sibling("new")
     await new.place(resourceSelectors=wrong["reserved namespace kube-system"])
     await new.status(Scheduled="InvalidResourceSelectors")
     assert await new.records(Work) == await new.records(ClusterResourceSnapshot) == []
 
-    await app.running(policy=pick_n(3))
+    await app.running(on=["m3"], policy=pick_n(1))
     before = await app.copies(), await app.records(Work), await app.records(ClusterResourceSnapshot)
-    plain = {"resourceSelectors": [ours], "policy": {"affinity": None}}
-    plain |= {"strategy": None, "statusReportingScope": None}
+    plain = {"resourceSelectors": [ours], "strategy": None}
     for complaint, selectors in wrong.items():
         await app.edit(resourceSelectors=selectors)
         assert complaint in complaint_of(await app.status(0, Scheduled="InvalidResourceSelectors"))
     for feature, spec in unsupported.items():
-        await app.edit(**plain)
-        await app.edit(**spec)
+        await app.edit(**plain | spec)
         assert feature in complaint_of(await app.status(0, Scheduled="UnsupportedFeature"))
     await app.configure("second")
     await app.delete()
@@ -141,10 +188,10 @@ def upstream_crd(plural):
 
 async def test_objects_of_upstreams_further_kinds_are_not_ignored(app, world):
     kinds = {"ResourceOverride": True, "ClusterResourceOverride": False, "ResourceEnvelope": True}
+    kinds[EVICTION] = False
     apis = {
         k: Api(GROUP, "v1beta1", k, f"{k.lower()}s", namespaced) for k, namespaced in kinds.items()
     }
-    await app.running(on=["m1"], policy=pick_fixed("m1"))
     rules = {"policy": {"overrideRules": [{"overrideType": "Delete"}]}}
     settings = {"group": "", "version": "v1", "kind": "ConfigMap", "name": "settings"}
     bodies = {
@@ -154,15 +201,28 @@ async def test_objects_of_upstreams_further_kinds_are_not_ignored(app, world):
         },
         "ResourceEnvelope": {"data": {"a": {"apiVersion": "v1", "kind": "ConfigMap"}}},
     }
-    for kind, api in apis.items():
-        await world.cluster.install_crd(upstream_crd(api.plural))
-        try:
+    bodies[EVICTION] = {"spec": {"placementName": app.name, "clusterName": "m1"}}
+
+    async def warned():
+        events = await app.kube.list(Event.api, "default")
+        ours = [each for each in events if each["involvedObject"]["name"] == app.name]
+        assert {each["reason"] for each in ours if EVICTION in each["message"]} == {
+            "UnsupportedFeature"
+        }
+
+    async with contextlib.AsyncExitStack() as cleanup:
+        for api in apis.values():
+            await app.kube.create(CRDS, upstream_crd(api.plural))
+            cleanup.push_async_callback(app.remove, CRDS, api.resource)
+        await app.running(on=["m1"], policy=pick_fixed("m1"))
+        for kind, api in apis.items():
             await eventually(lambda api=api: made(app, api, bodies[api.kind]))
-            assert kind in complaint_of(await app.status(0, Scheduled="UnsupportedFeature"))
+            if kind == EVICTION:
+                await eventually(warned)
+            else:
+                assert kind in complaint_of(await app.status(0, Scheduled="UnsupportedFeature"))
             await app.remove(api, "extra")
             await app.settled(0, ["m1"], Scheduled="SchedulingPolicyFulfilled")
-        finally:
-            await app.kube.delete(CRDS, Key("", api.resource))
 
 
 async def made(app, api, body):
@@ -232,8 +292,6 @@ async def test_upstreams_examples_run_unchanged(app, world, members):
     assert (await members["m3"].get(Deployment.api, "test-nginx", "test-afd"))["status"][
         "readyReplicas"
     ] == 2
-    for path in ("test-crp4", "test-crp9", "eviction/test-crp", "stagedupdaterun/example-crp"):
-        await (await run_example(world, members, path)).status(Scheduled="UnsupportedFeature")
 
 
 async def test_under_upstreams_crds_it_works_rests_and_reports_bad_policies(

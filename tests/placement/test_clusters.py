@@ -1,6 +1,7 @@
 """Where a placement goes, how fast, and what happens on members that do not play along."""
 
 import json
+import signal
 from datetime import datetime
 from itertools import pairwise
 
@@ -12,6 +13,7 @@ from kubebus_schemas.fleet_cluster import MemberCluster
 from kubebus_schemas.fleet_records import ClusterResourceBinding, ClusterSchedulingPolicySnapshot
 from kubebus_schemas.fleet_work import Work
 from kubebus_schemas.kinds import ConfigMap, CustomResourceDefinition, Deployment, Namespace
+from kubebus_services.placement.service import controller
 from tests.placement.builders import (
     deployment,
     namespaces,
@@ -32,6 +34,8 @@ from tests.placement.judge import (
 )
 from tests.support.sets import Space, conditions
 from tests.support.widgets import Widgets
+from tests.support.witness import tapped
+from tests.support.world import BRIDGE, SUBJECTS
 
 TAINT = {"key": "gpu", "value": "yes", "effect": "NoSchedule"}
 AVAILABLE, HELD = "AllWorkAreAvailable", "RolloutNotStartedYet"
@@ -80,8 +84,33 @@ async def test_picks_spread_over_regions_and_follow_a_new_policy(app, members):
 
     # By name alone the second pick would be m2.
     await members["m2"].edit(labels={"region": "west"})
-    await sees_label(app, "m2", region="west")
     await app.sibling("b").running(on=["m1", "m3"], policy=pick_n(2, **spread))
+
+
+async def test_a_policy_that_overtakes_the_label_it_needs_drops_nothing(app, service, world):
+    await app.running(on=["m3"], policy=pick_n(1))
+    uids = await app.uids()
+    await service.stop()
+    async with tapped(world, SUBJECTS.mirror(controller.view.name).subject(">")) as tap:
+        await app.edit(policy=requiring({"tier": "gold"}))
+        await eventually(lambda: any(b'"gold"' in each.data for each in tap.messages))
+
+    async def judged():
+        spec = (await app.bindings())["m3"]["spec"]
+        judgement = spec["state"], spec["schedulingPolicySnapshotName"]
+        assert judgement != ("Bound", f"{app.name}-0")
+        return judgement
+
+    (bridge,) = world.replicas(BRIDGE)
+    bridge.process.send_signal(signal.SIGSTOP)
+    try:
+        await app.members["m3"].edit(labels={"tier": "gold"})
+        await service.start()
+        assert await eventually(judged) == ("Bound", f"{app.name}-1")
+    finally:
+        bridge.process.send_signal(signal.SIGCONT)
+    await app.settled(0, ["m3"])
+    assert await app.uids() == uids
 
 
 async def sees_label(app, cluster, **labels):
@@ -98,9 +127,7 @@ async def sees_label(app, cluster, **labels):
 
 
 async def test_only_a_name_or_a_toleration_gets_past_a_taint(app, members):
-    await members["m1"].edit(taints=[TAINT], labels={"tainted": "yes"})
-    await members["m2"].edit(labels={"after": "taint"})
-    await sees_label(app, "m2", after="taint")
+    await members["m1"].edit(taints=[TAINT])
     await app.running(on=["m2", "m3"])
     named = app.sibling("named")
     status = await named.running(on=["m1"], policy=pick_fixed("m1", "absent"))
@@ -216,8 +243,9 @@ async def test_an_untrackable_kind_reaches_members_a_period_apart(app, service, 
     await app.status(2)
     await app.kube.patch(kind, Key.of(crd), {"spec": crd["spec"]})
     await app.status(2, Scheduled="SelectionIncomplete")
-    await app.kube.delete(kind, Key.of(crd))
+    await app.edit(resourceSelectors=[namespaces(name=app.name, selectionScope="NamespaceOnly")])
     await app.status(3, Scheduled=FULFILLED)
+    await app.kube.delete(kind, Key.of(crd))
 
 
 async def test_with_none_unavailable_the_old_cluster_is_emptied_after_the_new_is_ready(

@@ -2,11 +2,13 @@
 
 import asyncio
 import base64
+import contextlib
 import copy
 import secrets
 import time
 
 from kubebus import Api, Key
+from kubebus.kube.discovery import discover
 from kubebus.testing import crash_after_every_write, eventually
 from kubebus_schemas.fleet_placement import ClusterResourcePlacement
 from kubebus_schemas.fleet_records import (
@@ -24,11 +26,20 @@ from kubebus_schemas.kinds import (
     Secret,
     Service,
     ServiceAccount,
+    StatefulSet,
 )
 from kubebus_services.placement import manifests
 from kubebus_services.placement.service import service as placement_service
 from kubebus_services.placement.snapshots import Options
-from tests.placement.builders import cluster_roles, deployment, namespaces, pick_fixed, secret
+from tests.placement.builders import (
+    cluster_roles,
+    deployment,
+    namespaces,
+    pick_fixed,
+    requiring,
+    secret,
+    stateful_set,
+)
 from tests.placement.hub import ALL, CLUSTER_ROLES, UNPACED, App, entries, reasons, selected, uid_of
 from tests.placement.judge import KF, PREFIX, annotations_of
 from tests.support.sets import conditions, labels_of, name_of
@@ -36,6 +47,7 @@ from tests.support.witness import tapped
 from tests.support.world import BRIDGE
 
 JOBS = Api("batch", "v1", "Job", "jobs")
+API_SERVICES = Api("apiregistration.k8s.io", "v1", "APIService", "apiservices", namespaced=False)
 RECORDS = (ClusterResourceSnapshot, ClusterSchedulingPolicySnapshot, ClusterResourceBinding, Work)
 
 
@@ -100,10 +112,16 @@ async def test_what_the_hub_adds_is_not_placed_and_makes_no_snapshot(app, servic
     await app.put(JOBS, "once", {"spec": {"template": {"spec": job}}})
     await app.put(Service.api, "web", {"spec": ports})
     await app.put(PersistentVolumeClaim.api, "data", {"spec": claim})
+    await app.put(StatefulSet.api, "db", stateful_set(claim))
     await app.put(ServiceAccount.api, "web")
     await app.put(
         Secret.api, "token", token, annotations={"kubernetes.io/service-account.name": "web"}
     )
+
+    async def the_set_has_made_its_claim():
+        assert await app.kube.get(PersistentVolumeClaim.api, Key(app.name, "data-db-0"))
+
+    await eventually(the_set_has_made_its_claim)
     await app.place(policy=pick_fixed("m1"))
     await service.start()
     status = await app.settled(0, ["m1"])
@@ -115,6 +133,7 @@ async def test_what_the_hub_adds_is_not_placed_and_makes_no_snapshot(app, servic
         "PersistentVolumeClaim/data",
         "Service/web",
         "ServiceAccount/web",
+        "StatefulSet/db",
     ]
 
     async def serving(but=()):
@@ -147,39 +166,64 @@ async def test_what_the_hub_adds_is_not_placed_and_makes_no_snapshot(app, servic
 async def test_labels_select_and_unselect(app):
     chosen = {"labelSelector": {"matchLabels": {"team": app.name}}}
     await app.create()
-    await app.place(resourceSelectors=[namespaces(**chosen), cluster_roles(name=app.name)])
-    assert selected(await app.settled(0)) == []
+    selectors = [namespaces(**chosen), cluster_roles(name=app.name)]
+    await app.place(resourceSelectors=selectors, policy=pick_fixed("m1"))
+    assert selected(await app.settled(0, ["m1"])) == []
     await app.put(Namespace.api, app.name, labels={"team": app.name})
-    await app.settled(1)
-    await app.copied_to(*ALL)
+    await app.settled(1, ["m1"])
+    await app.copied_to("m1")
     await app.put(CLUSTER_ROLES, app.name)
-    await app.settled(2)
-    await app.put(Namespace.api, app.name, labels={"team": None})
-    assert selected(await app.settled(3)) == [f"ClusterRole/{app.name}"]
-    await app.copied_to(api=Namespace.api, name=app.name)
-    await app.copied_to(*ALL, api=CLUSTER_ROLES, name=app.name)
+    await app.settled(2, ["m1"])
 
-    bare = app.sibling("bare")
-    await bare.running(
-        resourceSelectors=[namespaces(name=bare.name, selectionScope="NamespaceOnly")]
-    )
-    assert (len(await bare.copies(Namespace.api, bare.name)), await bare.copies()) == (3, {})
+    selectors[0]["selectionScope"] = "NamespaceOnly"
+    await app.edit(resourceSelectors=selectors)
+    await app.settled(3, ["m1"])
+    assert (list(await app.copies(Namespace.api, app.name)), await app.copies()) == (["m1"], {})
+
+    await app.put(Namespace.api, app.name, labels={"team": None})
+    assert selected(await app.status(4)) == [f"ClusterRole/{app.name}"]
+    await app.copied_to(api=Namespace.api, name=app.name)
+    await app.copied_to("m1", api=CLUSTER_ROLES, name=app.name)
+
+
+async def test_a_broken_api_stalls_only_the_placements_that_might_have_its_objects(app):
+    async def break_group(group):
+        spec = {"group": group, "version": "v1", "groupPriorityMinimum": 1, "versionPriority": 1}
+        spec["service"] = {"namespace": app.name, "name": "absent"}
+        await app.put(API_SERVICES, f"v1.{group}", {"spec": spec})
+        cleanup.push_async_callback(app.remove, API_SERVICES, f"v1.{group}")
+
+        async def stale():
+            assert group in (await discover(app.kube.transport)).stale_groups
+
+        await eventually(stale)
+
+    async with contextlib.AsyncExitStack() as cleanup:
+        await break_group("external.metrics.k8s.io")
+        await app.running(on=["m1"], policy=pick_fixed("m1"))
+        await break_group("broken.test.dev")
+        await app.configure("second")
+        status = await app.status(0, Scheduled="ReconcileFailed")
+        assert "broken.test.dev" in conditions(status)[PREFIX + "Scheduled"]["message"]
+        role = app.sibling("role")
+        await role.put(CLUSTER_ROLES, role.name)
+        await role.place(resourceSelectors=[cluster_roles(name=role.name)], policy=pick_fixed("m1"))
+        await role.settled(0, ["m1"])
+        assert await app.values() == {"m1": "first"}
+    await app.settled(1, ["m1"])
 
 
 def encodings(value):
-    """A value as it would show inside hex, or inside one or two layers of base64."""
+    """A value as it would show inside up to two layers of hex and base64."""
 
     def in_base64(text):
         encoders = (base64.b64encode, base64.urlsafe_b64encode)
         return [encode(text[skip:])[:-4] for skip in range(3) for encode in encoders]
 
-    once = in_base64(value)
-    return [
-        value,
-        value.hex().encode(),
-        *once,
-        *(twice for each in once for twice in in_base64(each)),
-    ]
+    def wrapped(texts):
+        return [each for text in texts for each in (text, text.hex().encode(), *in_base64(text))]
+
+    return set(wrapped(wrapped([value])))
 
 
 async def test_large_secrets_are_split_and_never_readable_on_the_bus(app, world):
@@ -189,6 +233,8 @@ async def test_large_secrets_are_split_and_never_readable_on_the_bus(app, world)
         await app.create()
         for name in "bcd":
             await app.put(Secret.api, name, secret(bulk))
+        applied = {"kubectl.kubernetes.io/last-applied-configuration": password.decode()}
+        await app.put(Secret.api, "b", annotations=applied)
         await app.place(policy=pick_fixed("m1", "m2"))
         status = await app.settled(0, ["m1", "m2"])
         assert status["clusterResourceSnapshots"] == [f"{app.name}-0-snapshot", f"{app.name}-0-0"]
@@ -279,11 +325,19 @@ async def test_changes_that_come_close_together_share_a_snapshot(app, service):
 
 
 async def test_records_that_are_deleted_by_hand_come_back_and_no_index_is_used_twice(app):
-    await app.running(on=["m1"], policy=pick_fixed("m1"))
+    await app.members["m1"].edit(labels={"env": "prod"})
+    await app.running(on=["m1"], policy=requiring({"env": "prod"}))
+    await app.members["m1"].edit(labels={"env": None})  # judged afresh, it would be dropped
     uids = await app.uids()
     for kind in (ClusterResourceSnapshot, ClusterSchedulingPolicySnapshot):
         (record,) = await app.records(kind)
         await app.kube.delete(kind.api, Key.of(record))
+
+    async def the_policy_is_back():
+        found = await app.records(ClusterSchedulingPolicySnapshot)
+        assert [name_of(each) for each in found if "status" in each] == [f"{app.name}-0"]
+
+    await eventually(the_policy_is_back)
     await app.settled(1, ["m1"])
     assert await app.uids() == uids
 

@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kubebus import ApiError
+from kubebus_services.collaset.vocabulary import CLAIM_TEMPLATE
 from kubebus_services.placement.manifests import PART_BYTES, digest, manifests_of, split
 from kubebus_services.placement.vocabulary import binding_name
 from kubebus_services.placement.writing import without_values
@@ -23,6 +24,14 @@ def owned_by(api_version, kind):
     return {"ownerReferences": [{"apiVersion": api_version, "kind": kind, "controller": True}]}
 
 
+def written_by(manager, field):
+    return {"managedFields": [{"manager": manager, "fieldsV1": {"f:spec": {f"f:{field}": {}}}}]}
+
+
+def claim(metadata):
+    return document("v1", "PersistentVolumeClaim", metadata=metadata, spec={})
+
+
 @pytest.mark.parametrize(
     "skipped",
     [
@@ -30,13 +39,18 @@ def owned_by(api_version, kind):
         document("apps/v1", "ReplicaSet", metadata=owned_by("apps/v1", "Deployment")),
         document("apps/v1", "ControllerRevision", metadata=owned_by("apps/v1", "StatefulSet")),
         document("batch/v1", "Job", metadata=owned_by("batch/v1", "CronJob")),
-        document("v1", "PersistentVolumeClaim", metadata=owned_by("v1", "Pod")),
+        claim(owned_by("v1", "Pod")),
+        claim(written_by("kube-controller-manager", "accessModes")),
+        claim({"labels": {CLAIM_TEMPLATE: "data"}}),
         document("v1", "Endpoints"),
     ],
     ids=lambda each: each["kind"],
 )
 def test_what_the_hub_made_for_itself_is_skipped(skipped):
     kept = [
+        claim(
+            written_by("kube-controller-manager", "volumeName") | owned_by("apps/v1", "StatefulSet")
+        ),
         document("v1", "Secret", metadata=owned_by("example.dev/v1", "SealedSecret")),
         document("v1", "Service", spec={}),
         document("apps/v1", "ReplicaSet", "bare"),
@@ -86,6 +100,17 @@ def test_what_the_user_chose_stays(unchanged):
     assert manifests_of([unchanged]) == [unchanged]
 
 
+def test_a_volume_is_placed_as_it_was_before_the_hub_bound_it():
+    def volume(metadata=None, **spec):
+        return document("v1", "PersistentVolume", metadata=metadata, spec=spec)
+
+    reserved = {"namespace": "app", "name": "data"}
+    bound = reserved | {"kind": "PersistentVolumeClaim", "uid": "1", "resourceVersion": "2"}
+    matched = {"annotations": {"pv.kubernetes.io/bound-by-controller": "yes"}}
+    assert manifests_of([volume(claimRef=bound)]) == [volume(claimRef=reserved)]
+    assert manifests_of([volume(matched, claimRef=bound)]) == [volume()]
+
+
 def test_the_digest_ignores_the_order_of_objects_and_of_fields():
     first, second = (document("v1", "ConfigMap", name, data={"a": "1", "b": "2"}) for name in "xy")
     reordered = first | {"data": {"b": "2", "a": "1"}}
@@ -104,6 +129,11 @@ def test_parts_are_filled_in_order_and_only_a_lone_object_overfills_one(kilobyte
     assert all(parts) if manifests else parts == [[]]
     assert all(size(part) <= PART_BYTES or len(part) == 1 for part in parts)
     assert all(size([*a, b[0]]) > PART_BYTES for a, b in pairwise(parts))
+
+
+@pytest.mark.parametrize("character", "<>&")
+def test_markup_counts_as_the_escapes_that_are_stored_for_it(character):
+    assert len(split([{"data": character * (PART_BYTES // 10)}] * 2)) == 2
 
 
 def test_binding_names_fit_a_label_and_stay_distinct():
