@@ -2,7 +2,7 @@ import secrets
 
 import pytest
 
-from tests.placement.hub import App, PlacementService
+from tests.placement.hub import App, PlacementService, Role
 from tests.placement.judge import History, Judge
 from tests.support.members import in_a_task, members, running_members  # noqa: F401
 
@@ -35,3 +35,11 @@ async def app(world, members, service):  # noqa: F811
         await app.clear()
         await app.history.catch_up()
     assert Judge(app.deleted_by_hand).review(app.history.events()).violations == []
+
+
+@pytest.fixture
+def role(app):
+    """For a test to which it does not matter what is placed. It is judged as `app` is."""
+    role = Role(app.world, app.members, app.name)
+    role.history, role.deleted_by_hand = app.history, app.deleted_by_hand
+    return role

@@ -11,7 +11,7 @@ from kubebus_schemas.kinds import ConfigMap, Namespace
 from kubebus_services.placement.service import service
 from kubebus_services.placement.snapshots import Options
 from tests.placement import builders
-from tests.placement.judge import KF, PREFIX, cluster_of, is_deleting
+from tests.placement.judge import KF, PREFIX, annotations_of, cluster_of, is_deleting
 from tests.support.members import in_a_task
 from tests.support.sets import conditions, name_of
 
@@ -73,8 +73,8 @@ class App:
         self.history = None
         self.deleted_by_hand = set()
 
-    def sibling(self, suffix):
-        return App(self.world, self.members, f"{self.name}-{suffix}", self.kube)
+    def sibling(self, suffix, kind=None):
+        return (kind or type(self))(self.world, self.members, f"{self.name}-{suffix}", self.kube)
 
     async def put(self, api, name, body=None, **metadata):
         """Creates or edits an object of the hub, in the namespace if its kind has one."""
@@ -156,13 +156,19 @@ class App:
         found = await self.records(ClusterResourceBinding)
         return {each["spec"]["targetCluster"]: each for each in found}
 
-    async def copies(self, api=ConfigMap.api, name="settings"):
-        """An object on each member that has it."""
+    def content(self):
+        """The kind and name of the object that `configure` edits."""
+        return ConfigMap.api, "settings"
+
+    async def copies(self, api=None, name=None):
+        """An object on each member that has it; by default, `content`."""
+        usual_api, usual_name = self.content()
+        api, name = api or usual_api, name or usual_name
         namespace = self.name if api.namespaced else ""
         found = {member.name: await member.get(api, name, namespace) for member in self.members}
         return {member: copy for member, copy in found.items() if copy and not is_deleting(copy)}
 
-    async def copied_to(self, *clusters, api=ConfigMap.api, name="settings"):
+    async def copied_to(self, *clusters, api=None, name=None):
         async def check():
             copies = await self.copies(api, name)
             assert sorted(copies) == sorted(clusters)
@@ -173,7 +179,7 @@ class App:
     async def values(self):
         return {member: copy["data"]["value"] for member, copy in (await self.copies()).items()}
 
-    async def uids(self, api=ConfigMap.api, name="settings"):
+    async def uids(self, api=None, name=None):
         return {member: uid_of(copy) for member, copy in (await self.copies(api, name)).items()}
 
     async def clear(self, wait=False):
@@ -187,3 +193,23 @@ class App:
 
         if wait:
             await eventually(check)
+
+
+class Role(App):
+    """A ClusterRole in the namespace's place. It is read in one request, and deleted at once."""
+
+    def content(self):
+        return CLUSTER_ROLES, self.name
+
+    async def configure(self, value):
+        await self.put(CLUSTER_ROLES, self.name, annotations={"value": value})
+
+    async def create(self):
+        await self.configure("first")
+
+    async def place(self, **spec):
+        ours = {"resourceSelectors": [builders.cluster_roles(name=self.name)]}
+        return await super().place(**ours | spec)
+
+    async def values(self):
+        return {at: annotations_of(copy)["value"] for at, copy in (await self.copies()).items()}

@@ -28,7 +28,7 @@ from tests.placement.builders import (
     requiring,
     rolling,
 )
-from tests.placement.hub import ALL, PLACEMENTS, App, entries, selected
+from tests.placement.hub import ALL, PLACEMENTS, App, Role, entries, selected
 from tests.placement.judge import PREFIX
 from tests.support.sets import conditions, name_of, upstream
 from tests.support.world import BRIDGE
@@ -124,10 +124,61 @@ async def test_each_of_upstreams_placements_is_accepted_or_refused_for_a_reason(
     }
 
 
-async def test_the_crd_keeps_the_type_and_the_tolerations_and_limits_the_name(app):
+def upstream_crd(plural):
+    return yaml.safe_load(upstream(f"fleet/crds/{GROUP}_{plural}.yaml").read_text())
+
+
+@contextlib.asynccontextmanager
+async def upstream_crds(world):
+    kinds = [kind for kind in placement_service.crds if kind.api.group == GROUP]
+
+    async def install(definitions, ours):
+        replaced = await world.kubectl("replace", "-f", "-", stdin=yaml.safe_dump_all(definitions))
+        assert replaced.returncode == 0, replaced.stderr
+
+        async def in_force():
+            stored = await world.kube.create(PLACEMENTS, placement("a"), dry_run=True)
+            assert ("policy" in stored["spec"]) == ours
+
+        await eventually(in_force)
+
+    await install([upstream_crd(kind.api.plural) for kind in kinds], ours=False)
+    try:
+        yield
+    finally:
+        await install([custom_resource_definition(kind) for kind in kinds], ours=True)
+
+
+async def test_under_upstreams_crds_it_works_rests_and_reports_bad_policies(
+    world, members, service
+):
+    app = Role(world, members, "under-upstream")
+    await app.clear(wait=True)
+    async with upstream_crds(world):
+        await app.running()
+        await app.configure("second")
+        status = await app.settled(1)
+        assert await app.values() == dict.fromkeys(ALL, "second")
+        assert "clusterResourceSnapshots" not in status
+
+        await service.stop()
+        await world.stop(BRIDGE)
+        mark = world.audit_mark()
+        await world.start(BRIDGE)
+        await service.start()
+        for number, (complaint, policy) in enumerate(WRONG_POLICIES.items()):
+            wrong = App(world, members, f"wrong-{number}")
+            await wrong.place(policy=policy)
+            assert complaint in complaint_of(await wrong.status(Scheduled="InvalidPolicy"))
+        assert [each for each in world.writes(mark) if app.name in each] == []
+        assert {name_of(each) for each in await app.kube.list(Work.api)} == {f"{app.name}-work"}
+        await app.clear(wait=True)
+
+
+async def test_the_crd_keeps_the_type_and_the_tolerations_and_limits_the_name(role):
     with pytest.raises(ApiError, match="at most 63"):
-        await app.kube.create(PLACEMENTS, placement("a" * 64))
-    longest = app.sibling("x" * (62 - len(app.name)))
+        await role.kube.create(PLACEMENTS, placement("a" * 64))
+    longest = role.sibling("x" * (62 - len(role.name)))
     await longest.running(on=["m3"], policy=pick_n(1, tolerations=[TOLERATION]))
     await longest.edit(policy={"tolerations": [{"key": "cpu", "value": "arm"}, TOLERATION]})
     for complaint, policy in {
@@ -182,10 +233,6 @@ async def test_a_wrong_or_unsupported_spec_is_reported_and_changes_nothing_place
     await app.copied_to()
 
 
-def upstream_crd(plural):
-    return yaml.safe_load(upstream(f"fleet/crds/{GROUP}_{plural}.yaml").read_text())
-
-
 async def test_objects_of_upstreams_further_kinds_are_not_ignored(app, world):
     kinds = {"ResourceOverride": True, "ClusterResourceOverride": False, "ResourceEnvelope": True}
     kinds[EVICTION] = False
@@ -232,27 +279,6 @@ async def made(app, api, body):
         raise AssertionError(str(error)) from None  # its CRD has only just come
 
 
-@contextlib.asynccontextmanager
-async def upstream_crds(world):
-    kinds = [kind for kind in placement_service.crds if kind.api.group == GROUP]
-
-    async def install(definitions, ours):
-        replaced = await world.kubectl("replace", "-f", "-", stdin=yaml.safe_dump_all(definitions))
-        assert replaced.returncode == 0, replaced.stderr
-
-        async def in_force():
-            stored = await world.kube.create(PLACEMENTS, placement("a"), dry_run=True)
-            assert ("policy" in stored["spec"]) == ours
-
-        await eventually(in_force)
-
-    await install([upstream_crd(kind.api.plural) for kind in kinds], ours=False)
-    try:
-        yield
-    finally:
-        await install([custom_resource_definition(kind) for kind in kinds], ours=True)
-
-
 async def run_example(world, members, path):
     applied = await world.kubectl("apply", "-f", upstream(f"fleet/examples/{path}.yaml"))
     assert applied.returncode == 0, applied.stderr
@@ -292,32 +318,6 @@ async def test_upstreams_examples_run_unchanged(app, world, members):
     assert (await members["m3"].get(Deployment.api, "test-nginx", "test-afd"))["status"][
         "readyReplicas"
     ] == 2
-
-
-async def test_under_upstreams_crds_it_works_rests_and_reports_bad_policies(
-    world, members, service
-):
-    app = App(world, members, "under-upstream")
-    await app.clear(wait=True)
-    async with upstream_crds(world):
-        await app.running()
-        await app.configure("second")
-        status = await app.settled(1)
-        assert await app.values() == dict.fromkeys(ALL, "second")
-        assert "clusterResourceSnapshots" not in status
-
-        await service.stop()
-        await world.stop(BRIDGE)
-        mark = world.audit_mark()
-        await world.start(BRIDGE)
-        await service.start()
-        for number, (complaint, policy) in enumerate(WRONG_POLICIES.items()):
-            wrong = App(world, members, f"wrong-{number}")
-            await wrong.place(policy=policy)
-            assert complaint in complaint_of(await wrong.status(Scheduled="InvalidPolicy"))
-        assert [each for each in world.writes(mark) if app.name in each] == []
-        assert {name_of(each) for each in await app.kube.list(Work.api)} == {f"{app.name}-work"}
-        await app.clear(wait=True)
 
 
 async def test_the_example_places_its_namespace(app, world, members):

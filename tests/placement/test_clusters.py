@@ -15,6 +15,7 @@ from kubebus_schemas.fleet_work import Work
 from kubebus_schemas.kinds import ConfigMap, CustomResourceDefinition, Deployment, Namespace
 from kubebus_services.placement.service import controller
 from tests.placement.builders import (
+    cluster_roles,
     deployment,
     namespaces,
     pick_fixed,
@@ -22,7 +23,7 @@ from tests.placement.builders import (
     requiring,
     rolling,
 )
-from tests.placement.hub import ALL, entries, last_reasons, uid_of
+from tests.placement.hub import ALL, CLUSTER_ROLES, Role, entries, last_reasons, uid_of
 from tests.placement.judge import (
     KF,
     Judge,
@@ -56,61 +57,61 @@ async def works_of(app):
     ]
 
 
-async def test_the_number_of_clusters_changes_under_one_policy_snapshot(app):
-    await app.running(on=["m3"], policy=pick_n(1))
-    await app.edit(policy=pick_n(2))
-    await app.settled(0, ["m2", "m3"])
-    (policy,) = await app.records(ClusterSchedulingPolicySnapshot)
+async def test_the_number_of_clusters_changes_under_one_policy_snapshot(role):
+    await role.running(on=["m3"], policy=pick_n(1))
+    await role.edit(policy=pick_n(2))
+    await role.settled(0, ["m2", "m3"])
+    (policy,) = await role.records(ClusterSchedulingPolicySnapshot)
     assert annotations_of(policy) == {KF + "CRP-generation": "2", KF + "number-of-clusters": "2"}
     assert policy["status"]["observedCRPGeneration"] == 2
     assert [each["clusterName"] for each in policy["status"]["targetClusters"]] == ["m2", "m3"]
-    await app.edit(policy=pick_n(1))
-    await app.settled(0, ["m3"])
-    await app.copied_to("m3")
-    await app.edit(policy=pick_n(0))
-    await app.settled(0, [], Scheduled=FULFILLED)
-    await app.copied_to()
+    await role.edit(policy=pick_n(1))
+    await role.settled(0, ["m3"])
+    await role.copied_to("m3")
+    await role.edit(policy=pick_n(0))
+    await role.settled(0, [], Scheduled=FULFILLED)
+    await role.copied_to()
 
 
-async def test_picks_spread_over_regions_and_follow_a_new_policy(app, members):
+async def test_picks_spread_over_regions_and_follow_a_new_policy(role, members):
     for name, region in {"m1": "east", "m2": "east", "m3": "west"}.items():
         await members[name].edit(labels={"region": region})
     spread = {"topologySpreadConstraints": [{"topologyKey": "region"}]}
-    await app.running(on=["m2", "m3"], policy=pick_n(2, **spread))
-    kept = (await app.uids())["m2"]
-    await app.edit(policy={"topologySpreadConstraints": None, **requiring({"region": "east"})})
-    await app.settled(0, ["m1", "m2"])
-    assert uid_of((await app.copied_to("m1", "m2"))["m2"]) == kept
+    await role.running(on=["m2", "m3"], policy=pick_n(2, **spread))
+    kept = (await role.uids())["m2"]
+    await role.edit(policy={"topologySpreadConstraints": None, **requiring({"region": "east"})})
+    await role.settled(0, ["m1", "m2"])
+    assert uid_of((await role.copied_to("m1", "m2"))["m2"]) == kept
 
     # By name alone the second pick would be m2.
     await members["m2"].edit(labels={"region": "west"})
-    await app.sibling("b").running(on=["m1", "m3"], policy=pick_n(2, **spread))
+    await role.sibling("b").running(on=["m1", "m3"], policy=pick_n(2, **spread))
 
 
-async def test_a_policy_that_overtakes_the_label_it_needs_drops_nothing(app, service, world):
-    await app.running(on=["m3"], policy=pick_n(1))
-    uids = await app.uids()
+async def test_a_policy_that_overtakes_the_label_it_needs_drops_nothing(role, service, world):
+    await role.running(on=["m3"], policy=pick_n(1))
+    uids = await role.uids()
     await service.stop()
     async with tapped(world, SUBJECTS.mirror(controller.view.name).subject(">")) as tap:
-        await app.edit(policy=requiring({"tier": "gold"}))
+        await role.edit(policy=requiring({"tier": "gold"}))
         await eventually(lambda: any(b'"gold"' in each.data for each in tap.messages))
 
     async def judged():
-        spec = (await app.bindings())["m3"]["spec"]
+        spec = (await role.bindings())["m3"]["spec"]
         judgement = spec["state"], spec["schedulingPolicySnapshotName"]
-        assert judgement != ("Bound", f"{app.name}-0")
+        assert judgement != ("Bound", f"{role.name}-0")
         return judgement
 
     (bridge,) = world.replicas(BRIDGE)
     bridge.process.send_signal(signal.SIGSTOP)
     try:
-        await app.members["m3"].edit(labels={"tier": "gold"})
+        await role.members["m3"].edit(labels={"tier": "gold"})
         await service.start()
-        assert await eventually(judged) == ("Bound", f"{app.name}-1")
+        assert await eventually(judged) == ("Bound", f"{role.name}-1")
     finally:
         bridge.process.send_signal(signal.SIGCONT)
-    await app.settled(0, ["m3"])
-    assert await app.uids() == uids
+    await role.settled(0, ["m3"])
+    assert await role.uids() == uids
 
 
 async def sees_label(app, cluster, **labels):
@@ -126,48 +127,48 @@ async def sees_label(app, cluster, **labels):
     await probe.gone()
 
 
-async def test_only_a_name_or_a_toleration_gets_past_a_taint(app, members):
+async def test_only_a_name_or_a_toleration_gets_past_a_taint(role, members):
     await members["m1"].edit(taints=[TAINT])
-    await app.running(on=["m2", "m3"])
-    named = app.sibling("named")
+    await role.running(on=["m2", "m3"])
+    named = role.sibling("named")
     status = await named.running(on=["m1"], policy=pick_fixed("m1", "absent"))
     assert (await named.status(Scheduled=UNFULFILLED)) == status
     (unfilled,) = [each for each in status["placementStatuses"] if "clusterName" not in each]
     assert conditions(unfilled)["Scheduled"]["reason"] == "ScheduleFailed"
     assert conditions(unfilled)["Scheduled"]["message"].startswith("absent: ")
-    await app.edit(policy={"tolerations": [TAINT]})
-    await app.settled(0)
+    await role.edit(policy={"tolerations": [TAINT]})
+    await role.settled(0)
 
 
-async def test_a_tainted_relabelled_or_silent_cluster_stays_picked_and_catches_up(app, members):
+async def test_a_tainted_relabelled_or_silent_cluster_stays_picked_and_catches_up(role, members):
     for member in members:
         await member.edit(labels={"env": "prod"})
-    await app.running(policy=requiring({"env": "prod"}), strategy=rolling(maxUnavailable=1))
-    uids = await app.uids()
+    await role.running(policy=requiring({"env": "prod"}), strategy=rolling(maxUnavailable=1))
+    uids = await role.uids()
     await members.start_membership(healthy_seconds=4)
     members["m1"].link.cut()
     await members["m2"].edit(taints=[TAINT])
     await members["m3"].edit(labels={"env": "test"})
 
     async def only_m1_is_silent():
-        found = await app.kube.list(MemberCluster.api)
+        found = await role.kube.list(MemberCluster.api)
         healthy = [conditions(each["status"])["Healthy"]["status"] == "True" for each in found]
         assert healthy == [False, True, True]
 
     await eventually(only_m1_is_silent)
     await members["m3"].edit(labels={"after": "silence"})
-    await sees_label(app, "m3", after="silence")
-    await app.configure("second")
-    await app.status(1, {"m1": "ApplyInProgress", "m2": AVAILABLE, "m3": AVAILABLE})
-    assert await app.values() == {"m1": "first", "m2": "second", "m3": "second"}
+    await sees_label(role, "m3", after="silence")
+    await role.configure("second")
+    await role.status(1, {"m1": "ApplyInProgress", "m2": AVAILABLE, "m3": AVAILABLE})
+    assert await role.values() == {"m1": "first", "m2": "second", "m3": "second"}
     members["m1"].link.mend()
-    await app.settled(1)
-    assert (await app.values(), await app.uids()) == (dict.fromkeys(ALL, "second"), uids)
+    await role.settled(1)
+    assert (await role.values(), await role.uids()) == (dict.fromkeys(ALL, "second"), uids)
 
 
 async def test_a_member_that_leaves_keeps_its_objects_and_one_that_joins_fills_a_slot(app, members):
     await app.running(policy=pick_n(3))
-    single = app.sibling("single")
+    single = app.sibling("single", Role)
     await single.running(on=["m3"], policy=pick_n(1, **requiring({KF + "member-name": "m3"})))
     await single.edit(policy={"affinity": None})
     await single.settled(0, ["m3"])
@@ -249,30 +250,30 @@ async def test_an_untrackable_kind_reaches_members_a_period_apart(app, service, 
 
 
 async def test_with_none_unavailable_the_old_cluster_is_emptied_after_the_new_is_ready(
-    app, members
+    role, members
 ):
-    await app.running(
+    await role.running(
         on=["m1"], policy=pick_fixed("m1"), strategy=rolling(maxUnavailable=0, maxSurge=1)
     )
-    uids, binding = await app.uids(), (await app.bindings())["m1"]
+    uids, binding = await role.uids(), (await role.bindings())["m1"]
     members["m2"].link.cut()
-    await app.edit(policy=pick_fixed("m2"))
-    await app.status(0, {"m2": "ApplyInProgress"})
-    dropped = (await app.bindings())["m1"]
+    await role.edit(policy=pick_fixed("m2"))
+    await role.status(0, {"m2": "ApplyInProgress"})
+    dropped = (await role.bindings())["m1"]
     assert (dropped["spec"]["state"], is_deleting(dropped)) == ("Unscheduled", False)
     assert annotations_of(dropped) == {KF + "previous-binding-state": "Bound"}
 
     # Picked again, it is the same binding, and nothing on the member has moved.
-    await app.edit(policy=pick_fixed("m1", "m2"))
-    await app.status(0, {"m1": AVAILABLE, "m2": "ApplyInProgress"})
-    assert (uid_of((await app.bindings())["m1"]), await app.uids()) == (uid_of(binding), uids)
+    await role.edit(policy=pick_fixed("m1", "m2"))
+    await role.status(0, {"m1": AVAILABLE, "m2": "ApplyInProgress"})
+    assert (uid_of((await role.bindings())["m1"]), await role.uids()) == (uid_of(binding), uids)
 
-    await app.edit(policy=pick_fixed("m2"))
-    await app.status(0, {"m2": "ApplyInProgress"})
+    await role.edit(policy=pick_fixed("m2"))
+    await role.status(0, {"m2": "ApplyInProgress"})
     members["m2"].link.mend()
-    await app.settled(0, ["m2"])
-    await app.copied_to("m2")
-    works = await works_of(app)
+    await role.settled(0, ["m2"])
+    await role.copied_to("m2")
+    works = await works_of(role)
     ready = next(w for w in works if cluster_of(w) == "m2" and reported(w, "Available") == "True")
     assert version_of(ready) < version_of(next(filter(is_deleting, works)))
 
@@ -311,34 +312,36 @@ async def test_the_second_placement_of_an_object_fails_and_leaves_the_first_alon
     assert (await app.copies(), await app.status()) == (before, first)
 
 
-async def test_a_work_that_cannot_be_written_holds_up_only_its_cluster(app):
-    key = Key("fleet-member-m1", f"{app.name}-work")
-    await app.kube.create(Work.api, {"metadata": key._asdict()})
-    await app.create()
-    await app.place()
+async def test_a_work_that_cannot_be_written_holds_up_only_its_cluster(role):
+    key = Key("fleet-member-m1", f"{role.name}-work")
+    await role.kube.create(Work.api, {"metadata": key._asdict()})
+    await role.create()
+    await role.place()
     results = {"m1": "SyncWorkFailed", "m2": AVAILABLE, "m3": AVAILABLE}
-    status = await app.status(0, results, WorkSynchronized="WorkNotSynchronizedYet")
+    status = await role.status(0, results, WorkSynchronized="WorkNotSynchronizedYet")
     assert "already exists" in entries(status)["m1"]["conditions"][-1]["message"]
-    await app.kube.delete(Work.api, key)
-    assert set(last_reasons(await app.settled(0)).values()) == {AVAILABLE}
+    await role.kube.delete(Work.api, key)
+    assert set(last_reasons(await role.settled(0)).values()) == {AVAILABLE}
 
 
-async def test_deletion_waits_for_a_silent_member_and_holds_up_no_other(app, members):
-    await app.running(on=["m1", "m2"], policy=pick_fixed("m1", "m2"))
+async def test_deletion_waits_for_a_silent_member_and_holds_up_no_other(role, members):
+    await role.running(on=["m1", "m2"], policy=pick_fixed("m1", "m2"))
     members["m1"].link.cut()
-    await app.delete()
-    await app.copied_to("m1")
-    await app.status(Scheduled="Deleting")
-    assert is_deleting((await app.bindings())["m1"])
+    await role.delete()
+    await role.copied_to("m1")
+    await role.status(Scheduled="Deleting")
+    assert is_deleting((await role.bindings())["m1"])
     members["m1"].link.mend()
-    await app.gone()
-    assert (await app.copies(), await app.records(ClusterResourceBinding)) == ({}, [])
+    await role.gone()
+    assert (await role.copies(), await role.records(ClusterResourceBinding)) == ({}, [])
 
 
 async def test_the_judge_notices_a_history_that_has_been_tampered_with(app):
     limits = rolling(maxUnavailable=1, maxSurge=1)
-    await app.running(on=["m1", "m2"], policy=pick_fixed("m1", "m2"), strategy=limits)
-    await app.put(ConfigMap.api, "more")
+    chosen = [cluster_roles(labelSelector={"matchLabels": {"of": app.name}})]
+    await app.place(resourceSelectors=chosen, policy=pick_fixed("m1", "m2"), strategy=limits)
+    await app.settled(0, ["m1", "m2"])
+    await app.put(CLUSTER_ROLES, app.name + "-more", labels={"of": app.name})
     await app.settled(1, ["m1", "m2"])
     await app.edit(policy=pick_fixed("m2", "m3"), strategy=rolling(maxUnavailable=0))
     await app.settled(1, ["m2", "m3"])

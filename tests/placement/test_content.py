@@ -40,7 +40,17 @@ from tests.placement.builders import (
     secret,
     stateful_set,
 )
-from tests.placement.hub import ALL, CLUSTER_ROLES, UNPACED, App, entries, reasons, selected, uid_of
+from tests.placement.hub import (
+    ALL,
+    CLUSTER_ROLES,
+    UNPACED,
+    App,
+    Role,
+    entries,
+    reasons,
+    selected,
+    uid_of,
+)
 from tests.placement.judge import KF, PREFIX, annotations_of
 from tests.support.sets import conditions, labels_of, name_of
 from tests.support.witness import tapped
@@ -155,7 +165,7 @@ async def test_what_the_hub_adds_is_not_placed_and_makes_no_snapshot(app, servic
     mark = world.audit_mark()
     await world.start(BRIDGE)
     await service.start()
-    await app.sibling("barrier").running(on=[], policy=pick_fixed())
+    await app.sibling("barrier", Role).running(on=[], policy=pick_fixed())
     ours = [each for each in world.writes(mark) if app.name in each and "barrier" not in each]
     assert ours == []
     await app.configure("second")
@@ -205,10 +215,7 @@ async def test_a_broken_api_stalls_only_the_placements_that_might_have_its_objec
         await app.configure("second")
         status = await app.status(0, Scheduled="ReconcileFailed")
         assert "broken.test.dev" in conditions(status)[PREFIX + "Scheduled"]["message"]
-        role = app.sibling("role")
-        await role.put(CLUSTER_ROLES, role.name)
-        await role.place(resourceSelectors=[cluster_roles(name=role.name)], policy=pick_fixed("m1"))
-        await role.settled(0, ["m1"])
+        await app.sibling("role", Role).running(on=["m1"], policy=pick_fixed("m1"))
         assert await app.values() == {"m1": "first"}
     await app.settled(1, ["m1"])
 
@@ -301,60 +308,58 @@ async def test_late_repeated_and_reordered_reports_never_pass_for_the_new_index(
     assert list(await app.copies(name="more")) == ["m1"]
 
 
-async def test_changes_that_come_close_together_share_a_snapshot(app, service):
+async def test_changes_that_come_close_together_share_a_snapshot(role, service):
     await service.start(Options(snapshot_delay_seconds=3600, snapshot_interval_seconds=0))
-    await app.running(on=["m1"], policy=pick_fixed("m1"))
+    await role.running(on=["m1"], policy=pick_fixed("m1"))
 
     async def held():
-        story = await app.world.kubebus("describe", f"crp/{app.name}")
+        story = await role.world.kubebus("describe", f"crp/{role.name}")
         assert "further changes may follow" in story.stdout, story
 
     for value in ("second", "third"):
-        await app.configure(value)
+        await role.configure(value)
     await eventually(held)
-    await app.edit(policy=pick_fixed("m1", "m2"))
-    await app.settled(0, ["m1", "m2"])
-    assert await app.values() == {"m1": "first", "m2": "first"}
+    await role.edit(policy=pick_fixed("m1", "m2"))
+    await role.settled(0, ["m1", "m2"])
+    assert await role.values() == {"m1": "first", "m2": "first"}
     await service.start(Options(snapshot_delay_seconds=1, snapshot_interval_seconds=2))
-    await app.settled(1, ["m1", "m2"])
-    assert await app.values() == {"m1": "third", "m2": "third"}
+    await role.settled(1, ["m1", "m2"])
+    assert await role.values() == {"m1": "third", "m2": "third"}
     began = time.time()
-    await app.configure("fourth")
-    await app.settled(2, ["m1", "m2"])
+    await role.configure("fourth")
+    await role.settled(2, ["m1", "m2"])
     assert time.time() - began >= 1
 
 
-async def test_records_that_are_deleted_by_hand_come_back_and_no_index_is_used_twice(app):
-    await app.members["m1"].edit(labels={"env": "prod"})
-    await app.running(on=["m1"], policy=requiring({"env": "prod"}))
-    await app.members["m1"].edit(labels={"env": None})  # judged afresh, it would be dropped
-    uids = await app.uids()
+async def test_records_that_are_deleted_by_hand_come_back_and_no_index_is_used_twice(role):
+    await role.members["m1"].edit(labels={"env": "prod"})
+    await role.running(on=["m1"], policy=requiring({"env": "prod"}))
+    await role.members["m1"].edit(labels={"env": None})  # judged afresh, it would be dropped
+    uids = await role.uids()
     for kind in (ClusterResourceSnapshot, ClusterSchedulingPolicySnapshot):
-        (record,) = await app.records(kind)
-        await app.kube.delete(kind.api, Key.of(record))
+        (record,) = await role.records(kind)
+        await role.kube.delete(kind.api, Key.of(record))
 
     async def the_policy_is_back():
-        found = await app.records(ClusterSchedulingPolicySnapshot)
-        assert [name_of(each) for each in found if "status" in each] == [f"{app.name}-0"]
+        found = await role.records(ClusterSchedulingPolicySnapshot)
+        assert [name_of(each) for each in found if "status" in each] == [f"{role.name}-0"]
 
     await eventually(the_policy_is_back)
-    await app.settled(1, ["m1"])
-    assert await app.uids() == uids
+    await role.settled(1, ["m1"])
+    assert await role.uids() == uids
 
-    role = app.sibling("role")
-    await role.put(CLUSTER_ROLES, role.name)
-    await role.place(resourceSelectors=[cluster_roles(name=role.name)], policy=pick_fixed("m1"))
+    await role.members["m1"].edit(labels={"env": "prod"})
     for kind in (Work, ClusterResourceBinding):
-        await role.settled(0, ["m1"])
+        await role.settled(1, ["m1"])
         (record,) = await role.records(kind)
-        app.deleted_by_hand.add(uid_of(record))
-        await app.kube.delete(kind.api, Key.of(record))
+        role.deleted_by_hand.add(uid_of(record))
+        await role.kube.delete(kind.api, Key.of(record))
 
         async def replaced(kind=kind, old=record):
             assert [uid_of(each) != uid_of(old) for each in await role.records(kind)] == [True]
 
         await eventually(replaced)
-    await role.copied_to("m1", api=CLUSTER_ROLES, name=role.name)
+    await role.copied_to("m1")
 
 
 async def test_a_crash_after_any_write_changes_nothing(app, service, world, monkeypatch):
