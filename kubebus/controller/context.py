@@ -168,13 +168,16 @@ class Context:
     async def patch(
         self,
         target: T,
-        patch: Json,
+        patch: Json | builtins.list[Json],
         *,
         strategic: bool = False,
         subresource: str | None = None,
         dry_run: bool = False,
     ) -> T:
-        """Applies a merge patch. If `target` has changed since it was read, starts over."""
+        """Applies a merge patch. If `target` has changed since it was read, starts over.
+
+        A list is a JSON Patch, which alone keeps the nulls in a value.
+        """
         document = await self._writer.patch(
             target.api,
             target.key,

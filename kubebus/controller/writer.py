@@ -49,13 +49,17 @@ class Writer:
         api: Api,
         key: Key,
         preconditions: Json,
-        patch: Json,
+        patch: Json | list[Json],
         type: PatchType,
         *,
         subresource: str | None = None,
         dry_run: bool = False,
     ) -> Json:
-        patch = patch | {"metadata": patch.get("metadata", {}) | preconditions}
+        if isinstance(patch, list):
+            pins = ({"path": f"/metadata/{k}", "value": v} for k, v in preconditions.items())
+            patch, type = [*patch, *({"op": "add"} | each for each in pins)], "json"
+        else:
+            patch = patch | {"metadata": patch.get("metadata", {}) | preconditions}
         async with self._writing(dry_run), self._unless_changed(api, key, preconditions):
             document = await self.kube.patch(
                 api, key, patch, type=type, subresource=subresource, dry_run=dry_run

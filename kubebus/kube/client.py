@@ -14,12 +14,13 @@ from kubebus.kube.errors import ApiError, NotFound, Unreachable
 from kubebus.kube.transport import Request, Transport
 from kubebus_schemas.objects import Api, Json, Key
 
-PatchType: TypeAlias = Literal["merge", "strategic", "apply"]
+PatchType: TypeAlias = Literal["merge", "strategic", "apply", "json"]
 
 _PATCH_TYPES = {
     "merge": "application/merge-patch+json",
     "strategic": "application/strategic-merge-patch+json",
     "apply": "application/apply-patch+yaml",
+    "json": "application/json-patch+json",
 }
 _PAGE_SIZE = 500
 
@@ -123,7 +124,7 @@ class Kube:
         self,
         api: Api,
         key: Key,
-        patch: Json,
+        patch: Json | builtins.list[Json],
         *,
         type: PatchType = "merge",
         subresource: str | None = None,
