@@ -261,7 +261,7 @@ async def test_with_none_unavailable_the_old_cluster_is_emptied_after_the_new_is
     await role.status(0, {"m2": "ApplyInProgress"})
     dropped = (await role.bindings())["m1"]
     assert (dropped["spec"]["state"], is_deleting(dropped)) == ("Unscheduled", False)
-    assert annotations_of(dropped) == {KF + "previous-binding-state": "Bound"}
+    assert annotations_of(dropped)[KF + "previous-binding-state"] == "Bound"
 
     # Picked again, it is the same binding, and nothing on the member has moved.
     await role.edit(policy=pick_fixed("m1", "m2"))

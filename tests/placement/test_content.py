@@ -196,6 +196,14 @@ async def test_labels_select_and_unselect(app):
     await app.copied_to("m1", api=CLUSTER_ROLES, name=app.name)
 
 
+async def test_a_null_in_an_object_is_in_its_work_after_an_update_too(role):
+    await role.running(on=["m1"], policy=pick_fixed("m1"))
+    await role.configure("second")
+    await role.settled(1, ["m1"])
+    (work,) = await role.records(Work)
+    assert [each["rules"] for each in work["spec"]["workload"]["manifests"]] == [None]
+
+
 async def test_a_broken_api_stalls_only_the_placements_that_might_have_its_objects(app):
     async def break_group(group):
         spec = {"group": group, "version": "v1", "groupPriorityMinimum": 1, "versionPriority": 1}

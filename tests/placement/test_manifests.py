@@ -100,6 +100,16 @@ def test_what_the_user_chose_stays(unchanged):
     assert manifests_of([unchanged]) == [unchanged]
 
 
+def test_a_job_leaves_its_selector_to_the_member():
+    made = {"batch.kubernetes.io/controller-uid": "1"}
+    template = {"metadata": {"labels": made | {"app": "web"}}}
+    job = document(
+        "batch/v1", "Job", spec={"selector": {"matchLabels": made}, "template": template}
+    )
+    (placed,) = manifests_of([job])
+    assert placed["spec"] == {"template": {"metadata": {"labels": {"app": "web"}}}}
+
+
 def test_a_volume_is_placed_as_it_was_before_the_hub_bound_it():
     def volume(metadata=None, **spec):
         return document("v1", "PersistentVolume", metadata=metadata, spec=spec)

@@ -182,7 +182,7 @@ def _strip_job(metadata: Json, spec: Json) -> None:
         _drop(template, ["creationTimestamp"])
         _drop(template.get("labels"), _JOB_UID_LABELS)
         _drop(metadata.get("labels"), _JOB_UID_LABELS)
-        _drop(spec.get("selector", {}).get("matchLabels"), _JOB_UID_LABELS)
+        _drop(spec, ["selector"])  # an empty one would be applied over the member's own
 
 
 def _strip_claim(metadata: Json, spec: Json) -> None:

@@ -146,7 +146,13 @@ class Site:
                 manifest = {"metadata": metadata | identity, "spec": content}
                 self.works[name] = await create(self.ctx, Work, manifest)
             elif not is_from(snapshot, work):
-                patch = {"metadata": metadata, "spec": content}
+                # Not a merge patch, which would drop the nulls in the manifests.
+                values = {
+                    "/metadata/labels": work.labels | metadata["labels"],
+                    "/metadata/annotations": work.metadata.annotations | metadata["annotations"],
+                    "/spec": content,
+                }
+                patch = [{"op": "add", "path": at, "value": v} for at, v in values.items()]
                 self.works[name] = await self.ctx.patch(work, patch)
 
     async def _tend_works(self, spec: BindingSpec, parts: list[Work]) -> None:
