@@ -299,9 +299,12 @@ async def test_a_first_replica_waits_on_a_bus_that_is_younger_than_its_lease(wor
         first, last = (datetime.fromisoformat(state[each]) for each in ("first_ts", "last_ts"))
         return (last - first).total_seconds()
 
-    async with world.running(
-        widgets.service(name="-early"), lease_seconds=await age() + 600, wait=False
-    ) as early, world.running(widgets.service(name="-late")):
+    async with (
+        world.running(
+            widgets.service(name="-early"), lease_seconds=await age() + 600, wait=False
+        ) as early,
+        world.running(widgets.service(name="-late")),
+    ):
         await widgets.create(size=1)
         await widgets.status(size=1)
         assert "waiting to take shards" in early.health.unready()
