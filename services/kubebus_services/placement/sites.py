@@ -148,7 +148,7 @@ class Site:
             elif not is_from(snapshot, work):
                 # Not a merge patch, which would drop the nulls in the manifests.
                 values = {
-                    "/metadata/labels": work.labels | metadata["labels"],
+                    "/metadata/labels": {**work.labels, **metadata["labels"]},
                     "/metadata/annotations": work.metadata.annotations | metadata["annotations"],
                     "/spec": content,
                 }
