@@ -15,8 +15,8 @@ from kubebus.controller.sources import Dependency, Memo, Sources
 from kubebus.controller.writer import Writer, preconditions_of
 from kubebus.errors import KubebusError
 from kubebus.host import Host
-from kubebus.kube.errors import NotServed
-from kubebus.mirror.cache import decoded
+from kubebus.kube.client import is_name
+from kubebus.mirror.cache import decoded, listed
 from kubebus.mirror.signals import Heard
 from kubebus.timing import now, together
 from kubebus_schemas.changes import Touch
@@ -83,11 +83,24 @@ class Context:
         """One child. Raises `NotOwned` if another object has the name, which costs a request."""
         return await self._children(kind).named(name, namespace)
 
-    async def get(self, kind: type[T], name: str, namespace: str | None = None) -> T | None:
-        """An object of a kind in `reads`, by default from the same namespace."""
+    async def get(
+        self,
+        kind: type[T],
+        name: str,
+        namespace: str | None = None,
+        *,
+        confirm_absent: bool = False,
+    ) -> T | None:
+        """An object of a kind in `reads`, by default from the same namespace.
+
+        One made a moment ago may not be cached yet: `confirm_absent` then asks the API server.
+        """
         cache, key = self._sources.read(kind), self._key(kind.api, name, namespace)
         self._depend_on(Dependency(cache, key))
-        return await cache.get(Key(key.namespace, ""), key)
+        home = Key(key.namespace, "")
+        if confirm_absent and is_name(name) and cache.store(home).get(key) is None:
+            await cache.refresh(key)
+        return await cache.get(home, key)
 
     async def list(
         self, kind: type[T], selector: LabelSelector | None = None, namespace: str | None = None
@@ -109,12 +122,7 @@ class Context:
         self, kind: type[T], selector: LabelSelector | None = None
     ) -> builtins.list[T]:
         """As `fetch`, for the same namespace's objects. The API server scans the namespace."""
-        try:
-            namespace = self._subject.metadata.namespace
-            documents = await self.kube.list(kind.api, namespace, str(selector or ""))
-        except NotServed:
-            await self.kube.check_ready()  # a server that is starting may not know its CRDs yet
-            return []
+        documents = await listed(self.kube, kind.api, self._subject.metadata.namespace, selector)
         return [decoded(kind, Key.of(document), document) for document in documents]
 
     async def confirm_current(self, *others: Object) -> None:

@@ -25,11 +25,16 @@ _PATCH_TYPES = {
 _PAGE_SIZE = 500
 
 
+def is_name(text: str) -> bool:
+    """Whether any kind of object could be called that."""
+    return text not in ("", ".", "..") and "/" not in text and "%" not in text
+
+
 def resource_path(api: Api, namespace: str = "", *segments: str) -> str:
     root = f"/apis/{api.api_version}" if api.group else f"/api/{api.version}"
     scope = ["namespaces", namespace] if api.namespaced and namespace else []
     parts = [*scope, api.plural, *segments]
-    if any(part in ("", ".", "..") or "/" in part or "%" in part for part in parts):
+    if not all(map(is_name, parts)):
         raise KubebusError(
             f"{'/'.join([*scope[1:], *segments])!r} cannot name a {api.kind}: a name is not "
             "empty, '.' or '..', and has no '/' or '%'"

@@ -14,7 +14,7 @@ from kubebus.mirror.reader import ViewReader
 from kubebus.mirror.store import Slot, Store
 from kubebus_schemas.objects import Api, Json, Key, Object, without_managed_fields
 from kubebus_schemas.redaction import project
-from kubebus_schemas.selectors import is_label_value
+from kubebus_schemas.selectors import LabelSelector, is_label_value
 
 T = TypeVar("T", bound=Object)
 
@@ -133,7 +133,7 @@ class Cache(Generic[T]):
         marks = route.marks(parent)
         if not self.absent and all(map(is_label_value, marks.values())):
             selector = replace(selector, match_labels=selector.match_labels | marks)
-            for document in await self._kube.list(self.view.api, route.home(parent), str(selector)):
+            for document in await listed(self._kube, self.view.api, route.home(parent), selector):
                 if parent in self.view.parents(document):
                     missing.discard(Key.of(document))
                     self.observe(document)
@@ -157,6 +157,17 @@ class Cache(Generic[T]):
 
     def known(self, key: Key) -> list[Slot]:
         return [slot for store in self.reader.stores.values() if (slot := store.get(key))]
+
+
+async def listed(
+    kube: Kube, api: Api, namespace: str, selector: LabelSelector | None
+) -> list[Json]:
+    """A kind whose CRD is missing has no objects."""
+    try:
+        return await kube.list(api, namespace, str(selector or ""))
+    except NotServed:
+        await kube.check_ready()  # a server that is starting may not know its CRDs yet
+        return []
 
 
 async def refresh(kube: Kube, api: Api, key: Key, caches: list[Cache[Any]]) -> Json | None:

@@ -59,7 +59,7 @@ async def test_watch_selects_by_label_and_prints_users_text_as_text(world, widge
         await watching.stop()
     (line,) = [each for each in watching.log.read_text().splitlines() if "widget" in each]
     assert line.endswith(
-        "/labelled  Ready=False observedGeneration=1 (Odd:  [2Jfirst second [bold])"
+        "/labelled  Ready=False Stalled=True observedGeneration=1 (Odd:  [2Jfirst second [bold])"
     )
 
 

@@ -1,11 +1,13 @@
 """`ctx.apply` and its kin: what is written, what is repaired, and what is left alone."""
 
+import contextlib
+
 import pytest
 
 import kubebus as kb
 from kubebus.testing import eventually
 from kubebus_schemas.crd import custom_resource_definition
-from kubebus_schemas.kinds import ConfigMap, Deployment, Secret
+from kubebus_schemas.kinds import ConfigMap, CustomResourceDefinition, Deployment, Secret
 from kubebus_schemas.objects import Key
 from tests.support.sets import template
 from tests.support.widgets import Widgets, WidgetStatus
@@ -111,6 +113,48 @@ async def test_a_child_whose_crd_is_missing_is_made_when_it_comes(world, space, 
         await world.cluster.install_crd(custom_resource_definition(later.kind))
         await widgets.status(text="made")
     assert (await later.get("child"))["spec"]["size"] == 3
+
+
+async def test_a_kind_whose_crd_has_just_gone_has_no_children(world, space, widgets):
+    doomed = await Widgets(space).install()
+
+    async def unserved():
+        try:
+            await world.kube.list(doomed.api)
+        except kb.NotServed:
+            return True
+        return False
+
+    async def reconcile(widget, ctx):
+        with contextlib.suppress(kb.NotFound):
+            await world.kube.delete(CustomResourceDefinition.api, Key("", doomed.api.resource))
+        await eventually(unserved)
+        return WidgetStatus(size=len(await ctx.children(doomed.kind, uncached=True)))
+
+    async with (
+        space.witness(widgets.api) as witness,
+        world.running(widgets.service(reconcile, owns=[doomed.kind])),
+    ):
+        await widgets.create()
+        await widgets.status(size=0)
+        await witness.catch_up()
+    assert "ReconcileFailed" not in str(witness.events)
+
+
+async def test_absence_can_be_confirmed_with_the_api_server(world, space, widgets):
+    found = []
+
+    async def reconcile(widget, ctx):
+        if not found:
+            made = {"metadata": {"namespace": space.namespace, "name": "new"}}
+            await ctx.kube.create(ConfigMap.api, made)
+            names = ("new", "never", "not/a/name", "")
+            found.extend([await ctx.get(ConfigMap, each, confirm_absent=True) for each in names])
+
+    async with world.running(widgets.service(reconcile, reads=[ConfigMap])):
+        await widgets.create()
+        await eventually(lambda: bool(found))
+    assert [each and each.name for each in found] == ["new", None, None, None]
 
 
 async def test_prune_leaves_what_another_service_applied(world, space, widgets):

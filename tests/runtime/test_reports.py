@@ -125,7 +125,11 @@ async def test_restarting_everything_writes_nothing(space, world, wipe):
     doomed["metadata"]["labels"][TO_DELETE] = "true"
     await space.create("stalled", template=doomed)
     await space.status("stalled", Scale="InvalidSpec", Update="InvalidSpec")
-    await eventually(lambda: sum("/events" in w for w in world.writes(0, space.namespace)) == 2)
+
+    async def both_services_have_warned():
+        assert len(await space.event("InvalidSpec")) == 2
+
+    await eventually(both_services_have_warned)
 
     await world.kill(*SERVICES)
     mark = world.audit_mark()

@@ -10,8 +10,8 @@ import yaml
 
 from kubebus.errors import KubebusError
 from kubebus.testing import eventually
+from kubebus_schemas.kinds import PersistentVolume, ServiceAccount
 from kubebus_schemas.kinds import PersistentVolumeClaim as Claim
-from kubebus_schemas.kinds import ServiceAccount
 from kubebus_schemas.submarine import Submarine2021
 from kubebus_services.submarine.kinds import ClusterRole
 from kubebus_services.submarine.service import service
@@ -73,6 +73,7 @@ async def test_secrets_outlast_a_restart_and_a_wipe_unwritten_and_never_leak(spa
 async def least_privileged_kubeconfig(world, lab, path):
     """May write the kinds that the service declares and bind two roles, but grant nothing more."""
     owned = {kind.api for each in service.controllers for kind in (each.kind, *each.owns)}
+    owned.add(PersistentVolume.api)
     read = {kind.api for each in service.controllers for kind in each.reads}
     rules = [
         {"apiGroups": [api.group], "resources": [api.plural], "verbs": verbs}

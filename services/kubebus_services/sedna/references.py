@@ -67,7 +67,7 @@ class References:
         )
 
     async def _require(self, kind: type[T], name: str, field: str) -> T:
-        found = await self._ctx.get(kind, name) if name else None
+        found = await self._ctx.get(kind, name, confirm_absent=True)
         if found is None:
             raise Problem(
                 f"{kind.api.kind}NotFound",

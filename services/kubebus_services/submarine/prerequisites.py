@@ -29,11 +29,11 @@ async def install_roles(kube: kb.Kube) -> None:
 async def missing_prerequisites(ctx: kb.Context, plan: Plan) -> list[Notice]:
     notices = []
     for role in (c.body["roleRef"]["name"] for c in plan.children if c.kind is RoleBinding):
-        if await ctx.get(ClusterRole, role) is None:
+        if await ctx.get(ClusterRole, role, confirm_absent=True) is None:
             message = f"the ClusterRole {role} does not exist; {HOW_TO_INSTALL}"
             notices.append(Notice("ClusterRoleMissing", message))
     for name in sorted(plan.storage.awaited_classes):
-        if await ctx.get(StorageClass, name) is None:
+        if await ctx.get(StorageClass, name, confirm_absent=True) is None:
             message = f"the claims are waiting for the StorageClass {name}; create it"
             notices.append(Notice("StorageClassMissing", message))
     return notices
