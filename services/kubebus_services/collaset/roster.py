@@ -30,6 +30,8 @@ class ScalePlan(Plan):
     """IDs that get a pod, under the name and pin in their entry. Recreations come first."""
     presumed_gone: list[str] = field(default_factory=list)
     """Pods that are taken to be gone only because the cache lacks them."""
+    presumed_live: list[Pod] = field(default_factory=list)
+    """Pods that are being recreated, and that the plan needs to be still there."""
     presumes_no_claims: bool = False
     """It takes an ID to lack a claim, which must be checked: one may wait to be adopted."""
 

@@ -18,7 +18,7 @@ from kubebus_services.collaset.scale_plan import plan_scale, scale_status
 from kubebus_services.collaset.shared import failing_as
 from kubebus_services.collaset.vacancies import note_pods
 from kubebus_services.collaset.validation import check_spec
-from kubebus_services.collaset.vocabulary import FINALIZER, SCALE_SERVICE
+from kubebus_services.collaset.vocabulary import FINALIZER, RECREATING, SCALE_SERVICE
 
 controller = kb.Controller(
     CollaSet,
@@ -52,6 +52,7 @@ async def scale(collaset: CollaSet, ctx: kb.Context) -> None:
         if plan.changes_children or plan.entries != pool.own:
             await ctx.confirm_current()
         await _confirm_gone(ctx, collaset, plan.presumed_gone)
+        await _confirm_live(ctx, plan.presumed_live)
         pool = await shared.store_pool(ctx, collaset, pool, plan.entries)
     await kb.together(_scale_out(ctx, roster, pool), _scale_in(ctx, roster))
     ctx.condition("Scale", True, "Scaled")
@@ -103,6 +104,14 @@ async def _confirm_gone(ctx: kb.Context, collaset: CollaSet, names: list[str]) -
     await shared.change_children(ctx, plan)
 
 
+async def _confirm_live(ctx: kb.Context, pods: list[Pod]) -> None:
+    lookups = (ctx.fetch(Pod, pod.name) for pod in pods)
+    if any(
+        not pod or pod.deleting for pod in await kb.together(*lookups, limit=shared.WRITES_AT_ONCE)
+    ):
+        raise kb.Outdated
+
+
 async def _scale_out(ctx: kb.Context, roster: Roster, pool: Pool) -> None:
     creator = Creator(ctx, roster, pool.editable())
     with failing_as("ScaleOutFailed"):
@@ -110,7 +119,9 @@ async def _scale_out(ctx: kb.Context, roster: Roster, pool: Pool) -> None:
     if names := sorted(pod.name for pod in creator.created.values()):
         ctx.event("Scaled", f"created {len(names)} of its pods: {', '.join(names)}")
     waiting = {id: creator.entries[id] for id in roster.plan.creations}
-    note_pods(waiting, creator.created)
+    # Otherwise the next pass notes them, once it has found out whose room they took.
+    if all(id in waiting for id, entry in creator.entries.items() if RECREATING in entry):
+        note_pods(waiting, creator.created)
     with failing_as("ScaleOutFailed"):
         await shared.store_pool(ctx, roster.collaset, pool, creator.entries)
         for id in waiting.keys() - creator.created.keys():

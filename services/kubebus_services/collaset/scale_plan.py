@@ -48,6 +48,7 @@ def scale_status(collaset: CollaSet, pods: Sequence[Pod]) -> CollaSetStatus:
 
 def plan_scale(roster: Roster, candidates: Sequence[custody.Candidate] = ()) -> ScalePlan:
     _match_pods_to_ids(roster)
+    roster.plan.presumed_live = vacancies.presumed_live(roster.entries, roster.holders)
     vacancies.note_pods(roster.entries, roster.holders)
     replacement.restore_lost_pairs(roster)
     replacement.advance_pairs(roster)

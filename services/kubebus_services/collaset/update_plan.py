@@ -212,6 +212,8 @@ class _Planner:
             self.plan.block(pod, pod_facts.failing_container(pod) or "its containers restarting")
 
     def _recreate(self, due: list[int]) -> None:
+        for leaving in self.plan.entries.keys() - self.entries.keys():
+            self.plan.entries[leaving].pop(RECREATING, None)
         flagged = {id for id, data in self.entries.items() if RECREATING in data}
         slots, all_vacant = self._slots(flagged), not flagged & self.pods.keys()
         serving = {id for id in due if pod_facts.is_available(self.pods[id])}

@@ -37,6 +37,13 @@ def note_pods(entries: Entries, holders: dict[int, Pod]) -> None:
         entry[JUST_CREATED] = entry.pop(RECREATING)
 
 
+def presumed_live(entries: Entries, holders: dict[int, Pod]) -> list[Pod]:
+    """The pods whose room `note_pods` would take to be untouched by a new ID's pod."""
+    if not any(JUST_CREATED in entries[id] for id in holders):
+        return []
+    return [pod for id, pod in holders.items() if RECREATING in entries[id]]
+
+
 def add_ids(roster: Roster) -> None:
     spec, history = roster.spec, roster.history
     # An ID that is leaving holds its place until it is free, so that the new pod can have it.
