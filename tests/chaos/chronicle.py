@@ -36,5 +36,6 @@ class Chronicle:
     def _note(self, events):
         for type, document in events:
             self._version = version_of(document)
-            if self._namespace in (None, document["metadata"].get("namespace")):
+            here = self._namespace in (None, document["metadata"].get("namespace"))
+            if here and type != "BOOKMARK":
                 self.events.append((type, document))

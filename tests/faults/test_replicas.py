@@ -9,6 +9,7 @@ from datetime import datetime
 import pytest
 
 import kubebus as kb
+from kubebus.catalog import find_service
 from kubebus.host import hosting
 from kubebus.testing import eventually
 from kubebus_schemas.kinds import ConfigMap, Pod
@@ -67,6 +68,14 @@ async def test_four_replicas_split_the_reconciles_and_the_cache(world, widgets):
 async def test_replicas_and_subscribers_add_no_watch(world, space):
     resources = ("collasets", "resourcecontexts", "controllerrevisions", "pods")
     await space.running(replicas=1)
+    controllers = [c for name in SERVICES if name != BRIDGE for c in find_service(name).controllers]
+    views = {v.name: v for c in controllers for v in c.views() if v.api.plural in resources}
+
+    async def views_of_earlier_tests_have_expired():
+        mirrored = (await world.overview()).views
+        assert {v.name for v in mirrored if v.resource.split(".")[0] in resources} == views.keys()
+
+    await eventually(views_of_earlier_tests_have_expired)
     alone = min([await world.watches(*resources) for _ in range(3)])
     for service in (SCALE, SCALE, SCALE, UPDATE, LIFECYCLE, BRIDGE):
         world.spawn(service)
@@ -82,7 +91,8 @@ async def test_replicas_and_subscribers_add_no_watch(world, space):
     await world.stop(BRIDGE)
 
     async def the_bridge_had_one_for_each_resource_and_selector():
-        assert alone - await world.watches(*resources) == len(resources) + 1
+        sources = {(view.api.plural, str(view.selector)) for view in views.values()}
+        assert alone - await world.watches(*resources) == len(sources) < len(views)
 
     await eventually(the_bridge_had_one_for_each_resource_and_selector)
 

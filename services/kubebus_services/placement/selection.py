@@ -124,7 +124,7 @@ async def _matching(ctx: kb.Context, selector: ResourceSelector, path: str) -> l
             return await _list(ctx, api, selector=str(selector.label_selector or ""))
         document = await ctx.kube.get(api, kb.Key("", selector.name))
     except kb.ApiError as error:
-        if error.code == HTTPStatus.METHOD_NOT_ALLOWED:
+        if isinstance(error, kb.NotServed) or error.code == HTTPStatus.METHOD_NOT_ALLOWED:
             raise _invalid(f"{path}: the hub stores no objects of {named}; remove it") from None
         raise
     return [document] if document else []
