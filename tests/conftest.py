@@ -1,4 +1,5 @@
 import contextlib
+import gc
 import os
 import secrets
 
@@ -11,10 +12,11 @@ from kubebus_schemas.kinds import CustomResourceDefinition
 pytest.register_assert_rewrite(
     "tests.support", "tests.multiclusterservice.sharing", "tests.sedna.specs", "tests.sedna.support"
 )
-# Tests start hundreds of processes: spare them compiling the source, and Go's some collecting.
+# Tests start hundreds of processes: spare them compiling, and Go's some collecting and spinning.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 os.environ.setdefault("GOGC", "400")
 os.environ.setdefault("GOMEMLIMIT", "900MiB")
+os.environ.setdefault("GOMAXPROCS", "1")
 
 from tests.support.sets import Space  # noqa: E402
 from tests.support.widgets import Widgets  # noqa: E402
@@ -24,6 +26,10 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow]
 )
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

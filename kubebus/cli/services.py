@@ -1,6 +1,7 @@
 """`kubebus run` and `kubebus crds`."""
 
 import dataclasses
+import gc
 import os
 from enum import StrEnum
 from typing import Annotated
@@ -54,6 +55,7 @@ def run(
     own = parse_options(found.name, found.options, command.args, os.environ)
     if isinstance(found, Agent) and found.name_variable and not settings.agent_name:
         settings = dataclasses.replace(settings, agent_name=os.environ.get(found.name_variable))
+    gc.freeze()  # what has been imported is never garbage, so no collection need look at it
     with exporting(found.name, settings.cluster, scraped=settings.health_address is not None):
         uvloop.run(_serve(found, dataclasses.replace(settings, options=own)))
 

@@ -34,4 +34,4 @@ async def eventually(check: Callable[[], Awaitable[T] | T], seconds: float = 90.
             if time.monotonic() > deadline:
                 raise
         await asyncio.sleep(pause)
-        pause = min(pause * 1.3, 0.2)
+        pause = min(pause * 1.5, 0.2)

@@ -17,6 +17,8 @@ async def test_its_tests_and_strict_mypy_pass(tmp_path):
     shutil.copy(ROOT / "examples/alerter.py", project)
     env = {k: v for k, v in os.environ.items() if not k.startswith("PYTEST_")}
     env["PYTHONPATH"] = str(site)
+    if (ROOT / ".mypy_cache").exists():  # spares it the dependencies
+        shutil.copytree(ROOT / ".mypy_cache", project / ".mypy_cache")
     typed = await run(sys.executable, "-m", "mypy", "--strict", ".", cwd=project, env=env)
     assert typed.returncode == 0, typed.stdout
     (project / "test_where.py").write_text(WHERE.format(str(site)))

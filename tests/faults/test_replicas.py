@@ -67,34 +67,26 @@ async def test_four_replicas_split_the_reconciles_and_the_cache(world, widgets):
 
 async def test_replicas_and_subscribers_add_no_watch(world, space):
     resources = ("collasets", "resourcecontexts", "controllerrevisions", "pods")
-    await space.running(replicas=1)
     controllers = [c for name in SERVICES if name != BRIDGE for c in find_service(name).controllers]
-    views = {v.name: v for c in controllers for v in c.views() if v.api.plural in resources}
+    views = {v.name: v for c in controllers for v in c.views if v.api.plural in resources}
+    sources = {(view.api.plural, str(view.selector)) for view in views.values()}
+    assert len(sources) < len(views)
+    await space.running(replicas=1)
+    await world.stop(BRIDGE)
+    kubernetes_own = min([await world.watches(*resources) for _ in range(3)])
 
-    async def views_of_earlier_tests_have_expired():
-        mirrored = (await world.overview()).views
-        assert {v.name for v in mirrored if v.resource.split(".")[0] in resources} == views.keys()
+    async def one_for_each_resource_and_selector():
+        assert await world.watches(*resources) - kubernetes_own == len(sources)
 
-    await eventually(views_of_earlier_tests_have_expired)
-    alone = min([await world.watches(*resources) for _ in range(3)])
+    await world.start(BRIDGE)
+    await eventually(one_for_each_resource_and_selector)  # once earlier tests' views have expired
     for service in (SCALE, SCALE, SCALE, UPDATE, LIFECYCLE, BRIDGE):
         world.spawn(service)
     await world.ready(*SERVICES)
     async with tapped(world), tapped(world):
         await space.edit(replicas=2)
         await space.settled(replicas=2)
-
-        async def same_count():
-            assert await world.watches(*resources) == alone
-
-        await eventually(same_count, 10)
-    await world.stop(BRIDGE)
-
-    async def the_bridge_had_one_for_each_resource_and_selector():
-        sources = {(view.api.plural, str(view.selector)) for view in views.values()}
-        assert alone - await world.watches(*resources) == len(sources) < len(views)
-
-    await eventually(the_bridge_had_one_for_each_resource_and_selector)
+        await eventually(one_for_each_resource_and_selector, 10)
 
 
 async def test_more_replicas_than_shards_is_said(world, widgets, caplog):
@@ -273,6 +265,7 @@ async def test_a_standby_bridge_resumes_without_a_list(space, world, number):
     assert not [uri for uri in uris if "/pods?limit=500" in uri or "/collasets?limit=500" in uri]
 
 
+@pytest.mark.long
 async def test_on_three_nats_nodes_losing_the_leader_moves_no_shard(tmp_path):
     async with new_world(tmp_path) as world, NatsNodes(world, 3) as nats:
         nats.serve(world)

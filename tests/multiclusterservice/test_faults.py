@@ -74,6 +74,7 @@ async def summary(sharing, name=""):
     )
 
 
+@pytest.mark.long
 async def test_a_crash_after_any_write_of_creation_and_deletion(world, members):
     a, b, _ = members
 
@@ -93,6 +94,7 @@ async def test_a_crash_after_any_write_of_creation_and_deletion(world, members):
     assert await crash_after_every_write(service, world.settings, scenario) >= 15
 
 
+@pytest.mark.long
 async def test_a_crash_after_any_write_of_joining_and_unjoining(world, sharing, members):
     a, _, c = members
     await c.stop_agent()

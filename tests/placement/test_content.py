@@ -7,6 +7,8 @@ import copy
 import secrets
 import time
 
+import pytest
+
 from kubebus import Api, Key
 from kubebus.kube.discovery import discover
 from kubebus.testing import crash_after_every_write, eventually
@@ -37,6 +39,7 @@ from tests.placement.builders import (
     namespaces,
     pick_fixed,
     requiring,
+    rolling,
     secret,
     stateful_set,
 )
@@ -132,7 +135,7 @@ async def test_what_the_hub_adds_is_not_placed_and_makes_no_snapshot(app, servic
         assert await app.kube.get(PersistentVolumeClaim.api, Key(app.name, "data-db-0"))
 
     await eventually(the_set_has_made_its_claim)
-    await app.place(policy=pick_fixed("m1"))
+    await app.place(policy=pick_fixed("m1"), strategy=rolling(unavailablePeriodSeconds=1))
     await service.start()
     status = await app.settled(0, ["m1"])
     assert sorted(selected(status)) == [
@@ -370,6 +373,7 @@ async def test_records_that_are_deleted_by_hand_come_back_and_no_index_is_used_t
     await role.copied_to("m1")
 
 
+@pytest.mark.long
 async def test_a_crash_after_any_write_changes_nothing(app, service, world, monkeypatch):
     monkeypatch.setattr(manifests, "PART_BYTES", 1)
 

@@ -32,7 +32,7 @@ async def applied(lab):
     await eventually(check)
 
 
-@pytest.mark.parametrize("kind", STORIES)
+@pytest.mark.parametrize("kind", [Submarine, pytest.param(Submarine2021, marks=pytest.mark.long)])
 async def test_a_crash_after_any_write_of_create_edit_or_delete_changes_nothing(world, kind):
     spec, edit, fewest_writes = STORIES[kind]
 

@@ -5,6 +5,7 @@ import contextlib
 import dataclasses
 import itertools
 import json
+import os
 import shutil
 import signal
 import subprocess
@@ -58,7 +59,8 @@ class World:
     def __init__(self, cluster, path):
         self.cluster, self.path = cluster, path
         self.kube, self.settings = cluster.kube, cluster.settings
-        self.env = {"KUBEBUS_VIEW_EXPIRY_SECONDS": "40"}
+        # Loading the system's certificates, which no test needs, is a sixth of a service's start.
+        self.env = {"KUBEBUS_VIEW_EXPIRY_SECONDS": "40", "SSL_CERT_FILE": os.devnull}
         self._replicas = defaultdict(list)
         self._numbers = itertools.count(1)
         self._customised = []
