@@ -25,17 +25,27 @@ from kubebus_schemas.subjects import Subjects
 
 
 class _Fuse:
-    """Counts the writes that mention a name, and blows after a number of them."""
+    """Counts the writes that mention a name, or touch what those wrote, and blows after a number."""
 
     def __init__(self) -> None:
         self.name = ""
         self.limit = 0
         self.writes: list[str] = []
+        self.written_paths: set[str] = set()
         self.blown = asyncio.Event()
 
     def counts(self, request: Request) -> bool:
         mentioned = self.name in request.path or self.name.encode() in (request.body or b"")
-        return request.writes and request.api != Event.api and bool(self.name) and mentioned
+        concerned = bool(self.name) and (mentioned or request.path in self.written_paths)
+        return request.writes and request.api != Event.api and concerned
+
+    def note(self, request: Request, reply: bytes) -> None:
+        self.writes.append(f"{request.method} {request.path}")
+        if request.method == "POST":
+            made = msgspec.json.decode(reply).get("metadata", {}).get("name")
+            self.written_paths.add(f"{request.path}/{made}")
+        else:
+            self.written_paths.add(request.path)
 
 
 class _FusedTransport(Transport):
@@ -50,7 +60,7 @@ class _FusedTransport(Transport):
             return await super().call(request, guard)
         async with self._one_at_a_time:
             body = await super().call(request, guard)
-            fuse.writes.append(f"{request.method} {request.path}")
+            fuse.note(request, body)
             if len(fuse.writes) == fuse.limit:
                 fuse.blown.set()
                 await asyncio.Future()  # the service never learns that the write was made
@@ -75,6 +85,7 @@ async def crash_after_every_write(
 
     async def run(limit: int) -> object:
         fuse.name, fuse.limit, fuse.writes = f"crash-{secrets.token_hex(4)}", limit, []
+        fuse.written_paths.clear()
         try:
             return await scenario(fuse.name)
         except Exception as error:
