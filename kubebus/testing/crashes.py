@@ -25,7 +25,7 @@ from kubebus_schemas.subjects import Subjects
 
 
 class _Fuse:
-    """Counts the writes that mention a name, or touch what those wrote, and blows after a number."""
+    """Counts writes that mention a name, or touch what those wrote, and blows after some."""
 
     def __init__(self) -> None:
         self.name = ""

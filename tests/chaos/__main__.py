@@ -1,13 +1,14 @@
 """`python -m tests.chaos`: runs seeds one after another, and stops at the first violation."""
 
 import argparse
-import asyncio
 import shutil
 import sys
 import tempfile
 from collections import Counter
 from functools import partial
 from pathlib import Path
+
+import uvloop
 
 from tests.chaos.arena import new_arena
 from tests.chaos.trial import run_trial
@@ -46,4 +47,4 @@ parser.add_argument("--seed", type=int, default=1, help="the first seed")
 parser.add_argument("--seeds", type=int, default=10, help="how many seeds")
 parser.add_argument("--faults", type=int, default=20, help="faults for each seed")
 parser.add_argument("--nats-nodes", type=int, default=1, choices=[1, 3])
-sys.exit(asyncio.run(main(parser.parse_args())))
+sys.exit(uvloop.run(main(parser.parse_args())))

@@ -8,7 +8,7 @@ from kubebus.kube.transport import Transport
 from kubebus.local import commands
 from kubebus.local.folder import free_port
 from tests.support.nats_nodes import NatsNodes
-from tests.support.proxies import ApiProxy, Link, kubeconfig_through
+from tests.support.proxies import ApiProxy, Link, LinkApart, kubeconfig_through
 from tests.support.world import BRIDGE, NODE, World, new_world
 
 
@@ -56,7 +56,7 @@ async def new_arena(path, nats_nodes, workload):
         for _ in range(2):
             proxy = await enter(ApiProxy(world).serving())
             api_link = await enter(Link(proxy.port).serving())
-            links = [await enter(Link(port).serving()) for port in nats.ports]
+            links = [await enter(LinkApart(port).serving()) for port in nats.ports]
             env = {
                 "KUBECONFIG": kubeconfig_through(world, api_link.port),
                 "NATS_URL": nats.url([link.port for link in links]),

@@ -3,9 +3,12 @@
 import asyncio
 import contextlib
 import ssl
+import threading
+from concurrent.futures import Future
 from urllib.parse import urlsplit
 
 import aiohttp
+import uvloop
 from aiohttp import web
 from yarl import URL
 
@@ -65,6 +68,44 @@ class Link:
         finally:
             self._writers.discard(writer)
             writer.close()
+
+
+class LinkApart:
+    """A `Link` in a thread of its own, so that a busy test does not stall it unasked."""
+
+    def __init__(self, target_port):
+        self._link, self._loop = Link(target_port), None
+        self.port = self._link.port
+
+    def stall(self):
+        self._loop.call_soon_threadsafe(self._link.stall)
+
+    def cut(self):
+        self._loop.call_soon_threadsafe(self._link.cut)
+
+    def mend(self):
+        self._loop.call_soon_threadsafe(self._link.mend)
+
+    @contextlib.asynccontextmanager
+    async def serving(self):
+        listening, done = Future(), asyncio.Event()
+
+        async def serve():
+            try:
+                async with self._link.serving():
+                    listening.set_result(asyncio.get_running_loop())
+                    await done.wait()
+            except OSError as error:
+                listening.set_exception(error)
+
+        thread = threading.Thread(target=uvloop.run, args=[serve()], daemon=True)
+        thread.start()
+        self._loop = await asyncio.wrap_future(listening)
+        try:
+            yield self
+        finally:
+            self._loop.call_soon_threadsafe(done.set)
+            await asyncio.to_thread(thread.join)
 
 
 def nats_link(world):
