@@ -12,11 +12,10 @@ from kubebus_schemas.kinds import CustomResourceDefinition
 pytest.register_assert_rewrite(
     "tests.support", "tests.multiclusterservice.sharing", "tests.sedna.specs", "tests.sedna.support"
 )
-# Tests start hundreds of processes: spare them compiling, and Go's some collecting and spinning.
+# Tests start hundreds of processes: spare them compiling the source, and Go's some collecting.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 os.environ.setdefault("GOGC", "400")
 os.environ.setdefault("GOMEMLIMIT", "900MiB")
-os.environ.setdefault("GOMAXPROCS", "1")
 
 from tests.support.sets import Space  # noqa: E402
 from tests.support.widgets import Widgets  # noqa: E402
