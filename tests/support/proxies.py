@@ -50,7 +50,8 @@ class Link:
             self.cut()
 
     async def _serve(self, reader, writer):
-        with contextlib.closing(writer), contextlib.suppress(OSError, RuntimeError):
+        endings = OSError, RuntimeError, asyncio.CancelledError
+        with contextlib.closing(writer), contextlib.suppress(*endings):
             if not self._is_cut:
                 far_reader, far_writer = await asyncio.open_connection(
                     "127.0.0.1", self._target_port

@@ -128,3 +128,8 @@ def _conditions(pod: Pod, containers: list[Json], initialized: bool, moment: str
             condition = {"type": type, "status": status, "lastTransitionTime": since}
             conditions[type] = condition | ({"reason": problem} if problem else {})
     return list(conditions.values())
+
+
+def needs_last_delete(pod: Pod) -> bool:
+    """A delete that is cut short can end the grace period, and yet leave the pod stored."""
+    return bool(pod.metadata.deletion_grace_period_seconds) or not pod.metadata.finalizers

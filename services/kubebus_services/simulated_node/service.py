@@ -6,7 +6,7 @@ import kubebus as kb
 from kubebus_schemas.kinds import Node
 from kubebus_schemas.patches import merge_patch
 from kubebus_services.simulated_node import storage
-from kubebus_services.simulated_node.kubelet import Pod, next_status
+from kubebus_services.simulated_node.kubelet import Pod, needs_last_delete, next_status
 
 _SIMULATED = "kubebus.dev/simulated"
 _FIRST_NODES = ("node-1", "node-2", "node-3")
@@ -46,7 +46,7 @@ async def stop_pod(pod: Pod, ctx: kb.Context) -> None:
         conditions = [{"type": type, "status": "False"} for type in ("Ready", "ContainersReady")]
         stopped = {"status": {"phase": "Succeeded", "conditions": conditions}}
         pod = await ctx.patch(pod, stopped, strategic=True, subresource="status")
-    if pod.metadata.deletion_grace_period_seconds:
+    if needs_last_delete(pod):
         await ctx.delete(pod, grace_seconds=0)
 
 
