@@ -65,6 +65,7 @@ async def new_arena(path, nats_nodes, workload):
         onlooker = await _second_api_server(world)
         stack.push_async_callback(onlooker.transport.close)
         arena = Arena(world, nats, zones, onlooker, (BRIDGE, *workload.services))
+        stack.push_async_callback(world.kill, *arena.replicated)  # before their proxies close
         world.env |= workload.env
         for zone in zones:
             zone.env |= workload.env
