@@ -259,10 +259,12 @@ class Bus:
                 if not self._connected.is_set():
                     await self.connect()
             except BusError as error:
+                _heed_cancellation()
                 failures += 1
                 health.problem("NATS", str(error))
                 await asyncio.sleep(retry_delay(failures, 0.05, 1.0))
                 continue
+            _heed_cancellation()
             failures = 0
             health.resolved("NATS")
             assert self._link is not None
@@ -296,6 +298,12 @@ class Bus:
             if settings.nats_certificate:
                 context.load_cert_chain(settings.nats_certificate, settings.nats_key)
         return options
+
+
+def _heed_cancellation() -> None:
+    """nats-py's `wait_for` loses one that comes just as its step completes."""
+    if (task := asyncio.current_task()) and task.cancelling():
+        raise asyncio.CancelledError
 
 
 @contextlib.asynccontextmanager

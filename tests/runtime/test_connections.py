@@ -1,5 +1,6 @@
 """Each way of logging in works, and each way of failing to gives one line with its remedy."""
 
+import asyncio
 import base64
 import dataclasses
 import json
@@ -10,7 +11,7 @@ import nkeys
 import pytest
 import yaml
 
-from kubebus.bus.connection import connected
+from kubebus.bus.connection import Bus, connected
 from kubebus.bus.errors import BusError
 from kubebus.bus.streams import StreamClient
 from kubebus.kube.client import Kube
@@ -18,7 +19,9 @@ from kubebus.kube.errors import ApiError, KubeError
 from kubebus.kube.transport import Request, Transport
 from kubebus.local.folder import free_port
 from kubebus.settings import Settings
+from kubebus.telemetry.health import Health
 from kubebus.testing import eventually
+from kubebus.timing import cancel
 from kubebus_schemas.objects import Api
 from tests.support.nats_nodes import NatsNodes
 from tests.support.sets import conditions
@@ -262,3 +265,17 @@ async def test_a_missing_permission_is_a_condition_with_its_remedy(space, world,
     assert "cannot" in message
     assert message.endswith("grant it with a Role or ClusterRole")
     await eventually(lambda: message in child.log.read_text())
+
+
+async def test_a_bus_can_be_cancelled_at_any_step_of_connecting(world):
+    for steps in range(1, 30):
+        bus = Bus(world.settings, "tests")
+        task = asyncio.create_task(bus.stay_connected(Health()))
+        for _ in range(steps):
+            await asyncio.sleep(0)
+        task.cancel()
+        try:
+            await eventually(task.done, 30)
+        finally:
+            await cancel(task)
+            await bus.close()
