@@ -14,8 +14,8 @@ from kubebus_bridge.service import service as bridge
 from kubebus_schemas.kinds import Pod
 from kubebus_services.collaset.scale import controller
 from tests.chaos.faults import limit_stream
-from tests.support.proxies import ApiProxy
 from tests.support.sets import template
+from tests.support.watches import bridge_watches
 from tests.support.widgets import copy_size
 from tests.support.witness import tapped
 from tests.support.world import BRIDGE, SERVICES, SUBJECTS, probe
@@ -138,19 +138,8 @@ async def test_what_deleted_objects_leave_behind_is_swept(world, widgets, monkey
 
 
 async def test_a_view_that_nobody_declares_is_removed_with_its_watch_and_feed(world, widgets):
-    service, watches = widgets.service(copy_size), []
+    service = widgets.service(copy_size)
     names = {SUBJECTS.mirror(view.name).name for view in service.controllers[0].views}
-
-    async def note_watches(request, forward):
-        """The API server's own count would include its garbage collector's."""
-        of_a_view = "watch" in request.query and "Metadata" not in request.headers["Accept"]
-        if not (of_a_view and widgets.api.group in request.path):
-            return await forward()
-        watches.append(None)
-        try:
-            return await forward()
-        finally:
-            watches.pop()
 
     async def removed():
         async with world.stream(SUBJECTS.status) as client:
@@ -158,16 +147,10 @@ async def test_a_view_that_nobody_declares_is_removed_with_its_watch_and_feed(wo
             assert await client.last(widgets.subject()) is None
         assert not watches
 
-    await world.stop(BRIDGE)
-    async with ApiProxy(world).serving() as proxy:
-        proxy.meddle = note_watches
-        env = {"KUBECONFIG": proxy.kubeconfig}
-        bridge = world.spawn_custom(BRIDGE, "--view-expiry-seconds=4", env=env)
+    async with bridge_watches(world, widgets.api.group, "--view-expiry-seconds=4") as watches:
         async with tapped(world) as tap, world.running(service):
             await widgets.create(size=1)
             await tap.sees(widgets.subject(), lambda data: data["status"].get("size") == 1)
             await eventually(lambda: len(watches) == 1)
         await eventually(removed)
         await widgets.space.running(replicas=1)
-        await bridge.stop()
-    await world.start(BRIDGE)

@@ -8,6 +8,7 @@ import pytest
 import kubebus as kb
 from kubebus.testing import eventually
 from kubebus.timing import alongside
+from tests.support.watches import bridge_watches
 from tests.support.widgets import WidgetStatus
 from tests.support.witness import tapped
 from tests.support.world import SUBJECTS
@@ -112,7 +113,11 @@ async def test_several_share_a_name_and_what_one_drops_another_gets(world, widge
 
 async def test_ten_subscribers_one_stalled_add_no_watch_and_hold_nothing_up(world, widgets):
     lists = [[] for _ in range(10)]
-    async with tapped(world) as tap, world.running(widgets.service()):
+    async with (
+        bridge_watches(world, widgets.api.group) as watches,
+        tapped(world) as tap,
+        world.running(widgets.service()),
+    ):
         await resize(widgets, tap, "a", 1)
         async with contextlib.AsyncExitStack() as stack:
             for index, seen in enumerate(lists):
@@ -123,7 +128,7 @@ async def test_ten_subscribers_one_stalled_add_no_watch_and_hold_nothing_up(worl
                 await resize(widgets, tap, "a", size)
             await eventually(lambda: all(seen[-1] == ("a", 21) for seen in lists[1:]))
             assert len(lists[0]) == 1
-            assert await world.watches("widgets", group=widgets.api.group) == 1
+            await eventually(lambda: len(watches) == 1)
 
 
 async def test_a_name_that_is_not_on_the_feed_is_pointed_out(world, caplog):

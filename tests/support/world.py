@@ -194,7 +194,7 @@ class World:
             and namespace in (None, record["objectRef"].get("namespace"))
         ]
 
-    async def watches(self, *resources, group=None):
+    async def watches(self, *resources):
         """The API server's own count of open watches on these resources."""
         metrics = (await self.kube.transport.call(Request("GET", "/metrics"))).decode()
         return sum(
@@ -202,7 +202,6 @@ class World:
             for line in metrics.splitlines()
             if line.startswith("apiserver_longrunning_requests{")
             and 'verb="WATCH"' in line
-            and (group is None or f'group="{group}"' in line)
             and any(f'resource="{resource}"' in line for resource in resources)
         )
 
