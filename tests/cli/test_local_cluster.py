@@ -18,9 +18,9 @@ from kubebus.cli import demo
 from kubebus.errors import KubebusError
 from kubebus.local.programs import ensure_programs
 from kubebus.testing import eventually
+from tests.support.tools import ROOT, installed_wheel
 from tests.support.world import UPDATE, run
 
-ROOT = Path(__file__).parents[2]
 KUBEBUS = [sys.executable, "-m", "kubebus"]
 MARK = "TEST_STARTED_BY"
 
@@ -89,8 +89,8 @@ async def test_up_keeps_its_state_across_down_and_is_private(tmp_path, env):
             "spec": {"workload": {"manifests": manifests}},
         }
         await shell(f"echo '{json.dumps(work)}' | kubectl --cache-dir=/dev/null apply -f-")
-        label = f"--for=jsonpath=.metadata.labels.generation={generation}"
-        await shell(f"{member} wait namespace/placed --timeout=60s --for=create {label}")
+        for goal in ("create", f"jsonpath=.metadata.labels.generation={generation}"):
+            await shell(f"{member} wait namespace/placed --timeout=60s --for={goal}")
         return await shell(placed)
 
     try:
@@ -166,18 +166,12 @@ async def test_what_up_and_env_refuse(tmp_path):
 @linux_only
 async def test_the_demo_passes_from_a_built_wheel_outside_the_checkout(tmp_path, env):
     await ensure_programs(print)
-    built = await run(
-        sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path, cwd=ROOT
-    )
-    assert built.returncode == 0, built.stderr
-    (wheel,) = tmp_path.glob("*.whl")
-    pip = [sys.executable, "-m", "pip", "install", "--no-deps", "--no-index"]
-    assert (await run(*pip, "--target", tmp_path / "site", wheel)).returncode == 0
-    env |= {"PYTHONPATH": str(tmp_path / "site"), "TMPDIR": str(tmp_path / "scratch")}
+    site = str(await installed_wheel(tmp_path))
+    env |= {"PYTHONPATH": site, "TMPDIR": str(tmp_path / "scratch")}
     (tmp_path / "scratch").mkdir()
     where = "import kubebus_services as s, kubebus_bridge as b; print(s.__file__, b.__file__)"
     found = await run(sys.executable, "-c", where, env=env, cwd=tmp_path)
-    assert found.stdout.count(str(tmp_path / "site")) == 2
+    assert found.stdout.count(site) == 2
 
     played = await run(*KUBEBUS, "demo", env=env, cwd=tmp_path)
     assert played.returncode == 0, played.stderr
