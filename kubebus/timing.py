@@ -3,11 +3,14 @@
 import asyncio
 import contextlib
 import random
+import time
 from collections.abc import AsyncIterator, Coroutine
 from datetime import UTC, datetime
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+
+_CLEAN_UP_SECONDS = 5.0
 
 
 def now() -> datetime:
@@ -27,36 +30,66 @@ async def wait_up_to(event: asyncio.Event, seconds: float) -> bool:
 
 
 async def cancel(*tasks: "asyncio.Task[Any]") -> None:
-    """Cancels tasks and waits until they have ended."""
+    """Cancels tasks and waits until they have ended, even if the caller is cancelled meanwhile."""
+    interruption, due = None, time.monotonic()
+    while pending := [task for task in tasks if not task.done()]:
+        # It is repeated, since a library may swallow one, as nats-py and `asyncio.wait_for` can.
+        if time.monotonic() >= due:
+            due = time.monotonic() + _CLEAN_UP_SECONDS
+            for task in pending:
+                task.cancel()
+        try:
+            await asyncio.wait(pending, timeout=due - time.monotonic())
+        except asyncio.CancelledError as error:
+            interruption = error
     for task in tasks:
-        task.cancel()
-    await asyncio.gather(*tasks, return_exceptions=True)
+        if not task.cancelled():
+            task.exception()  # or asyncio logs that nobody looked
+    if interruption:
+        raise interruption
 
 
 @contextlib.asynccontextmanager
 async def alongside(*work: Coroutine[Any, Any, Any]) -> AsyncIterator[None]:
-    """Runs `work` for the length of the block. A failure of either ends both, and is raised."""
+    """Runs `work` for the length of the block. A failure of either ends both, and is raised.
 
-    async def supervised(each: Coroutine[Any, Any, Any]) -> None:
-        try:
-            await each
-        except asyncio.CancelledError as error:
-            # It awaited something that was cancelled. A task group would let it vanish in silence.
-            if (task := asyncio.current_task()) and not task.cancelling():
-                raise RuntimeError(f"{each!r} was cancelled by accident") from error
-            raise
+    Before Python 3.13 a task group loses a cancellation that meets a failure, and a caller that
+    retries after the failure then never ends. Here the cancellation prevails.
+    """
+    owner = asyncio.current_task()
+    assert owner is not None
+    cancellations = owner.cancelling()
+    failures: list[BaseException] = []
+    in_block, interrupted = True, False
 
+    def ended(task: "asyncio.Task[Any]") -> None:
+        nonlocal interrupted
+        if not task.cancelled():
+            failures.extend(filter(None, [task.exception()]))
+        elif in_block:  # it awaited something that was cancelled
+            failures.append(RuntimeError(f"{task.get_coro()!r} was cancelled by accident"))
+        if failures and in_block and not interrupted:
+            interrupted = owner.cancel()
+
+    tasks = [asyncio.create_task(each) for each in work]
+    for task in tasks:
+        task.add_done_callback(ended)
     try:
-        async with asyncio.TaskGroup() as group:
-            tasks = [group.create_task(supervised(each)) for each in work]
-            yield
-            for task in tasks:
-                task.cancel()
-    except BaseExceptionGroup as errors:
-        raise errors.exceptions[0] from errors.exceptions[0].__cause__
+        yield
+    except asyncio.CancelledError:
+        if not interrupted or owner.cancelling() > cancellations + 1:
+            raise
+    except Exception as error:
+        failures.append(error)
     finally:
-        for each in work:
-            each.close()  # one that was cancelled before it started
+        in_block = False
+        if interrupted:
+            owner.uncancel()
+        await cancel(*tasks)
+    # A task that has only just failed has not been heard of yet.
+    failures += filter(None, (task.exception() for task in tasks if not task.cancelled()))
+    if failures:
+        raise failures[0]
 
 
 async def together(*work: Coroutine[Any, Any, T], limit: int = 16) -> list[T]:

@@ -10,7 +10,7 @@ import itertools
 import random
 import ssl
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from typing import Any, NoReturn, TypeAlias
 from urllib.parse import unquote, urlsplit
 
@@ -199,6 +199,11 @@ class Link:
                 await subscription.unsubscribe()
 
 
+def is_stored(message: Message) -> bool:
+    """Whether a consumer's message comes from its stream, and is not a word from the server."""
+    return message.reply.startswith("$JS.ACK.")
+
+
 async def answer(reply: Reply) -> bytes:
     outcome = await reply
     if isinstance(outcome, BusError):
@@ -239,7 +244,8 @@ class Bus:
             address = urlsplit(url).netloc.rpartition("@")[2]
             link = Link(address, manages_streams=not self.settings.agent_name)
             try:
-                await link.open(_without_credentials(url), self._options(url))
+                with _heeding_cancellation():
+                    await link.open(_without_credentials(url), self._options(url))
             except BaseException as error:
                 await link.close()
                 if not isinstance(error, Exception):
@@ -259,12 +265,10 @@ class Bus:
                 if not self._connected.is_set():
                     await self.connect()
             except BusError as error:
-                _heed_cancellation()
                 failures += 1
                 health.problem("NATS", str(error))
                 await asyncio.sleep(retry_delay(failures, 0.05, 1.0))
                 continue
-            _heed_cancellation()
             failures = 0
             health.resolved("NATS")
             assert self._link is not None
@@ -300,10 +304,17 @@ class Bus:
         return options
 
 
-def _heed_cancellation() -> None:
+@contextlib.contextmanager
+def _heeding_cancellation() -> Iterator[None]:
     """nats-py's `wait_for` loses one that comes just as its step completes."""
-    if (task := asyncio.current_task()) and task.cancelling():
-        raise asyncio.CancelledError
+    task = asyncio.current_task()
+    assert task is not None
+    before = task.cancelling()
+    try:
+        yield
+    finally:
+        if task.cancelling() > before:
+            raise asyncio.CancelledError
 
 
 @contextlib.asynccontextmanager

@@ -11,7 +11,7 @@ from collections.abc import AsyncIterator, Callable
 from functools import partial
 from typing import NoReturn
 
-from kubebus.bus.connection import Link, Message
+from kubebus.bus.connection import Link, Message, is_stored
 from kubebus.bus.errors import BusError
 from kubebus.bus.streams import Listing, StreamClient
 from kubebus.timing import alongside, cancel, wait_up_to
@@ -140,7 +140,7 @@ class Replay:
             return
         self._silent_ticks = 0
         try:
-            if message.reply.startswith("$JS.ACK."):
+            if is_stored(message):
                 self._on_stored(message)
                 if self._delivered % 256 == 0:
                     await asyncio.sleep(0)  # a long replay must not starve the lease's heartbeat

@@ -11,7 +11,7 @@ from typing import NamedTuple, NoReturn
 
 import msgspec
 
-from kubebus.bus.connection import Bus, Link, Message
+from kubebus.bus.connection import Bus, Link, Message, is_stored
 from kubebus.bus.errors import BusError, NotStored
 from kubebus.bus.replay import read_all
 from kubebus.bus.streams import StreamClient
@@ -111,10 +111,11 @@ class Durable:
             while True:
                 await link.publish(f"$JS.API.CONSUMER.MSG.NEXT.{self._consumer}", request, inbox)
                 try:
-                    message = await asyncio.wait_for(arrived.get(), 3)
+                    async with asyncio.timeout(3):
+                        message = await arrived.get()
                 except TimeoutError:
                     raise BusError("the durable subscriber's consumer fell silent") from None
-                if message.reply.startswith("$JS.ACK."):
+                if is_stored(message):
                     yield message
                 elif (message.headers or {}).get("Status") != "408":
                     raise BusError("the durable subscriber's consumer is gone")
