@@ -10,6 +10,7 @@ from kubebus_schemas.objects import Key
 from kubebus_schemas.pod_lifecycle import TO_DELETE
 from kubebus_schemas.reports import Posting, Report
 from kubebus_schemas.subjects import key_tokens, resource_tokens
+from kubebus_services.collaset import scale
 from tests.support.sets import conditions, template
 from tests.support.widgets import WidgetStatus
 from tests.support.witness import tapped
@@ -130,6 +131,9 @@ async def test_restarting_everything_writes_nothing(space, world, wipe):
         assert len(await space.event("InvalidSpec")) == 2
 
     await eventually(both_services_have_warned)
+    for view in (each for each in scale.controller.views if each.route.by == "name"):
+        for name in ("web", "stalled"):  # or a refused write would be its way to catch up
+            await world.mirrored(view, Key(space.namespace, name))
 
     await world.kill(*SERVICES)
     mark = world.audit_mark()

@@ -20,12 +20,14 @@ from kubebus.bus.streams import StreamClient
 from kubebus.errors import KubebusError
 from kubebus.host import hosting
 from kubebus.inspection import describe, overview
+from kubebus.kube.client import version_of
 from kubebus.kube.transport import Request
 from kubebus.local.cluster import local_cluster
 from kubebus.local.folder import free_port
 from kubebus.testing import eventually
 from kubebus_schemas.kinds import Namespace
-from kubebus_schemas.subjects import Subjects
+from kubebus_schemas.subjects import Subjects, key_tokens
+from kubebus_schemas.views import shard_of
 
 SCALE, UPDATE, LIFECYCLE = "collaset-scale", "collaset-update", "pod-lifecycle"
 BRIDGE, NODE = "bridge", "simulated-node"
@@ -172,6 +174,18 @@ class World:
                 raise AssertionError(str(error)) from None
         assert stored
         return json.loads(stored.body)
+
+    async def mirrored(self, view, key):
+        """Waits until a view that is routed by name has the object as it is stored."""
+
+        async def check():
+            async with self.stream(SUBJECTS.mirror(view.name)) as client:
+                entry = await client.last(client.stream.subject(shard_of(key), key_tokens(key)))
+            stored = await self.kube.get(view.api, key)
+            assert entry
+            assert json.loads(entry.body)["version"] == version_of(stored)
+
+        await eventually(check)
 
     def audit_mark(self):
         return (self.path / "audit.log").stat().st_size
