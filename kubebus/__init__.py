@@ -6,6 +6,7 @@ These names, with `kubebus.testing` and `kubebus_schemas`, are the library's pub
 from kubebus.agent.agent import Agent, AgentContext
 from kubebus.controller.context import Context
 from kubebus.controller.declaration import Controller, Watched
+from kubebus.controller.holds import Hold
 from kubebus.controller.outcomes import Failed, NotOwned, Outdated, Stalled, Waiting
 from kubebus.controller.service import Service
 from kubebus.errors import KubebusError, explain
@@ -18,6 +19,7 @@ from kubebus.settings import Settings
 from kubebus.timing import alongside, retry_delay, together, wait_up_to
 from kubebus_schemas.channels import Order, Signal
 from kubebus_schemas.objects import SECRET, Api, Json, Key, Object, Status, Struct
+from kubebus_schemas.rights import Right
 from kubebus_schemas.selectors import LabelSelector
 
 __all__ = [
@@ -33,6 +35,7 @@ __all__ = [
     "Failed",
     "Gap",
     "Heard",
+    "Hold",
     "Json",
     "Key",
     "Kube",
@@ -45,6 +48,7 @@ __all__ = [
     "Object",
     "Order",
     "Outdated",
+    "Right",
     "Service",
     "Settings",
     "Signal",

@@ -14,6 +14,7 @@ from kubebus.settings import Settings
 from kubebus.telemetry.health import Health, serve_health
 from kubebus.timing import alongside
 from kubebus_schemas.objects import Object, Struct
+from kubebus_schemas.rights import Profile, inbox_of
 from kubebus_schemas.subjects import Subjects
 
 
@@ -40,6 +41,9 @@ class Runnable(Protocol):
     @property
     def options(self) -> type[Struct] | None: ...
 
+    def profile(self) -> Profile:
+        """Its rights."""
+
     async def serve(self, host: Host) -> None:
         """Works until `host.stopping` is set, then hands over."""
 
@@ -50,7 +54,7 @@ async def hosting(
 ) -> AsyncIterator[Host]:
     """Connects in the background, and keeps retrying, so services start in any order."""
     transport = transport or Transport(settings, f"kubebus-{name}")
-    bus, health = Bus(settings, f"kubebus-{name}"), Health()
+    bus, health = Bus(settings, f"kubebus-{name}", inbox_of(settings.agent_name or name)), Health()
     host = Host(settings, Subjects(settings.cluster), bus, Kube(transport), health, asyncio.Event())
     try:
         async with (

@@ -13,19 +13,9 @@ from kubebus_schemas.fleet_cluster import MemberCluster
 from kubebus_schemas.karmada_cluster import Cluster
 from kubebus_schemas.membership import AGENT_KEY_ANNOTATION, Family
 from kubebus_schemas.objects import Json, Key
-from kubebus_schemas.subjects import Subjects, token
 
 FAMILIES: tuple[Family, ...] = ("fleet", "karmada")
 _KINDS: dict[Family, type[MemberCluster | Cluster]] = {"fleet": MemberCluster, "karmada": Cluster}
-
-
-def nats_rights(cluster: str, member: str) -> dict[str, list[str]]:
-    """All that a member's NATS user needs."""
-    subjects = Subjects(cluster)
-    return {
-        "publish": [subjects.signals.subject(token(member), ">")],
-        "subscribe": [subjects.orders(member), f"_INBOX_{token(member)}.>"],
-    }
 
 
 async def register(

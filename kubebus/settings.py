@@ -28,9 +28,13 @@ class Settings:
     nats_ca: Path | None = None
     nats_certificate: Path | None = None
     nats_key: Path | None = None
+    nats_server_name: str | None = None
+    """The name in NATS's certificate, if that is not the URL's host."""
     stream_replicas: int = 1
     cluster: str = "hub"
 
+    namespaces: tuple[str, ...] = ()
+    """The only ones in which a service works, if any are named."""
     concurrency: int = 16
     lease_seconds: float = 3.0
     drain_seconds: float = 5.0

@@ -1,20 +1,32 @@
-"""Files that are generated from the types. `make generate` writes them, and a test compares."""
+"""Files that are generated from the source. `make generate` writes them, and a test compares."""
 
-import json
 from pathlib import Path
 
-import yaml
-
+from kubebus.catalog import find_service, installed_names, kinds_of
+from kubebus.cli.terminal import as_yaml
 from kubebus_schemas.asyncapi import asyncapi
+from kubebus_schemas.crd import custom_resource_definition
 
 ROOT = Path(__file__).parents[1]
+CHART = ROOT / "deploy/chart"
 
 
 def generated():
-    document = yaml.safe_dump(json.loads(json.dumps(asyncapi())), sort_keys=False, width=100)
-    return {ROOT / "schemas/asyncapi.yaml": f"# Written by `make generate`.\n{document}"}
+    names = [name for name in installed_names() if name != "simulated-node"]
+    documents = {
+        ROOT / "schemas/asyncapi.yaml": asyncapi(),
+        CHART / "generated/rights.yaml": {name: find_service(name).profile() for name in names},
+    }
+    for kind in kinds_of(names):
+        path = CHART / f"generated/crds/{kind.api.resource}.yaml"
+        documents[path] = custom_resource_definition(kind)
+    return {
+        path: f"# Written by `make generate`.\n{as_yaml(document)}"
+        for path, document in documents.items()
+    }
 
 
 if __name__ == "__main__":
     for path, text in generated().items():
+        path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text)

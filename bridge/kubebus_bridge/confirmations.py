@@ -1,15 +1,12 @@
 """Answers `kubebus wait`, which must not take a feed that lags for the truth."""
 
-import asyncio
-import contextlib
-from collections import Counter, defaultdict
 from collections.abc import Mapping
 from typing import NoReturn
 
 import msgspec
 
 from kubebus.bus.connection import Message
-from kubebus.bus.errors import BusError
+from kubebus.bus.requests import answer_requests
 from kubebus.host import Host
 from kubebus_bridge.status_writer import StatusWriter
 from kubebus_schemas.feed import Confirmation
@@ -18,43 +15,28 @@ from kubebus_schemas.subjects import key_tokens, resource_tokens
 
 # For each resource: outsiders take little from the writing of status, or from one another.
 _ANSWERERS = 2
-_MOST_WAITING = 256
-_LONGEST_QUESTION = 8192
 
 
 async def answer_confirmations(host: Host, writers: Mapping[str, StatusWriter]) -> NoReturn:
-    waiting: Counter[StatusWriter | None] = Counter()
-    turns: defaultdict[StatusWriter | None, asyncio.Semaphore] = defaultdict(
-        lambda: asyncio.Semaphore(_ANSWERERS)
-    )
+    def writer_for(message: Message) -> StatusWriter | None:
+        question = _question(message)
+        return writers.get(question.resource) if question else None
 
-    async def receive(message: Message) -> None:
-        if len(message.data) > _LONGEST_QUESTION or not message.reply:
-            return
-        with contextlib.suppress(msgspec.DecodeError, UnicodeError, RecursionError):
-            question = msgspec.json.decode(message.data, type=Question)
-            writer = writers.get(question.resource)
-            if waiting[writer] < _MOST_WAITING:
-                waiting[writer] += 1
-                group.create_task(reply(message, question, writer))
+    async def answer(message: Message) -> bytes:
+        if not (question := _question(message)):
+            return msgspec.json.encode(Confirmation("that is not a question"))
+        writer = writers.get(question.resource)
+        return msgspec.json.encode(await _answer(host, writer, message.subject, question))
 
-    async def reply(message: Message, question: Question, writer: StatusWriter | None) -> None:
-        with contextlib.suppress(BusError, TimeoutError):
-            async with asyncio.timeout(10), turns[writer]:
-                answer = await _answer(host, writer, message.subject, question)
-            await host.bus.link.publish(message.reply, msgspec.json.encode(answer))
-        waiting[writer] -= 1
-        if not waiting[writer]:
-            del waiting[writer], turns[writer]
+    subject = host.subjects.confirmations.subject(">")
+    await answer_requests(host.bus, subject, writer_for, answer, at_once=_ANSWERERS)
 
-    async with asyncio.TaskGroup() as group:
-        while True:
-            try:
-                link = host.bus.link
-                async with link.subscribed(host.subjects.confirmations.subject(">"), receive):
-                    await link.lost.wait()
-            except BusError:
-                await host.bus.pause_after_failure(5)
+
+def _question(message: Message) -> Question | None:
+    try:
+        return msgspec.json.decode(message.data, type=Question)
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
+        return None
 
 
 async def _answer(

@@ -19,11 +19,12 @@ log = logging.getLogger(__name__)
 class Mirror:
     def __init__(self, host: Host, view: View, guard: Callable[[], None]) -> None:
         self.view = view
+        self.name = view.name
         self.writer: MirrorWriter | None = None
         self.needs_list = False
         self._host = host
         self._guard = guard
-        self._topic = f"view {view.name}"
+        self._topic = f"view {self.name}"
         self._trouble = ""
         self._failures = 0
         self._retry_at = 0.0
@@ -34,7 +35,7 @@ class Mirror:
         return self.writer is None and time.monotonic() >= self._retry_at
 
     def health(self) -> ViewHealth:
-        name, resource = self.view.name, self.view.api.resource
+        name, resource = self.name, self.view.api.resource
         if self.writer is None:
             state: ViewState = "failed" if self._trouble else "syncing"
             return ViewHealth(name, resource, state, message=self._trouble)

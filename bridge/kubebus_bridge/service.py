@@ -2,46 +2,41 @@
 
 import asyncio
 import contextlib
-from collections.abc import Callable, Sequence
-from typing import NoReturn
+from collections.abc import Sequence
 
 from kubebus.bus.errors import BusError
 from kubebus.host import Host, probe_api_server
-from kubebus.sharding.lease import Lease, NotHolder
-from kubebus.telemetry import metrics
+from kubebus.sharding.lease import NotHolder
+from kubebus.sharding.turns import Turns
 from kubebus.timing import alongside
 from kubebus_bridge.active import ActiveBridge
 from kubebus_bridge.extra_feeds import Options, parse_feeds
 from kubebus_bridge.liveness import BRIDGE
+from kubebus_schemas.kinds import Event
 from kubebus_schemas.objects import Object
 from kubebus_schemas.presence import Activity
+from kubebus_schemas.rights import ANY_CLUSTER, Profile, Right, inbox_of, policy_rules
+from kubebus_schemas.subjects import Subjects
 
 
 class _Replica:
     def __init__(self, host: Host) -> None:
         self._host = host
-        self._lease = Lease(host.bus, BRIDGE, self, 1, observe_all=True)
-        self._changed = asyncio.Event()
+        self._turns = Turns(host.bus, BRIDGE, self._activity, observe_all=True)
+        self._lease = self._turns.lease
         self._active: ActiveBridge | None = None
-        host.health.readiness_checks += [self._lease.unready, self._unsynced]
+        host.health.readiness_checks.append(self._unsynced)
 
     async def run(self) -> None:
-        with metrics.observing(BRIDGE, self._lease.state):
-            async with alongside(probe_api_server(self._host), self._take_turns()):
-                await self._lease.run(self._host.health, self._host.stopping)
+        async with alongside(probe_api_server(self._host)):
+            await self._turns.run(self._host.health, self._host.stopping, self._serve_turn)
 
-    async def _take_turns(self) -> NoReturn:
-        lease = self._lease
-        while True:
-            await self._until(lambda: bool(lease.active))
-            await self._serve_turn(lease.replica)
-
-    async def _serve_turn(self, replica: str) -> None:
+    async def _serve_turn(self) -> None:
         lease = self._lease
         self._active = active = ActiveBridge(self._host, lease.roster, lease.guard(0))
         try:
             async with alongside(active.run()):
-                await self._until(lambda: not lease.active or lease.replica != replica)
+                await self._turns.until_over()
                 await self._say_goodbye(active)
         finally:
             self._active = None
@@ -53,18 +48,7 @@ class _Replica:
                 async with asyncio.timeout(0.3):
                     await active.liveness.publish(leaving=self._lease.replica)
 
-    async def _until(self, holds: Callable[[], bool]) -> None:
-        while not holds():
-            self._changed.clear()
-            await self._changed.wait()
-
-    def lease_changed(self) -> None:
-        self._changed.set()
-
-    def busy(self, shard: int) -> bool:
-        return self._active is not None
-
-    def activity(self) -> Activity:
+    def _activity(self) -> Activity:
         problems = tuple(self._host.health.unready())
         if self._active is None:
             return Activity(problems=problems)
@@ -88,6 +72,21 @@ class Bridge:
     name = BRIDGE
     crds: Sequence[type[Object]] = ()
     options = Options
+
+    def profile(self) -> Profile:
+        """What it watches, and whose status it stores, is in the profiles of the services."""
+        subjects = Subjects(ANY_CLUSTER)
+        written = (subjects.presence, subjects.mirrors, subjects.status, subjects.history)
+        return Profile(
+            "service",
+            rules=policy_rules([Right(Event, "get", "create")]),
+            publish=(
+                *("$JS.API.INFO", "$JS.API.STREAM.>", "$JS.API.CONSUMER.CREATE.*", "$JS.FC.>"),
+                *(stream.subject(">") for stream in written),
+                subjects.changes,
+            ),
+            subscribe=(f"{inbox_of(BRIDGE)}.>", subjects.confirmations.subject(">")),
+        )
 
     async def serve(self, host: Host) -> None:
         parse_feeds(host.settings.options_of(Options))  # a standby must not find out on taking over

@@ -98,7 +98,7 @@ class Source:
     ) -> None:
         self._host.health.pulse(self._topic)
         for mirror in mirrors:
-            if mirror.writer and self.mirrors.get(mirror.view.name) is mirror:
+            if mirror.writer and self.mirrors.get(mirror.name) is mirror:
                 async with mirror.containing_failure():
                     await step(mirror.writer)
 

@@ -18,7 +18,8 @@ from kubebus.host import Host, probe_api_server
 from kubebus.timing import alongside
 from kubebus_schemas.channels import Assembly, Order, Part, Signal
 from kubebus_schemas.objects import Key, Object, Struct
-from kubebus_schemas.subjects import token
+from kubebus_schemas.rights import ANY_CLUSTER, Profile, Right, policy_rules
+from kubebus_schemas.subjects import Subjects, token
 
 log = logging.getLogger(__name__)
 
@@ -121,6 +122,7 @@ class Agent:
     """What `kubebus run SERVICE --name NAME` runs once for each node or member.
 
     It has no shards and reads no mirror. `run` is called once, and is cancelled at the end.
+    `sends`, `takes` and `rights` say what it may do, on the bus and in its own cluster.
     """
 
     def __init__(
@@ -128,9 +130,11 @@ class Agent:
         name: str,
         run: Callable[[AgentContext], Coroutine[Any, Any, None]],
         *,
+        sends: Sequence[Signal[Any]] = (),
+        takes: Sequence[Order[Any]] = (),
+        rights: Sequence[Right] = (),
         crds: Sequence[type[Object]] = (),
         options: type[Struct] | None = None,
-        needs_api_server: bool = False,
         name_variable: str | None = None,
     ) -> None:
         self.name = name
@@ -139,7 +143,17 @@ class Agent:
         self.name_variable = name_variable
         """A variable that gives the name, if `--name` and its twin do not."""
         self._run = run
-        self._needs_api_server = needs_api_server
+        self._sends, self._takes, self._rights = tuple(sends), tuple(takes), tuple(rights)
+
+    def profile(self) -> Profile:
+        subjects = Subjects(ANY_CLUSTER)
+        return Profile(
+            "agent",
+            cluster_rules=policy_rules(self._rights),
+            crds=tuple(kind.api.resource for kind in self.crds),
+            publish=tuple(subjects.signals.subject("*", token(s.name), ">") for s in self._sends),
+            subscribe=tuple(subjects.all_orders.subject("*", token(o.name)) for o in self._takes),
+        )
 
     async def serve(self, host: Host) -> None:
         name = host.settings.agent_name or ""
@@ -150,7 +164,7 @@ class Agent:
             )
         agent = AgentContext(host, name)
         host.health.readiness_checks.append(host.bus.unready)
-        probes = [probe_api_server(host)] if self._needs_api_server else []
+        probes = [probe_api_server(host)] if self._rights else []
         async with alongside(agent._stay_in_touch(), self._run_to_the_end(agent), *probes):
             await host.stopping.wait()
 

@@ -18,12 +18,13 @@ import nats.errors
 from nats.aio.client import Client
 from nats.aio.msg import Msg
 
+from kubebus.bus.credentials import Login
 from kubebus.bus.errors import BusError, NoResponders
 from kubebus.errors import KubebusError, explain
 from kubebus.settings import Settings
 from kubebus.telemetry.health import Health
 from kubebus.timing import alongside, retry_delay, wait_up_to
-from kubebus_schemas.subjects import token as subject_token
+from kubebus_schemas.passes import OUTSIDE_INBOXES
 
 Message: TypeAlias = Msg
 Reply: TypeAlias = "asyncio.Future[bytes | BusError]"
@@ -38,6 +39,13 @@ _LINK_ERRORS = (nats.errors.Error, OSError, RuntimeError)
 
 
 class _Client(Client):
+    nkey = ""
+
+    def _connect_command(self) -> bytes:
+        # With both, one .creds file does for a server that checks tokens and one that lists keys.
+        key = f'"nkey": "{self.nkey}", ' if self.nkey and "nonce" in self._server_info else ""
+        return super()._connect_command().replace(b"{", b"{" + key.encode(), 1)
+
     async def _close(self, status: int, do_cbs: bool = True) -> None:
         # nats-py writes what is unsent before it closes. On a dead socket that raises or hangs, and
         # the subscriptions and callbacks are never seen to. Nobody counts on an unanswered message.
@@ -48,9 +56,8 @@ class _Client(Client):
 class Link:
     """One TCP connection."""
 
-    def __init__(self, address: str, *, manages_streams: bool = True) -> None:
+    def __init__(self, address: str) -> None:
         self.address = address
-        self._manages_streams = manages_streams
         self.lost = asyncio.Event()
         self._client = _Client()
         self._inbox = ""
@@ -62,8 +69,11 @@ class Link:
     def largest_body(self) -> int:
         return self._client.max_payload - _HEADER_ROOM
 
-    async def open(self, url: str, options: Mapping[str, Any]) -> None:
+    async def open(self, url: str, options: Mapping[str, Any], login: Login | None) -> None:
         connecting = True
+        if login:
+            self._client.nkey = login.user
+            options = {**options, "user_jwt_cb": login.token.encode, "signature_cb": login.sign}
 
         async def on_error(error: Exception) -> None:
             if connecting:
@@ -88,21 +98,22 @@ class Link:
         connecting = False
         self._inbox = self._client.new_inbox()
         await self._client.subscribe(f"{self._inbox}.*", cb=self._on_reply)
-        await self._check_server()
-
-    async def _check_server(self) -> None:
         version = self._client.connected_server_version
         if (version.major, version.minor) < _OLDEST_SERVER:
             raise BusError(
                 f"NATS at {self.address} is version {version.major}.{version.minor}, whose "
                 "compare-and-set is not atomic; run nats-server 2.10 or newer"
             )
-        if not self._manages_streams:
-            return
+
+    async def check_jetstream(self, through_gateway: bool) -> None:
         try:
             disabled = b"not enabled" in await self.request("$JS.API.INFO", b"", seconds=0.5)
         except BusError as error:
             disabled = isinstance(error, NoResponders)  # silence is a cluster without a leader
+        if disabled and through_gateway:
+            raise BusError(
+                f"no gateway runs on NATS at {self.address}; start `kubebus run gateway`"
+            )
         if disabled:
             raise BusError(
                 f"JetStream is off on NATS at {self.address}; start nats-server with --jetstream "
@@ -214,9 +225,13 @@ async def answer(reply: Reply) -> bytes:
 class Bus:
     """The current link, if there is one."""
 
-    def __init__(self, settings: Settings, name: str) -> None:
+    def __init__(
+        self, settings: Settings, name: str, inbox: str = "_INBOX", *, streams: bool = True
+    ) -> None:
+        """`streams` is whether it uses JetStream's API, which an agent does not."""
         self.settings = settings
-        self._name = name
+        self._name, self._inbox = name, inbox
+        self._streams = streams and not settings.agent_name
         self._urls = [_checked(url.strip()) for url in settings.nats_url.split(",")]
         self._link: Link | None = None
         self._connected = asyncio.Event()
@@ -242,10 +257,13 @@ class Bus:
         """Tries each server once."""
         for url in random.sample(self._urls, len(self._urls)):
             address = urlsplit(url).netloc.rpartition("@")[2]
-            link = Link(address, manages_streams=not self.settings.agent_name)
+            link, file = Link(address), self.settings.nats_credentials
             try:
+                login = Login.read(file) if file else None
                 with _heeding_cancellation():
-                    await link.open(_without_credentials(url), self._options(url))
+                    await link.open(_without_credentials(url), self._options(url, login), login)
+                if self._streams:
+                    await link.check_jetstream(through_gateway=bool(login and login.pass_tag))
             except BaseException as error:
                 await link.close()
                 if not isinstance(error, Exception):
@@ -281,22 +299,19 @@ class Bus:
         if self._link is not None:
             await self._link.close()
 
-    def _options(self, url: str) -> dict[str, Any]:
+    def _options(self, url: str, login: Login | None) -> dict[str, Any]:
         settings, parts = self.settings, urlsplit(url)
-        options: dict[str, Any] = {"name": self._name}
-        if settings.agent_name:
-            # An inbox of its own, so that its NATS user needs no right to anyone else's replies.
-            options["inbox_prefix"] = f"_INBOX_{subject_token(settings.agent_name)}"
-        if settings.nats_user or parts.password is not None:
+        options: dict[str, Any] = {"name": self._name, "inbox_prefix": self._inbox}
+        if login:  # it prevails over a login in the URL, which is often NATS_URL's
+            if login.pass_tag:
+                options["inbox_prefix"] = f"{OUTSIDE_INBOXES}.{login.pass_tag}"
+        elif settings.nats_user or parts.password is not None:
             options["user"] = settings.nats_user or unquote(parts.username or "")
             options["password"] = settings.nats_password or unquote(parts.password or "")
         elif parts.username:
             options["token"] = unquote(parts.username)
-        if credentials := settings.nats_credentials:
-            # nats-py reads past the end of a file that lacks these lines, for ever.
-            if b"BEGIN NATS USER JWT" not in credentials.read_bytes():
-                raise BusError(f"{credentials} is not a NATS credentials file; give a .creds file")
-            options["user_credentials"] = str(credentials)
+        if settings.nats_server_name:
+            options["tls_hostname"] = settings.nats_server_name
         if settings.nats_ca or settings.nats_certificate:
             options["tls"] = context = ssl.create_default_context(cafile=settings.nats_ca)
             if settings.nats_certificate:

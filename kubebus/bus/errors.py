@@ -21,3 +21,7 @@ class SequenceMismatch(BusError):
 
 class StorageFull(BusError):
     """The stream or its account has no room."""
+
+
+class Refused(KubebusError):
+    """The credential does not allow it, so a retry would not help."""

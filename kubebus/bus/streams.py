@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from kubebus.bus.connection import REQUEST_SECONDS, Bus, Reply, answer
-from kubebus.bus.errors import BusError, NotStored, SequenceMismatch, StorageFull
+from kubebus.bus.errors import BusError, NotStored, Refused, SequenceMismatch, StorageFull
 from kubebus_schemas.objects import Json
 from kubebus_schemas.subjects import Stream
 
@@ -54,6 +54,8 @@ class StreamClient:
         reply: Json = msgspec.json.decode(body)
         if error := reply.get("error"):
             description = error.get("description", "")
+            if error.get("code") == 403:
+                raise Refused(description)
             kind = _ERRORS.get(error.get("err_code"), BusError)
             if kind is StorageFull or ("maximum" in description and "exceeded" in description):
                 raise StorageFull(

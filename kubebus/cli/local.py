@@ -13,10 +13,11 @@ from typing import Annotated
 import typer
 
 from kubebus.catalog import installed_names
-from kubebus.cli.options import FolderFlag
+from kubebus.cli.options import FolderFlag, split_list
 from kubebus.cli.terminal import STOP_SIGNALS, progress, run_until_stopped, say
 from kubebus.errors import KubebusError
 from kubebus.local.folder import Folder, default_folder
+from kubebus.timing import alongside
 
 _ALWAYS = ("bridge", "simulated-node")
 _FOR_MEMBERS = ("membership", "placement", "multiclusterservice")
@@ -54,7 +55,7 @@ def _chosen(only: str | None, members: int) -> list[str]:
     if only is None:
         names = [name for name in installed if members or name not in _FOR_MEMBERS]
     else:
-        names = [name.strip() for name in only.split(",") if name.strip()]
+        names = list(split_list(only))
     if unknown := [name for name in names if name not in installed]:
         raise KubebusError(f"--only names {unknown[0]!r}; choose from {', '.join(installed)}")
     return list(dict.fromkeys([*_ALWAYS, *(["membership"] if members else []), *names]))
@@ -65,7 +66,10 @@ async def _supervise(folder: Folder, names: list[str], members: int) -> None:
     from kubebus.local.cluster import local_cluster
     from kubebus.local.members import run_members
 
-    async with local_cluster(folder.path, progress) as cluster:
+    async with (
+        local_cluster(folder.path, progress) as cluster,
+        alongside(cluster.keep_credentials()),
+    ):
         services = await cluster.start_services(names, progress)
         member_names = [f"member-{number}" for number in range(1, members + 1)]
         services += await run_members(cluster, member_names, progress)

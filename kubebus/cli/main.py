@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from kubebus.cli import demo, inspect, local, members, services, wait, watch
+from kubebus.cli import adoption, credentials, demo, inspect, local, members, services, wait, watch
 from kubebus.errors import KubebusError, explain
 
 app = typer.Typer(
@@ -24,14 +24,18 @@ for command in (
     local.env,
     services.run,
     services.crds,
+    services.rights,
     watch.watch,
     wait.wait,
     inspect.ps,
     inspect.describe,
     members.join,
     members.leave,
+    adoption.check,
+    adoption.release,
 ):
     app.command(context_settings=services.OWN_FLAGS if command is services.run else None)(command)
+app.add_typer(credentials.app, name="credentials")
 
 
 def _print_version(asked: bool) -> None:

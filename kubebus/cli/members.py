@@ -1,10 +1,8 @@
 """`kubebus join` and `kubebus leave`."""
 
 import asyncio
-import contextlib
-import shlex
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from enum import StrEnum
 from typing import Annotated
 
@@ -12,13 +10,15 @@ import typer
 import uvloop
 
 from kubebus import joining
+from kubebus.access.issuer import HOME, Issuer, NoAuthority
 from kubebus.cli import options
-from kubebus.cli.terminal import progress, say
+from kubebus.cli.options import HomeFlag, TimeoutFlag
+from kubebus.cli.terminal import as_yaml, progress, say
 from kubebus.errors import KubebusError
-from kubebus.kube.client import Kube
-from kubebus.kube.transport import Transport
+from kubebus.kube.client import Kube, opened
 from kubebus.settings import Settings
 from kubebus_schemas.membership import Family
+from kubebus_schemas.objects import Json
 
 
 class ApiChoice(StrEnum):
@@ -26,16 +26,14 @@ class ApiChoice(StrEnum):
     KARMADA = "karmada"
 
 
-_HUB = {name: options.SERVICE[name] for name in ("kubeconfig", "context")}
 NameArgument = Annotated[str, typer.Argument(help="The member's name.")]
 ApiFlag = Annotated[
     ApiChoice | None,
     typer.Option("--api", help="Only Fleet's MemberCluster, or only Karmada's Cluster."),
 ]
-TimeoutFlag = Annotated[float, typer.Option(min=0, help="The seconds to wait.")]
 
 
-@options.with_settings(_HUB | {"cluster": options.BUS["cluster"]})
+@options.with_settings(options.KUBE | {name: options.BUS[name] for name in ("cluster", "nats_ca")})
 def join(
     settings: Settings,
     name: NameArgument,
@@ -47,17 +45,32 @@ def join(
         str | None, typer.Option(help="Pin this public key, in place of the first that is heard.")
     ] = None,
     wait: Annotated[bool, typer.Option("--wait", help="Wait until its agent is heard.")] = False,
+    values_for: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NATS_URL",
+            help="Print the chart's values, with a new credential, for an agent that dials this.",
+        ),
+    ] = None,
+    namespace: HomeFlag = HOME,
     timeout: TimeoutFlag = 300,
 ) -> None:
     """Register a member cluster with the hub, and say how to start its agent."""
     families, labels = _families(api), _labels(label or ())
+    if values_for and wait:
+        raise KubebusError("the agent needs the values first; run again with --wait alone")
 
     async def run() -> None:
-        async with _hub(settings) as kube:
+        async with opened(settings) as kube:
             kinds = await joining.register(kube, name, families, labels, agent_key)
-            say(f"{name} is registered as a {' and a '.join(kinds)}.")
+            registered = f"{name} is registered as a {' and a '.join(kinds)}."
+            if values_for:
+                progress(registered)
+                print(as_yaml(await _values(kube, settings, name, namespace, values_for)), end="")
+                return
+            say(registered)
             if await joining.obstacle(kube, name, families):
-                _say_how_to_start_agent(settings.cluster, name)
+                say(f"For its agent's values, run `kubebus join {name} --values-for NATS_URL`.")
             if wait:
                 await _until_clear(lambda: joining.obstacle(kube, name, families), timeout)
                 say(f"{name} has joined.")
@@ -65,19 +78,20 @@ def join(
     uvloop.run(run())
 
 
-@options.with_settings(_HUB)
+@options.with_settings(options.KUBE)
 def leave(
     settings: Settings,
     name: NameArgument,
     api: ApiFlag = None,
     wait: Annotated[bool, typer.Option(help="Wait until it has left.")] = True,
+    namespace: HomeFlag = HOME,
     timeout: TimeoutFlag = 1000,
 ) -> None:
     """Remove a member from the hub. What placements put there stays; shared Services go."""
     families = _families(api)
 
     async def run() -> None:
-        async with _hub(settings) as kube:
+        async with opened(settings) as kube:
 
             async def obstacle() -> str:
                 remaining = await joining.registered(kube, name, families)
@@ -93,7 +107,10 @@ def leave(
             await _until_clear(obstacle, timeout)
             say(f"{name} has left.")
             if not await joining.registered(kube, name):
-                say("Now stop its member-agent, and remove its NATS user.")
+                if await _revoke(kube, namespace, name):
+                    say("Its credential is revoked. Now stop its member-agent.")
+                else:
+                    say("Now stop its member-agent, and remove its NATS user.")
 
     uvloop.run(run())
 
@@ -108,14 +125,36 @@ def _labels(pairs: Sequence[str]) -> dict[str, str]:
     return dict(each.split("=", 1) for each in pairs)
 
 
-def _say_how_to_start_agent(cluster: str, name: str) -> None:
-    rights = joining.nats_rights(cluster, name)
-    flags = ["--name", name, *(["--cluster", cluster] if cluster != Settings.cluster else [])]
-    print("Give it a NATS user that may only")
-    print(f"  publish to    {' '.join(rights['publish'])}")
-    print(f"  subscribe to  {' '.join(rights['subscribe'])}")
-    print("Then, with the member's kubeconfig and that user in NATS_URL, run")
-    print(f"  kubebus run member-agent {shlex.join(flags)}", flush=True)
+async def _values(kube: Kube, settings: Settings, name: str, home: str, url: str) -> Json:
+    """With a new credential in place of any earlier one, if the hub can issue it."""
+    nats: Json = {"bundled": False, "url": url}
+    cluster = settings.cluster
+    try:
+        issuer = await Issuer.find(kube, home)
+    except NoAuthority:
+        progress(f"{home} has no NATS of the chart's own, so add nats.credentialsSecret")
+    else:
+        earlier, cluster = await issuer.valid(name), issuer.authority.cluster
+        if taken := [each.record.role for each in earlier if each.record.role != "member"]:
+            raise KubebusError(f"{name} names a {taken[0]}'s credential; revoke that first")
+        nats["credentials"] = await issuer.issue(name, "member")
+        for each in earlier:
+            await issuer.revoke(each)
+    if settings.nats_ca:
+        nats["tls"] = {"ca": settings.nats_ca.read_text()}
+    return {"hub": False, "cluster": cluster, "member": {"name": name}, "nats": nats}
+
+
+async def _revoke(kube: Kube, home: str, name: str) -> bool:
+    """Returns whether it had a credential."""
+    try:
+        issuer = await Issuer.find(kube, home)
+    except KubebusError:
+        return False
+    valid = [each for each in await issuer.valid(name) if each.record.role == "member"]
+    for each in valid:
+        await issuer.revoke(each)
+    return bool(valid)
 
 
 async def _until_clear(obstacle: Callable[[], Awaitable[str]], seconds: float) -> None:
@@ -126,12 +165,3 @@ async def _until_clear(obstacle: Callable[[], Awaitable[str]], seconds: float) -
         if cause != shown:
             progress(shown := cause)
         await asyncio.sleep(0.25)
-
-
-@contextlib.asynccontextmanager
-async def _hub(settings: Settings) -> AsyncIterator[Kube]:
-    transport = Transport(settings, "kubebus")
-    try:
-        yield Kube(transport)
-    finally:
-        await transport.close()

@@ -22,12 +22,14 @@ BUS: Flags = {
     "nats_ca": {"help": "The CA certificate that signed NATS's."},
     "nats_certificate": {"help": "A client certificate for NATS."},
     "nats_key": {"help": "That certificate's key."},
+    "nats_server_name": {"help": "The name in NATS's certificate, if not the URL's host."},
     "cluster": {"help": "The cluster's name in subjects."},
 }
 SERVICE: Flags = {
     "kubeconfig": {"help": "Defaults to KUBECONFIG, this pod's account, or ~/.kube/config."},
     "context": {"help": "The kubeconfig context."},
     "api_rate": {"help": "Most API requests per second; 0 for no limit.", "min": 0},
+    "namespaces": {"help": "The only namespaces to work in, with commas between."},
     "concurrency": {"help": "Most reconciles at a time, for each controller.", "min": 1},
     "stream_replicas": {"help": "Copies of each stream in a NATS cluster.", "min": 1, "max": 5},
     "lease_seconds": {"help": "Silence after which a replica loses its shards.", "min": 1.5},
@@ -37,6 +39,7 @@ SERVICE: Flags = {
     "health_address": {"help": "HOST:PORT for /healthz, /readyz and /metrics."},
     "agent_name": {"help": "For an agent: the node or member that it speaks for.", "flag": "name"},
 }
+KUBE: Flags = {name: SERVICE[name] for name in ("kubeconfig", "context")}
 
 
 class Output(StrEnum):
@@ -47,6 +50,11 @@ class Output(StrEnum):
 Resource = Annotated[str, typer.Argument(metavar="RESOURCE/NAME", help="Such as cls/web.")]
 OutputFlag = Annotated[Output, typer.Option("--output", "-o", help="The format.")]
 NamespaceFlag = Annotated[str, typer.Option("--namespace", "-n", help="The namespace.")]
+HomeFlag = Annotated[
+    str, typer.Option("--namespace", "-n", help="The namespace in which kubebus is installed.")
+]
+ServicesArgument = Annotated[list[str] | None, typer.Argument(help="Defaults to all.")]
+TimeoutFlag = Annotated[float, typer.Option(min=0, help="The seconds to wait.")]
 FolderFlag = Annotated[
     Path | None,
     typer.Option(
@@ -64,24 +72,31 @@ def resource_and_name(target: str) -> tuple[str, str]:
     return resource, name
 
 
+def split_list(text: str) -> tuple[str, ...]:
+    return tuple(filter(None, map(str.strip, text.split(","))))
+
+
 def with_settings(flags: Flags) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Gives a command these flags in place of its first parameter, which receives `Settings`."""
     types, defaults = get_type_hints(Settings), Settings()
+    lists = {name for name in flags if types[name] == tuple[str, ...]}
 
     def parameter(name: str, options: dict[str, Any]) -> inspect.Parameter:
         named = dict(options)
         flag = named.pop("flag", name)
         named["envvar"] = [f"KUBEBUS_{flag.upper()}", *filter(None, [options.get("envvar")])]
+        type, default = (str, "") if name in lists else (types[name], getattr(defaults, name))
         return inspect.Parameter(
             name,
             inspect.Parameter.KEYWORD_ONLY,
-            default=getattr(defaults, name),
-            annotation=Annotated[types[name], typer.Option(f"--{flag.replace('_', '-')}", **named)],
+            default=default,
+            annotation=Annotated[type, typer.Option(f"--{flag.replace('_', '-')}", **named)],
         )
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         @functools.wraps(command)
         def wrapper(**given: Any) -> None:
+            given |= {name: split_list(given[name]) for name in lists}
             command(Settings(**{name: given.pop(name) for name in flags}), **given)
 
         own = list(inspect.signature(command).parameters.values())[1:]

@@ -1,4 +1,4 @@
-"""`kubebus run` and `kubebus crds`."""
+"""`kubebus run`, `crds` and `rights`."""
 
 import dataclasses
 import gc
@@ -8,13 +8,12 @@ from typing import Annotated
 
 import typer
 import uvloop
-import yaml
 
 from kubebus.agent.agent import Agent
 from kubebus.catalog import find_service, kinds_of
 from kubebus.cli import options
 from kubebus.cli.service_options import parse_options
-from kubebus.cli.terminal import on_stop_signal
+from kubebus.cli.terminal import as_yaml, on_stop_signal
 from kubebus.host import Runnable, hosting
 from kubebus.settings import Settings
 from kubebus.telemetry.export import exporting
@@ -66,15 +65,15 @@ async def _serve(service: Runnable, settings: Settings) -> None:
         await service.serve(host)
 
 
-def crds(
-    services: Annotated[list[str] | None, typer.Argument(help="Defaults to all.")] = None,
-) -> None:
+def crds(services: options.ServicesArgument = None) -> None:
     """Print the CRDs of services as YAML."""
     for kind in kinds_of(services or []):
-        print("---")
-        print(yaml.dump(custom_resource_definition(kind), Dumper=_Plain, sort_keys=False), end="")
+        print("---", as_yaml(custom_resource_definition(kind)), sep="\n", end="")
 
 
-class _Plain(yaml.SafeDumper):
-    def ignore_aliases(self, data: object) -> bool:
-        return True
+def rights(
+    service: Annotated[str, typer.Argument(help="A service's name, file.py or module:name.")],
+) -> None:
+    """Print what a service may do, on the API server and on NATS, as values for the chart."""
+    found = find_service(service)
+    print(as_yaml({"services": {found.name: {"rights": found.profile()}}}), end="")

@@ -9,6 +9,7 @@ from typing import Any
 
 import msgspec
 import uvloop
+import yaml
 
 from kubebus.errors import one_line
 from kubebus.timing import now
@@ -26,6 +27,11 @@ def progress(step: str) -> None:
 
 def print_json(value: object, *, indent: int = 2) -> None:
     print(msgspec.json.format(msgspec.json.encode(value), indent=indent).decode(), flush=True)
+
+
+def as_yaml(value: object) -> str:
+    plain = msgspec.json.decode(msgspec.json.encode(value))
+    return yaml.safe_dump(plain, sort_keys=False, width=100)
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -1,4 +1,4 @@
-"""What an author writes down about a controller. Its views and CRDs follow from it."""
+"""What an author writes down about a controller. Its views, CRDs and rights follow from it."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, field
@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar, get_args
 import msgspec
 
 from kubebus.errors import KubebusError
-from kubebus_schemas.channels import Signal
+from kubebus_schemas.channels import Order, Signal
 from kubebus_schemas.objects import Object, StandardCondition, Status
 from kubebus_schemas.redaction import secret_paths
+from kubebus_schemas.rights import Right
 from kubebus_schemas.selectors import LabelSelector
 from kubebus_schemas.views import Projection, Route, View
 
@@ -51,6 +52,9 @@ class Controller(Generic[T]):
     - `reads`: kinds read with `ctx.get` and `ctx.list`. A change wakes the objects that read it.
       Every replica caches these whole, so prefer `owns`, or narrow them with a selector.
     - `hears`: signals from agents, read with `ctx.heard`.
+    - `orders`: those that it sends to agents, with `ctx.order`.
+    - `rights`: what it does on the API server besides reading its kind and `reads`, writing its
+      children and its finalizer, and recording Events.
     - `watches_everything`: allows `ctx.wake_on`, for kinds that are not known in advance.
     - `selector`: reconcile only the objects that match.
     - `redacted`: as for `Watched`.
@@ -71,6 +75,8 @@ class Controller(Generic[T]):
         owns: Sequence[type[Object] | Watched] = (),
         reads: Sequence[type[Object] | Watched] = (),
         hears: Sequence[Signal[Any]] = (),
+        orders: Sequence[Order[Any]] = (),
+        rights: Sequence[Right] = (),
         watches_everything: bool = False,
         selector: LabelSelector | None = None,
         redacted: bool = False,
@@ -87,6 +93,8 @@ class Controller(Generic[T]):
         self.writers = tuple(writers)
         self.current_condition_last = current_condition_last
         self.hears = tuple(hears)
+        self.orders = tuple(orders)
+        self.rights = tuple(rights)
         self.watches_everything = watches_everything
         self.optional = optional
         primary = Watched(kind, selector=selector or LabelSelector(), redacted=redacted)

@@ -4,20 +4,27 @@ import re
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
+from msgspec.structs import replace
+
 from kubebus.controller.declaration import Controller
+from kubebus.controller.holds import Hold
+from kubebus.controller.profile import profile_of
 from kubebus.controller.replica import Replica
 from kubebus.errors import KubebusError
 from kubebus.host import Host, probe_api_server
 from kubebus.kube.client import Kube
 from kubebus.kube.errors import KubeError
 from kubebus.timing import alongside, wait_up_to
-from kubebus_schemas.objects import Object, Struct
+from kubebus_schemas.objects import Json, Object, Struct
+from kubebus_schemas.rights import Profile
 
 
 class Service:
     """What `kubebus run` runs. Replicas of the same name split the work between them.
 
     - `crds`: the kinds whose CRDs `kubebus crds` prints for it.
+    - `holds`: what `kubebus release` must let go of, besides each controller's `finalizer`.
+    - `manifests`: cluster-scoped objects that the chart installs with it, such as roles it binds.
     - `options`: a struct whose fields become flags of `kubebus run`, read with `ctx.options`.
     - `prepare`: runs before any reconcile. It is retried if the API server fails it, and ends the
       process if it raises anything else.
@@ -28,6 +35,8 @@ class Service:
         name: str,
         *controllers: Controller[Any],
         crds: Sequence[type[Object]] = (),
+        holds: Sequence[Hold] = (),
+        manifests: Sequence[Json] = (),
         options: type[Struct] | None = None,
         prepare: Callable[[Kube], Awaitable[None]] | None = None,
     ) -> None:
@@ -39,8 +48,15 @@ class Service:
         self.name = name
         self.controllers = controllers
         self.crds = tuple(crds)
+        declared = (Hold(c.kind, finalizers=[c.finalizer]) for c in controllers if c.finalizer)
+        self.holds = (*declared, *holds)
+        self.manifests = tuple(manifests)
         self.options = options
         self.prepare = prepare
+
+    def profile(self) -> Profile:
+        profile = profile_of(self.name, self.controllers, self.crds)
+        return replace(profile, manifests=self.manifests)
 
     async def serve(self, host: Host) -> None:
         for controller in self.controllers:
@@ -49,6 +65,8 @@ class Service:
                     f"the controller of {controller.kind.api.kind} has no reconciler; "
                     "decorate a function with its `reconciler`"
                 )
+        if host.settings.namespaces and not self.profile().limitable:
+            raise KubebusError(f"{self.name} works across namespaces; leave out --namespaces")
         async with alongside(probe_api_server(host)):
             if await self._prepared(host):
                 await Replica(host, self.name, self.controllers).run()

@@ -18,7 +18,7 @@ from kubebus.bus.streams import StreamClient
 from kubebus.errors import KubebusError
 from kubebus.feed.resources import BRIDGE_LIVENESS
 from kubebus_schemas.feed import ABANDONED_SECONDS, StatusEvent
-from kubebus_schemas.objects import Struct
+from kubebus_schemas.objects import Json, Struct
 from kubebus_schemas.subjects import Subjects
 
 _NANOSECONDS = 1_000_000_000
@@ -48,7 +48,7 @@ class Durable:
         self._latest = StreamClient(bus, subjects.status)
         self._cursors = StreamClient(bus, subjects.cursors)
         self._cursor_subject = subjects.cursors.subject(name)
-        self._consumer = f"{subjects.history.name}.{name}"
+        self._consumer = ""
         self._wants_liveness = below == ">" or below.startswith("kubebus.services.")
         self._replayed: set[str] = set()
 
@@ -77,16 +77,17 @@ class Durable:
         try:
             existing = await self._history.call("CONSUMER.INFO", {}, consumer=self._name)
         except NotStored:
-            await self._create(filters, await self._cursor(history))
+            existing = await self._create(filters, await self._cursor(history))
         else:
             if existing["config"].get("filter_subjects") != filters:
                 raise KubebusError(
                     f"the durable subscriber {self._name!r} already follows another resource or "
                     "namespace; choose another name"
                 )
+        self._consumer = f"{self._history.stream.name}.{existing['name']}"  # a gateway renames it
         return history
 
-    async def _create(self, filters: list[str], cursor: _Cursor | None) -> None:
+    async def _create(self, filters: list[str], cursor: _Cursor | None) -> Json:
         start = {"deliver_policy": "by_start_sequence", "opt_start_seq": cursor and cursor.sequence}
         config = (start if cursor else {"deliver_policy": "last"}) | {
             "durable_name": self._name,
@@ -97,7 +98,7 @@ class Durable:
             "inactive_threshold": ABANDONED_SECONDS * _NANOSECONDS,
         }
         request = {"stream_name": self._history.stream.name, "config": config, "action": "create"}
-        await self._history.call("CONSUMER.CREATE", request, consumer=self._name)
+        return await self._history.call("CONSUMER.CREATE", request, consumer=self._name)
 
     async def _cursor(self, history: str) -> _Cursor | None:
         stored = await self._cursors.last(self._cursor_subject)

@@ -1,7 +1,8 @@
 """The verbs of the Kubernetes API, on plain JSON documents."""
 
 import builtins
-from collections.abc import AsyncGenerator, Callable, Collection
+import contextlib
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Collection
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 from urllib.parse import quote
@@ -12,6 +13,7 @@ from kubebus.errors import KubebusError
 from kubebus.kube import discovery, nesting
 from kubebus.kube.errors import ApiError, NotFound, Unreachable
 from kubebus.kube.transport import Request, Transport
+from kubebus.settings import Settings
 from kubebus_schemas.objects import Api, Json, Key
 
 PatchType: TypeAlias = Literal["merge", "strategic", "apply", "json"]
@@ -161,6 +163,16 @@ class Kube:
         }
         body = msgspec.json.encode(options)
         return await self.call(Request("DELETE", resource_path(api, *key), body=body, api=api))
+
+
+@contextlib.asynccontextmanager
+async def opened(settings: Settings) -> AsyncIterator[Kube]:
+    """For a one-shot command."""
+    transport = Transport(settings, "kubebus")
+    try:
+        yield Kube(transport)
+    finally:
+        await transport.close()
 
 
 def _dry(dry_run: bool) -> dict[str, str]:

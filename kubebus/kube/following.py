@@ -18,7 +18,7 @@ _WATCH_SECONDS = (30, 60)
 
 
 async def follow(
-    kube: Kube, api: Api, selector: str = ""
+    kube: Kube, api: Api, selector: str = "", namespace: str = ""
 ) -> AsyncGenerator[Mapping[Key, Json], None]:
     """Yields all matching objects after each whole list and each change. It never gives up."""
     failures = 0
@@ -26,12 +26,13 @@ async def follow(
         try:
             objects: dict[Key, Json] = {}
             version = 0
-            async for page, snapshot in kube.pages(api, selector=selector):
+            async for page, snapshot in kube.pages(api, namespace, selector):
                 objects |= {Key.of(document): document for document in page}
                 version = snapshot
             yield objects
             while True:
-                batches = watch(kube, api, selector, version, random.randint(*_WATCH_SECONDS))
+                seconds = random.randint(*_WATCH_SECONDS)
+                batches = watch(kube, api, selector, version, seconds, namespace=namespace)
                 async with contextlib.aclosing(batches):
                     async for events in batches:
                         for event in events:

@@ -28,7 +28,14 @@ _decoder = msgspec.json.Decoder(WatchEvent)
 
 
 async def watch(
-    kube: Kube, api: Api, selector: str, version: int, seconds: int, *, metadata_only: bool = False
+    kube: Kube,
+    api: Api,
+    selector: str,
+    version: int,
+    seconds: int,
+    *,
+    namespace: str = "",
+    metadata_only: bool = False,
 ) -> AsyncGenerator[list[WatchEvent], None]:
     """Yields the events after `version` as they come, and an empty batch when idle.
 
@@ -41,7 +48,8 @@ async def watch(
         "resourceVersion": str(version),
         "timeoutSeconds": str(seconds),
     } | ({"labelSelector": selector} if selector else {})
-    request = Request("GET", resource_path(api), query, api=api, seconds=seconds + _GRACE_SECONDS)
+    path = resource_path(api, namespace)
+    request = Request("GET", path, query, api=api, seconds=seconds + _GRACE_SECONDS)
     if metadata_only:
         request = dataclasses.replace(request, accept=_METADATA_ONLY)
     async with kube.transport.open(request) as response:

@@ -4,22 +4,29 @@ import asyncio
 import contextlib
 import json
 import os
+import signal
 import sys
 import time
 from collections.abc import AsyncIterator, Mapping, Sequence
 from pathlib import Path
+from typing import NoReturn
 
+from kubebus.access.issuer import HOME
+from kubebus.access.records import Record, keep_in_force
+from kubebus.access.setup import establish, renew
 from kubebus.agent.agent import Agent
 from kubebus.bus.connection import connected
 from kubebus.catalog import find_service, kinds_of
 from kubebus.errors import KubebusError
 from kubebus.inspection import overview
 from kubebus.kube.client import Kube
+from kubebus.kube.errors import KubeError
 from kubebus.kube.transport import Transport
-from kubebus.local import commands
+from kubebus.local import commands, identities
 from kubebus.local.folder import Folder, write_private
 from kubebus.local.processes import Child, ProcessGroup
 from kubebus.local.programs import Programs, Progress, ensure_programs
+from kubebus.settings import Settings
 from kubebus_schemas.crd import custom_resource_definition
 from kubebus_schemas.kinds import CustomResourceDefinition
 from kubebus_schemas.objects import Api, Json, Key
@@ -43,6 +50,7 @@ class LocalCluster:
         self.servers: dict[str, Child] = {}
         self.api_server_flags: Sequence[str] = ()
         self._durable = durable
+        self._issued: Sequence[Record] = ()
 
     def environment(self) -> dict[str, str]:
         inherited = {k: v for k, v in os.environ.items() if not k.startswith(_FOREIGN_SETTINGS)}
@@ -67,6 +75,8 @@ class LocalCluster:
         # First, so that the garbage collector knows the kinds from its start.
         for kind in kinds_of([]):
             await self.install_crd(custom_resource_definition(kind))
+        await identities.install_roles(self.kube, self.folder, self.stored)
+        await renew(await establish(self.kube, HOME, identities.CLUSTER))
         progress("starting the controller manager and the scheduler")
         self.spawn_server("kube-scheduler", commands.scheduler(self.folder))
         manager = self.spawn_server(
@@ -76,9 +86,45 @@ class LocalCluster:
 
     def write_nats_config(self) -> Path:
         config = self.folder.path / "nats.conf"
-        settings = commands.nats_config(self.folder, self.stored)
+        settings = commands.nats_config(self.folder, self.stored, self._issued)
         write_private(config, json.dumps(settings, ensure_ascii=False, indent=1))
         return config
+
+    async def reload_nats(self) -> None:
+        """Admits new users and drops removed ones."""
+        server = self.servers["nats-server"]
+
+        def reloads() -> int:
+            return server.log.read_text(errors="replace").count("Reloaded server configuration")
+
+        async def reloaded() -> None:
+            if reloads() == before:
+                raise KubebusError("it has not reloaded its configuration")
+
+        self.write_nats_config()
+        before = reloads()
+        server.process.send_signal(signal.SIGHUP)
+        await server.until_ready(reloaded)
+
+    async def keep_credentials(self) -> NoReturn:
+        """Does for `kubebus credentials` what the gateway does for a NATS with signed accounts."""
+
+        async def enforce(records: Sequence[Record]) -> Sequence[Record]:
+            if set(records) != set(self._issued):
+                self._issued = records
+                await self.reload_nats()
+            return records
+
+        while True:
+            with contextlib.suppress(KubeError):
+                await keep_in_force(self.kube, HOME, enforce)
+            await asyncio.sleep(1)
+
+    def settings_of(self, service: str) -> Settings:
+        """With a built-in service's own identity. Any other has the administrator's."""
+        if service not in identities.profiles():
+            return self.settings
+        return identities.settings_of(self.folder, self.stored, service)
 
     async def start_nats(self) -> None:
         config = self.write_nats_config()
@@ -123,7 +169,9 @@ class LocalCluster:
         self, target: str, *flags: str, log_as: str = "", env: Mapping[str, str] | None = None
     ) -> Child:
         command = [sys.executable, "-P", "-m", "kubebus", "run", target, *flags]
-        env = {**self.environment(), "KUBEBUS_LOG_FORMAT": "text", **(env or {})}
+        own = self.settings_of(target)
+        identity = {"KUBECONFIG": str(own.kubeconfig), "NATS_URL": own.nats_url}
+        env = {**self.environment(), **identity, "KUBEBUS_LOG_FORMAT": "text", **(env or {})}
         return self.group.spawn(log_as or target, command, env)
 
     async def start_services(self, names: Sequence[str], progress: Progress) -> list[Child]:

@@ -1,9 +1,10 @@
 """The command line of each server in the local cluster."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
-from kubebus.joining import nats_rights
+from kubebus.access.records import Record
 from kubebus.local.folder import MEMBERS_ETCD, Folder, Stored
+from kubebus.local.identities import nats_accounts
 
 # Without kubelets there are no node leases, so the node controller would evict every pod.
 _CONTROLLERS = "*,-node-lifecycle-controller,-persistentvolume-attach-detach-controller"
@@ -89,17 +90,11 @@ def controller_manager(folder: Folder, member: str | None = None) -> list[str]:
     )
 
 
-def nats_config(folder: Folder, stored: Stored) -> dict[str, object]:
-    members = [
-        {"user": name, "password": password, "permissions": nats_rights("hub", name)}
-        for name, password in stored.members.items()
-    ]
+def nats_config(folder: Folder, stored: Stored, issued: Sequence[Record]) -> dict[str, object]:
     return {
         "listen": f"127.0.0.1:{stored.ports['nats']}",
         "jetstream": {"store_dir": str(folder.path / "nats")},
-        "authorization": {
-            "users": [{"user": "kubebus", "password": stored.nats_password}, *members]
-        },
+        "accounts": nats_accounts(stored, issued),
     }
 
 

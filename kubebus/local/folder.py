@@ -186,10 +186,11 @@ class Folder:
         Authority(self.pki, "etcd-ca").issue("etcd")
         write_key(self.pki / "service-accounts.key")
 
-    def kubeconfig_for(self, port: int) -> str:
-        return self._kubeconfig({"hub": port})
+    def kubeconfig_for(self, port: int, token: str = "") -> str:
+        """The administrator's, unless there is a `token`."""
+        return self._kubeconfig({"hub": port}, token)
 
-    def _kubeconfig(self, ports: Mapping[str, int]) -> str:
+    def _kubeconfig(self, ports: Mapping[str, int], token: str = "") -> str:
         authority = {"certificate-authority": str(self.pki / "ca.crt")}
         user = {
             "client-certificate": str(self.pki / "admin.crt"),
@@ -204,7 +205,7 @@ class Folder:
                     {"name": name, "cluster": {"server": f"https://127.0.0.1:{port}"} | authority}
                     for name, port in ports.items()
                 ],
-                "users": [{"name": "hub-admin", "user": user}],
+                "users": [{"name": "hub-admin", "user": {"token": token} if token else user}],
                 "contexts": [
                     {"name": name, "context": {"cluster": name, "user": "hub-admin"}}
                     for name in ports

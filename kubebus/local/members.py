@@ -1,6 +1,5 @@
 """Member clusters beside the local hub: each a real control plane, a node and an agent."""
 
-import signal
 import sys
 from collections.abc import Sequence
 
@@ -76,8 +75,7 @@ class LocalMember:
 
 
 async def start_control_planes(cluster: LocalCluster, members: Sequence[LocalMember]) -> None:
-    cluster.write_nats_config()
-    cluster.servers["nats-server"].process.send_signal(signal.SIGHUP)  # admits their users
+    await cluster.reload_nats()
     if MEMBERS_ETCD not in cluster.servers:
         await cluster.start_etcd(MEMBERS_ETCD)
     await together(*(member.start() for member in members))

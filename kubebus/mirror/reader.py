@@ -41,6 +41,7 @@ class ViewReader:
         self._stream = Subjects(bus.settings.cluster).mirror(view.name)
         self._marker_subject = self._stream.subject("marker")
         self.follower = Follower(StreamClient(bus, self._stream), self, [])
+        self._namespaces = bus.settings.namespaces
         self._keys: dict[str, Key] = {}
         self._tombstones: dict[str, float] = {}
         self._replayed: frozenset[int] = frozenset()
@@ -110,6 +111,8 @@ class ViewReader:
             # The marker that began this list may have been overwritten before we reached it.
             self._newest_epoch = entry.epoch
             self._reconsider()
+        if self._namespaces and entry.key.namespace not in ("", *self._namespaces):
+            return
         content = None if entry.partial else bytes(entry.body)
         known = store.get(entry.key)
         slot = Slot(entry.uid, entry.version, entry.parents, content)

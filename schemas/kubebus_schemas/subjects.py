@@ -100,15 +100,29 @@ class Subjects:
         """`<sender>.<signal>.<namespace>.<name>.<part>`: what agents last said."""
         return self._stream("signal")
 
+    @property
+    def all_orders(self) -> Stream:
+        """`<recipient>.<order>`. Nothing stores these."""
+        return self._stream("order")
+
     def orders(self, recipient: str, order: str = "") -> str:
-        """Where one agent listens for one kind of order, or for all. Nothing stores these."""
-        return self._stream("order").subject(token(recipient), token(order) if order else ">")
+        """Where one agent listens for one kind of order, or for all."""
+        return self.all_orders.subject(token(recipient), token(order) if order else ">")
 
     @property
     def changes(self) -> str:
         """Where the bridge says what has changed, for controllers that watch every kind."""
         return self._stream("changes").prefix
 
+    @property
+    def inspections(self) -> Stream:
+        """`<service>.<replica>`: where a replica answers questions about the objects it holds."""
+        return self._stream("inspect")
+
     def inspection(self, service: str, replica: str) -> str:
-        """Where one replica answers questions about the objects that it holds."""
-        return self._stream("inspect").subject(token(service), token(replica))
+        return self.inspections.subject(token(service), token(replica))
+
+    @property
+    def gate(self) -> Stream:
+        """`<pass>.<request>`: what clients in other accounts ask of the gateway."""
+        return self._stream("gate")

@@ -135,7 +135,13 @@ class World:
     @contextlib.asynccontextmanager
     async def running(self, service, *, wait=True, **settings):
         """A replica in this process."""
-        settings = dataclasses.replace(self.settings, **{"lease_seconds": 2.0} | settings)
+        own = self.cluster.settings_of(service.name)
+        identity = {
+            "kubeconfig": own.kubeconfig,
+            "nats_url": self.env.get("NATS_URL", own.nats_url),
+        }
+        given = {"lease_seconds": 2.0} | identity | settings
+        settings = dataclasses.replace(self.settings, **given)
         async with hosting(service.name, settings) as host:
             task = asyncio.create_task(service.serve(host))
             try:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 
 import kubebus as kb
 from kubebus_schemas.collaset import CollaSet
-from kubebus_schemas.kinds import Pod
+from kubebus_schemas.kinds import Namespace, Pod
 from kubebus_schemas.pod_lifecycle import CONTROLLED
 from kubebus_services.collaset import removal, shared
 from kubebus_services.collaset.claims import Claim, Claims, in_use, mounted_by
@@ -23,6 +23,7 @@ from kubebus_services.collaset.vocabulary import FINALIZER, RECREATING, SCALE_SE
 controller = kb.Controller(
     CollaSet,
     owns=shared.CHILDREN,
+    rights=[kb.Right(Namespace, "get")],
     finalizer=FINALIZER,
     conditions=["Scale", "Terminating"],
     status_fields=[

@@ -32,11 +32,19 @@ controller = kb.Controller(
     ],
     reads=[Service, kb.Watched(Cluster, wakes_on=standing)],
     hears=[SLICES],
+    rights=[kb.Right(MultiClusterService, "patch"), kb.Right(Service, "patch")],
     conditions=[SERVICE_APPLIED, SLICES_DISPATCHED],
     status_fields=(),
 )
 service = kb.Service(
-    "multiclusterservice", controller, sweeper.controller, crds=[MultiClusterService]
+    "multiclusterservice",
+    controller,
+    sweeper.controller,
+    crds=[MultiClusterService],
+    holds=[
+        kb.Hold(MultiClusterService, finalizers=[FINALIZER]),
+        kb.Hold(Work, finalizers=[works.RECORD_FINALIZER]),
+    ],
 )
 
 

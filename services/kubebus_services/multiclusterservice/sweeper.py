@@ -30,6 +30,7 @@ controller = kb.Controller(
         kb.Watched(_Parent, metadata_only=True, wakes_on=_looks_after_its_works),
         kb.Watched(Service, wakes_on=lambda service: service.metadata.uid),
     ],
+    rights=[kb.Right(Work, "patch", "delete")],
     conditions=(),
 )
 

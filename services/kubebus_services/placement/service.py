@@ -15,7 +15,8 @@ from kubebus_schemas.fleet_records import (
     ClusterResourceSnapshot,
     ClusterSchedulingPolicySnapshot,
 )
-from kubebus_schemas.fleet_work import PLACEMENT_LABEL, Work
+from kubebus_schemas.fleet_work import PLACEMENT_LABEL, WORK_FINALIZER, Work
+from kubebus_schemas.rights import EVERYTHING
 from kubebus_services.placement.policies import latest_policy
 from kubebus_services.placement.rollout import Standing, plan_rollout
 from kubebus_services.placement.scheduling import Cluster, EarlierPick, Schedule, schedule
@@ -52,6 +53,11 @@ controller = kb.Controller(
         kb.Watched(Work, parent_label=PLACEMENT_LABEL, redacted=True),
     ],
     reads=[kb.Watched(MemberCluster, wakes_on=lambda each: (each.deleting, _as_scheduled(each)))],
+    rights=[
+        kb.Right(EVERYTHING, "get", "list"),  # it can be asked to place any kind
+        kb.Right(ClusterSchedulingPolicySnapshot, "patch", subresource="status"),
+        kb.Right(ClusterResourceBinding, "patch", subresource="status"),
+    ],
     watches_everything=True,
     finalizer=FINALIZER,
     conditions=CONDITIONS,
@@ -66,6 +72,10 @@ service = kb.Service(
         ClusterResourceBinding,
         MemberCluster,
         Work,
+    ],
+    holds=[
+        kb.Hold(ClusterResourcePlacement, finalizers=[SCHEDULER_FINALIZER]),
+        kb.Hold(ClusterResourceBinding, finalizers=[WORK_FINALIZER]),
     ],
     options=Options,
 )

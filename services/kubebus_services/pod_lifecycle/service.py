@@ -6,6 +6,7 @@ from kubebus_schemas.collaset import ResourceContext
 from kubebus_schemas.kinds import Pod
 from kubebus_schemas.objects import timestamp
 from kubebus_schemas.pod_lifecycle import PodTransitionRule
+from kubebus_services.pod_lifecycle import parting
 from kubebus_services.pod_lifecycle.budget import AnySet, Decision, decide, missing_pods
 from kubebus_services.pod_lifecycle.guards import (
     APPROVED_BY,
@@ -29,11 +30,24 @@ _GUARDED_PODS = kb.Watched(
     wakes_on=lambda pod: (pod.labels, approvals(pod), pod.deleting, pod.finished),
 )
 
-pods = kb.Controller(Pod, selector=names.CONTROLLED, reads=[_RULES])
-rules = kb.Controller(
-    PodTransitionRule, reads=[_RULES, _GUARDED_PODS], conditions=["Ready"], optional=True
+pods = kb.Controller(
+    Pod,
+    selector=names.CONTROLLED,
+    reads=[_RULES],
+    rights=[kb.Right(Pod, "patch", "delete"), kb.Right(Pod, "patch", subresource="status")],
 )
-service = kb.Service(names.SERVICE, pods, rules, crds=[PodTransitionRule])
+rules = kb.Controller(
+    PodTransitionRule,
+    reads=[_RULES, _GUARDED_PODS],
+    rights=[
+        kb.Right(PodTransitionRule, "patch"),
+        kb.Right(Pod, "patch"),
+        *(kb.Right(kind, "list") for kind in (AnySet, ResourceContext, Pod)),
+    ],
+    conditions=["Ready"],
+    optional=True,
+)
+service = kb.Service(names.SERVICE, pods, rules, crds=[PodTransitionRule], holds=[parting.HOLD])
 
 
 @pods.reconciler

@@ -15,6 +15,7 @@ from kubebus_services.sedna.host_files import HostFiles
 from kubebus_services.sedna.kept import Kept
 from kubebus_services.sedna.messages import (
     AGENT,
+    COUNT,
     COUNT_ORDER,
     STARTED,
     WORKER_NEWS,
@@ -64,7 +65,14 @@ async def run(agent: kb.AgentContext) -> None:
             counter.accept(order)
 
 
-service = kb.Agent("sedna-agent", run, options=AgentOptions, name_variable="NODENAME")
+service = kb.Agent(
+    "sedna-agent",
+    run,
+    sends=[STARTED, COUNT, WORKER_NEWS],
+    takes=[COUNT_ORDER],
+    options=AgentOptions,
+    name_variable="NODENAME",
+)
 
 
 async def _take_reports(agent: kb.AgentContext, port: int) -> NoReturn:

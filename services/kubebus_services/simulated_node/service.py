@@ -12,7 +12,15 @@ _SIMULATED = "kubebus.dev/simulated"
 _FIRST_NODES = ("node-1", "node-2", "node-3")
 _CAPACITY = {"cpu": "10000", "memory": "100Ti", "ephemeral-storage": "1Pi", "pods": "100000"}
 
-pods = kb.Controller(Pod, reads=[Node])
+pods = kb.Controller(
+    Pod,
+    reads=[Node],
+    rights=[
+        kb.Right(Pod, "delete"),
+        kb.Right(Pod, "patch", subresource="status"),
+        kb.Right(Node, "list", "create"),
+    ],
+)
 
 
 async def prepare(kube: kb.Kube) -> None:

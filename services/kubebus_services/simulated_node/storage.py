@@ -11,8 +11,11 @@ _STORAGE_CLASSES = kb.Api("storage.k8s.io", "v1", "StorageClass", "storageclasse
 _CLASSES_OF_EXAMPLES = {"submarine-storageclass"}
 
 
-claims = kb.Controller(PersistentVolumeClaim)
-volumes = kb.Controller(PersistentVolume)
+claims = kb.Controller(
+    PersistentVolumeClaim,
+    rights=[kb.Right(PersistentVolume, "create"), kb.Right(_STORAGE_CLASSES, "list", "create")],
+)
+volumes = kb.Controller(PersistentVolume, rights=[kb.Right(PersistentVolume, "delete")])
 
 
 async def ensure_classes(kube: kb.Kube) -> None:

@@ -12,6 +12,7 @@ from kubebus_services.submarine.model import AnySubmarine, Installation, install
 from kubebus_services.submarine.options import Options
 from kubebus_services.submarine.plan import check_oldest, plan_installation
 from kubebus_services.submarine.prerequisites import install_roles, missing_prerequisites
+from kubebus_services.submarine.roles import CLUSTER_ROLES, OBSERVER_ROLE, SERVER_ROLE
 from kubebus_services.submarine.storage import owns_volume, volume_names
 from kubebus_services.submarine.validation import check
 from kubebus_services.submarine.vocabulary import FINALIZER, OWNER_UID_LABEL
@@ -35,12 +36,14 @@ _READS = [
     ),
 ]
 _OUR_VOLUMES = kb.LabelSelector(match_expressions=(Requirement(OWNER_UID_LABEL, "Exists"),))
+_BINDING = kb.Right(kinds.ClusterRole, "bind", names=[SERVER_ROLE, OBSERVER_ROLE])
 _CONDITIONS = [announcing.READY, announcing.NEEDS_ATTENTION]
 
 final = kb.Controller(
     Submarine,
     owns=[*_CHILDREN, kinds.StatefulSet, kinds.VirtualService],
     reads=_READS,
+    rights=[_BINDING],
     conditions=_CONDITIONS,
     optional=True,
 )
@@ -48,6 +51,7 @@ of_2021 = kb.Controller(
     Submarine2021,
     owns=[*_CHILDREN, kinds.Ingress, kinds.IngressRoute],
     reads=[*_READS, kb.Watched(Volume, selector=_OUR_VOLUMES)],
+    rights=[_BINDING, kb.Right(Volume, "create", "patch", "delete")],
     conditions=_CONDITIONS,
     finalizer=FINALIZER,
     optional=True,
@@ -57,6 +61,7 @@ service = kb.Service(
     final,
     of_2021,
     crds=[Submarine, Submarine2021],
+    manifests=CLUSTER_ROLES,
     options=Options,
     prepare=install_roles,
 )

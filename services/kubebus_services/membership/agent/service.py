@@ -9,11 +9,13 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 from msgspec import Meta
 
 import kubebus as kb
+from kubebus_schemas.karmada_service import SLICES
 from kubebus_schemas.membership import Profile
+from kubebus_schemas.rights import EVERYTHING
 from kubebus_services.membership.agent import home, vitals
 from kubebus_services.membership.agent.collection import collect
 from kubebus_services.membership.agent.desk import Desk
-from kubebus_services.membership.channels import DELIVERY, FORGET
+from kubebus_services.membership.channels import DELIVERY, FORGET, HEARTBEAT, PROFILE, RESULT
 from kubebus_services.membership.sealing import public_key_of, unseal
 
 log = logging.getLogger(__name__)
@@ -84,4 +86,11 @@ async def _take_dismissals(agent: kb.AgentContext, desk: Desk) -> None:
             desk.forget(uid)
 
 
-service = kb.Agent("member-agent", serve, options=Options, needs_api_server=True)
+service = kb.Agent(
+    "member-agent",
+    serve,
+    sends=[HEARTBEAT, PROFILE, RESULT, SLICES],
+    takes=[DELIVERY, FORGET],
+    rights=[kb.Right(EVERYTHING, "*")],  # a Work may hold any kind, roles included
+    options=Options,
+)

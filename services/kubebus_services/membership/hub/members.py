@@ -90,6 +90,7 @@ def _warn_of_slow_heartbeats(member: MemberCluster, contact: Contact, ctx: kb.Co
 
 async def _namespace_of(member: Member, ctx: kb.Context) -> Namespace | None:
     name = member.work_namespace
+    # One that has lost its labels is outside the view, and `confirm_absent` would not find it.
     return await ctx.get(Namespace, name) or await ctx.fetch(Namespace, name)
 
 
@@ -153,6 +154,8 @@ def _controller(vocabulary: Vocabulary, conditions: Sequence[str]) -> kb.Control
             other_than(vocabulary).member,
         ],
         hears=[HEARTBEAT, PROFILE, RESULT],
+        orders=[FORGET],
+        rights=[kb.Right(Namespace, "create", "patch", "delete")],
         finalizer=vocabulary.member_finalizer,
         conditions=["ReadyToJoin", *conditions],
         optional=True,

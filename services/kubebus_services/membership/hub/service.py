@@ -9,5 +9,6 @@ service = kb.Service(
     *members.CONTROLLERS,
     *works.CONTROLLERS,
     crds=[FLEET.member, FLEET.work, KARMADA.member, KARMADA.work],
+    holds=[kb.Hold(each.work, finalizers=[each.work_finalizer]) for each in (FLEET, KARMADA)],
     options=Options,
 )

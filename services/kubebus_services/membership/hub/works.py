@@ -10,7 +10,7 @@ from kubebus_schemas import karmada_work
 from kubebus_schemas.karmada_cluster import Cluster
 from kubebus_schemas.kinds import Namespace
 from kubebus_schemas.membership import Intent
-from kubebus_services.membership.channels import HEARTBEAT, PROFILE, RESULT
+from kubebus_services.membership.channels import DELIVERY, HEARTBEAT, PROFILE, RESULT
 from kubebus_services.membership.hub import envelopes
 from kubebus_services.membership.hub.courier import Courier, result_for
 from kubebus_services.membership.hub.families import (
@@ -105,7 +105,7 @@ async def _member_of(work: Work, ctx: kb.Context) -> Member | None:
     name = namespace.removeprefix(vocabulary.namespace_prefix)
     if name == namespace:
         return None
-    return await ctx.get(vocabulary.member, name) or await ctx.fetch(vocabulary.member, name)
+    return await ctx.get(vocabulary.member, name, confirm_absent=True)
 
 
 async def _confirm_unchanged(member: Member, ctx: kb.Context) -> None:
@@ -124,6 +124,12 @@ def _controller(vocabulary: Vocabulary) -> kb.Controller[Any]:
         vocabulary.work,
         reads=[kb.Watched(vocabulary.member, wakes_on=_essentials)],
         hears=[HEARTBEAT, PROFILE, RESULT],
+        orders=[DELIVERY],
+        rights=[
+            kb.Right(vocabulary.work, "patch"),
+            kb.Right(vocabulary.work, "patch", subresource="status"),
+            kb.Right(Namespace, "get"),
+        ],
         conditions=(),
         optional=True,
     )

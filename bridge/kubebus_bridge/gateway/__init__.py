@@ -1,0 +1,1 @@
+"""The gateway: lets clients in other NATS accounts read what their passes cover."""

@@ -1,0 +1,114 @@
+"""The part of JetStream's API that a pass allows, narrowed to the subjects that it covers.
+
+The API cannot be exported as it is: a request may name any subject to read, or to deliver to.
+"""
+
+import itertools
+
+import msgspec
+
+from kubebus.bus.connection import Bus, Message
+from kubebus.bus.errors import Refused
+from kubebus.bus.streams import StreamClient
+from kubebus_bridge.gateway.consumers import Consumers, covered, forward
+from kubebus_schemas.objects import Json, Struct
+from kubebus_schemas.passes import Pass
+from kubebus_schemas.subjects import Stream, Subjects
+
+_LONGEST_CURSOR = 256
+_ROOM_FOR_THE_REST = 16384
+
+
+class _Request(Struct, rename=None):
+    subjects_filter: str = ""
+    offset: int = 0
+    last_by_subj: str = ""
+    config: Json = {}
+
+
+def lane_of(message: Message) -> str:
+    return message.subject.split(".")[3]
+
+
+async def answer(bus: Bus, message: Message) -> bytes:
+    _, _, _, holder, *words = message.subject.split(".")
+    try:
+        request = msgspec.json.decode(message.data or b"{}", type=_Request)
+        reply = await _Visit(bus, Pass.parse(holder)).answer(words, request, message.data)
+    except Refused as error:
+        reply = {"error": {"code": 403, "description": str(error)}}
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        reply = {"error": {"code": 400, "description": f"the request is not valid: {error}"}}
+    return msgspec.json.encode(reply)
+
+
+class _Visit:
+    def __init__(self, bus: Bus, holder: Pass) -> None:
+        self._bus, self._holder = bus, holder
+        self._subjects = Subjects(bus.settings.cluster)
+        self._readable = holder.readable(self._subjects)
+
+    async def answer(self, words: list[str], request: _Request, body: bytes) -> Json:
+        cursors = self._subjects.cursors
+        match words:
+            case ["INFO"]:
+                return {"type": "io.nats.jetstream.api.v1.account_info_response", "limits": {}}
+            case ["STREAM", "INFO", cursors.name]:
+                return await forward(self._bus, f"STREAM.INFO.{cursors.name}", {})
+            case ["STREAM", "MSG", "GET", cursors.name]:
+                wanted = self._cursor(request.last_by_subj.removeprefix(f"{cursors.prefix}."))
+                return await self._last(cursors.name, wanted)
+            case ["CURSOR", durable]:
+                return await self._move_cursor(durable, body)
+            case ["STREAM", "INFO", stream] if stream in self._readable:
+                return await self._info(stream, request)
+            case ["STREAM", "MSG", "GET", stream] if stream in self._readable:
+                if not request.last_by_subj:
+                    raise Refused("a message can be asked for only by its subject")
+                wanted = covered(self._holder, request.last_by_subj, self._readable[stream])[0]
+                return await self._last(stream, wanted)
+            case ["CONSUMER", "CREATE", stream, *_] if stream in self._readable:
+                return await self._consumers(stream).create(request.config)
+            case ["CONSUMER", "INFO" | "DELETE" as verb, stream, name] if stream in self._readable:
+                return await self._consumers(stream).ask(verb, name)
+        raise Refused(
+            f"the {self._holder.role}'s credential {self._holder.name} does not allow "
+            f"{'.'.join(words)[:200]}; `ps` and `describe` need an operator's"
+        )
+
+    def _consumers(self, stream: str) -> Consumers:
+        return Consumers(self._bus, self._holder, stream, self._readable[stream])
+
+    async def _last(self, stream: str, subject: str) -> Json:
+        return await forward(self._bus, f"STREAM.MSG.GET.{stream}", {"last_by_subj": subject})
+
+    async def _info(self, stream: str, request: _Request) -> Json:
+        info = await forward(self._bus, f"STREAM.INFO.{stream}", {})
+        if not request.subjects_filter or "error" in info:
+            return info
+        filters = covered(self._holder, request.subjects_filter, self._readable[stream])
+        listing = await StreamClient(self._bus, Stream(stream, "")).listing(filters)
+        rest = sorted(listing.subjects)[max(request.offset, 0) :]
+        # The server's own answers may exceed max_payload. Ours may not, so its pages are shorter.
+        room = self._bus.link.largest_body - _ROOM_FOR_THE_REST
+        sizes = itertools.accumulate(len(subject) + 6 for subject in rest)
+        page = {subject: 1 for subject, size in zip(rest, sizes, strict=True) if size <= room}
+        state = info["state"] | {"last_seq": listing.last_sequence, "subjects": page}
+        paging = {"total": len(listing.subjects), "offset": request.offset, "limit": len(page)}
+        return info | paging | {"created": listing.identity, "state": state}
+
+    def _cursor(self, durable: str) -> str:
+        """By the credential's name, so a place in the history outlasts a replaced credential."""
+        own = self._subjects.cursors.subject(self._holder.name, "*")
+        return covered(self._holder, own.removesuffix("*") + durable, [own])[0]
+
+    async def _move_cursor(self, durable: str, body: bytes) -> Json:
+        known = await self._consumers(self._subjects.history.name).ask("INFO", durable)
+        if "error" in known:
+            return known
+        if len(body) > _LONGEST_CURSOR or not known["config"].get("durable_name"):
+            raise Refused("that is not a durable subscriber's cursor")
+        stored: Json = msgspec.json.decode(
+            await self._bus.link.request(self._cursor(durable), body)
+        )
+        return stored

@@ -1,0 +1,73 @@
+"""A replica of the gateway. It is apart from the bridge, so `ps` works while no bridge does."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+from msgspec import Meta
+
+from kubebus.access.issuer import HOME
+from kubebus.bus.requests import answer_requests
+from kubebus.host import Host
+from kubebus.sharding.turns import Turns
+from kubebus.timing import alongside
+from kubebus_bridge.gateway import requests
+from kubebus_bridge.gateway.accounts import keep_accounts
+from kubebus_schemas import rights
+from kubebus_schemas.kinds import ConfigMap
+from kubebus_schemas.objects import Object, Struct
+from kubebus_schemas.presence import Activity
+from kubebus_schemas.subjects import Subjects
+
+GATEWAY = "gateway"
+
+
+class Options(Struct):
+    system_credentials: Annotated[
+        str, Meta(description="A .creds file with which to give NATS the recorded accounts.")
+    ] = ""
+    home: Annotated[str, Meta(description="The namespace in which they are recorded.")] = HOME
+
+
+class Gateway:
+    name = GATEWAY
+    crds: Sequence[type[Object]] = ()
+    options = Options
+
+    def profile(self) -> rights.Profile:
+        subjects = Subjects(rights.ANY_CLUSTER)
+        read = (subjects.status, subjects.history, subjects.presence, subjects.reports)
+        publish = {*rights.holding_a_lease(GATEWAY), subjects.cursors.subject("*", "*")}
+        for stream in (*read, subjects.cursors):
+            publish.update(rights.stream_calls(stream, "STREAM.INFO", "STREAM.MSG.GET"))
+        for stream in read:
+            named = rights.stream_calls(
+                stream, "CONSUMER.CREATE", "CONSUMER.INFO", "CONSUMER.DELETE"
+            )
+            publish.update([f"{each}.*" for each in named])
+            publish.update(rights.stream_calls(stream, "CONSUMER.NAMES"))
+        return rights.Profile(
+            "service",
+            home_rules=rights.policy_rules([rights.Right(ConfigMap, "list", "watch", "patch")]),
+            publish=tuple(sorted(publish)),
+            subscribe=(f"{rights.inbox_of(GATEWAY)}.>", subjects.gate.subject(">")),
+        )
+
+    async def serve(self, host: Host) -> None:
+        options = host.settings.options_of(Options)
+        turns = Turns(host.bus, GATEWAY, lambda: Activity(problems=tuple(host.health.unready())))
+
+        async def serve_turn() -> None:
+            subject, answer = host.subjects.gate.subject(">"), partial(requests.answer, host.bus)
+            # One request of a pass at a time, so that no two take the same consumer's name.
+            work = [answer_requests(host.bus, subject, requests.lane_of, answer, at_once=1)]
+            if options.system_credentials:
+                work.append(keep_accounts(host, options.home, Path(options.system_credentials)))
+            async with alongside(*work):
+                await turns.until_over()
+
+        await turns.run(host.health, host.stopping, serve_turn)
+
+
+service = Gateway()

@@ -1,0 +1,403 @@
+# Written by `make generate`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: collasets.apps.kusionstack.io
+spec:
+  group: apps.kusionstack.io
+  scope: Namespaced
+  names:
+    kind: CollaSet
+    listKind: CollaSetList
+    plural: collasets
+    singular: collaset
+    shortNames:
+    - cls
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: A set of pods with stable instance IDs, drained before each update or removal.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            type: object
+            description: The pods that the set should have.
+            properties:
+              selector:
+                type: object
+                description: Must match the template's labels.
+                properties:
+                  matchLabels:
+                    type: object
+                    additionalProperties:
+                      type: string
+                      maxLength: 63
+                      pattern: ^(?:[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                    maxProperties: 128
+                    description: Labels that must have these values.
+                  matchExpressions:
+                    type: array
+                    items:
+                      type: object
+                      description: A test of one label.
+                      properties:
+                        key:
+                          type: string
+                          maxLength: 317
+                          pattern: ^(?:[a-z0-9](?:[-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                          description: The label to test.
+                        operator:
+                          type: string
+                          enum:
+                          - DoesNotExist
+                          - Exists
+                          - In
+                          - NotIn
+                          description: How to test it.
+                        values:
+                          type: array
+                          items:
+                            type: string
+                            maxLength: 63
+                            pattern: ^(?:[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                          maxItems: 64
+                          description: The values for In and NotIn.
+                      required:
+                      - key
+                      - operator
+                      x-kubernetes-validations:
+                      - rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values)
+                          > 0)
+                        message: In and NotIn need values; Exists and DoesNotExist take none
+                    maxItems: 32
+                    description: Further tests.
+              template:
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+                description: The pod template.
+                required:
+                - metadata
+                properties:
+                  metadata:
+                    type: object
+                    description: The metadata of each pod.
+                    x-kubernetes-preserve-unknown-fields: true
+                    required:
+                    - labels
+                    properties:
+                      labels:
+                        type: object
+                        description: The labels of each pod. The selector must match them.
+                        minProperties: 1
+                        maxProperties: 256
+                        additionalProperties:
+                          type: string
+                          maxLength: 63
+              replicas:
+                type: integer
+                minimum: 0
+                maximum: 2147483647
+                description: How many pods to run.
+                default: 0
+              volumeClaimTemplates:
+                type: array
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                  required:
+                  - metadata
+                  - spec
+                  properties:
+                    metadata:
+                      type: object
+                      description: The metadata of each claim.
+                      x-kubernetes-preserve-unknown-fields: true
+                      required:
+                      - name
+                      properties:
+                        name:
+                          type: string
+                          description: The name of the pod's volume that the claim provides.
+                          maxLength: 63
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                    spec:
+                      type: object
+                      description: The spec of each claim. A change gives each pod a new, empty claim.
+                      x-kubernetes-preserve-unknown-fields: true
+                maxItems: 64
+                description: Volume claims to create for each instance ID.
+              paused:
+                type: boolean
+                description: Start no scaling or update. Those begun still finish.
+                default: false
+              historyLimit:
+                type: integer
+                minimum: 0
+                maximum: 2147483647
+                description: How many old revisions to keep. 0 means 20.
+                default: 20
+              namingStrategy:
+                type: object
+                description: How pods are named.
+                properties:
+                  podNamingSuffixPolicy:
+                    type: string
+                    enum:
+                    - PersistentSequence
+                    - Random
+                    description: Whether a pod's name ends in random letters or in its instance ID.
+                    default: Random
+                default: {}
+              updateStrategy:
+                type: object
+                description: How pods move to a new template.
+                properties:
+                  podUpgradePolicy:
+                    type: string
+                    enum:
+                    - InPlaceIfPossible
+                    - InPlaceOnly
+                    - Recreate
+                    - Replace
+                    description: Both in-place policies patch a pod when only its metadata and container
+                      images change, and recreate it otherwise. Replace starts a new pod before it removes
+                      the old one.
+                    default: InPlaceIfPossible
+                  rollingUpdate:
+                    type: object
+                    description: Chooses the pods to update. byLabel wins if both are set.
+                    properties:
+                      byPartition:
+                        type: object
+                        description: Updates all but a number of pods.
+                        properties:
+                          partition:
+                            type: integer
+                            minimum: 0
+                            maximum: 2147483647
+                            description: How many replicas stay on old revisions.
+                            default: 0
+                        default: {}
+                      byLabel:
+                        type: object
+                        description: Updates only the pods labelled collaset.kusionstack.io/update-included.
+                    default: {}
+                  operationDelaySeconds:
+                    type: integer
+                    minimum: 0
+                    maximum: 2147483647
+                    description: How long a drained pod waits before it is updated.
+                    default: 0
+                default: {}
+              scaleStrategy:
+                type: object
+                description: How pods are added and removed.
+                properties:
+                  context:
+                    type: string
+                    maxLength: 253
+                    description: The ResourceContext that holds the instance IDs. Defaults to the set's
+                      name, and cannot change.
+                  podToDelete:
+                    type: array
+                    items:
+                      type: string
+                      maxLength: 253
+                    maxItems: 1000
+                    description: Pods to remove first on scale-in, or else to replace.
+                  podToExclude:
+                    type: array
+                    items:
+                      type: string
+                      maxLength: 253
+                    maxItems: 1000
+                    description: Pods to let go of, running.
+                  podToInclude:
+                    type: array
+                    items:
+                      type: string
+                      maxLength: 253
+                    maxItems: 1000
+                    description: Pods to adopt.
+                  persistentVolumeClaimRetentionPolicy:
+                    type: object
+                    description: What becomes of volume claims.
+                    properties:
+                      whenScaled:
+                        type: string
+                        enum:
+                        - Delete
+                        - Retain
+                        description: On scale-in, and when their template changes.
+                        default: Delete
+                      whenDeleted:
+                        type: string
+                        enum:
+                        - Delete
+                        - Retain
+                        description: When the set is deleted.
+                        default: Delete
+                  operationDelaySeconds:
+                    type: integer
+                    minimum: 0
+                    maximum: 2147483647
+                    description: How long a drained pod waits before scale-in deletes it.
+                    default: 0
+                x-kubernetes-validations:
+                - rule: '(has(self.context) ? self.context : '''') == (has(oldSelf.context) ? oldSelf.context
+                    : '''')'
+                  message: context cannot change; create another CollaSet to use another context
+                - rule: '!has(self.podToDelete) || !has(self.podToExclude) || self.podToDelete.all(name,
+                    !(name in self.podToExclude))'
+                  message: a pod cannot be in both podToDelete and podToExclude; remove it from one
+                - rule: '!has(self.podToDelete) || !has(self.podToInclude) || self.podToDelete.all(name,
+                    !(name in self.podToInclude))'
+                  message: a pod cannot be in both podToDelete and podToInclude; remove it from one
+                - rule: '!has(self.podToExclude) || !has(self.podToInclude) || self.podToExclude.all(name,
+                    !(name in self.podToInclude))'
+                  message: a pod cannot be in both podToExclude and podToInclude; remove it from one
+                default: {}
+            required:
+            - selector
+            - template
+            x-kubernetes-validations:
+            - rule: (has(self.selector.matchLabels) && size(self.selector.matchLabels) > 0) || (has(self.selector.matchExpressions)
+                && size(self.selector.matchExpressions) > 0)
+              message: selector is empty; give it matchLabels or matchExpressions
+            - rule: '!has(self.selector.matchLabels) || self.selector.matchLabels.all(key, key in self.template.metadata.labels
+                && self.template.metadata.labels[key] == self.selector.matchLabels[key])'
+              message: selector.matchLabels does not match template.metadata.labels; make them agree
+            - rule: '!has(self.selector.matchExpressions) || self.selector.matchExpressions.all(test,
+                (test.operator in [''In'', ''Exists'']) == (test.key in self.template.metadata.labels
+                && (!has(test.values) || size(test.values) == 0 || self.template.metadata.labels[test.key]
+                in test.values)))'
+              message: selector.matchExpressions does not match template.metadata.labels; make them agree
+            - rule: '!has(self.volumeClaimTemplates) || self.volumeClaimTemplates.all(one, self.volumeClaimTemplates.exists_one(each,
+                each.metadata.name == one.metadata.name))'
+              message: two volumeClaimTemplates have one name; give each its own
+            - rule: self.namingStrategy.podNamingSuffixPolicy != 'PersistentSequence' || ((!has(self.scaleStrategy.podToExclude)
+                || size(self.scaleStrategy.podToExclude) == 0) && (!has(self.scaleStrategy.podToInclude)
+                || size(self.scaleStrategy.podToInclude) == 0))
+              message: PersistentSequence names cannot be used with podToExclude or podToInclude
+          status:
+            type: object
+            description: 'What the set has now. Counts are of live pods: not terminating, Succeeded or
+              Failed.'
+            properties:
+              replicas:
+                type: integer
+                description: Live pods.
+              scheduledReplicas:
+                type: integer
+                description: Pods that have a node.
+              readyReplicas:
+                type: integer
+                description: Pods that are Ready.
+              availableReplicas:
+                type: integer
+                description: Pods that serve traffic.
+              terminatingReplicas:
+                type: integer
+                description: Pods that are being deleted.
+              selector:
+                type: string
+                description: The selector as text, for autoscalers.
+              updatedReplicas:
+                type: integer
+                description: Pods on the updated revision.
+              updatedReadyReplicas:
+                type: integer
+                description: Updated pods that are Ready.
+              updatedAvailableReplicas:
+                type: integer
+                description: Updated pods that serve traffic.
+              operatingReplicas:
+                type: integer
+                description: Pods in an update or a scale-in.
+              currentRevision:
+                type: string
+                description: The last revision on which all replicas were Ready.
+              updatedRevision:
+                type: string
+                description: The revision that equals the spec.
+              collisionCount:
+                type: integer
+                description: How many names were taken before the updated revision's.
+              observedGeneration:
+                type: integer
+                description: The newest generation that every writing service has seen.
+              conditions:
+                type: array
+                items:
+                  type: object
+                  description: One aspect of an object's state.
+                  properties:
+                    type:
+                      type: string
+                      description: The aspect that this condition describes.
+                    status:
+                      type: string
+                      enum:
+                      - 'False'
+                      - 'True'
+                      - Unknown
+                      description: Whether it holds.
+                    reason:
+                      type: string
+                      description: The cause, as one word for programs.
+                    message:
+                      type: string
+                      description: The cause, for people.
+                    lastTransitionTime:
+                      type: string
+                      format: date-time
+                      description: When `status` last changed.
+                  required:
+                  - type
+                  - status
+                description: The outcome of each service's last pass.
+        required:
+        - spec
+    subresources:
+      status: {}
+      scale:
+        specReplicasPath: .spec.replicas
+        statusReplicasPath: .status.replicas
+        labelSelectorPath: .status.selector
+    additionalPrinterColumns:
+    - name: DESIRED
+      jsonPath: .spec.replicas
+      type: integer
+    - name: CURRENT
+      jsonPath: .status.replicas
+      type: integer
+    - name: AVAILABLE
+      jsonPath: .status.availableReplicas
+      type: integer
+    - name: UPDATED
+      jsonPath: .status.updatedReplicas
+      type: integer
+    - name: UPDATED_READY
+      jsonPath: .status.updatedReadyReplicas
+      type: integer
+    - name: UPDATED_AVAILABLE
+      jsonPath: .status.updatedAvailableReplicas
+      type: integer
+    - name: CURRENT_REVISION
+      jsonPath: .status.currentRevision
+      type: string
+    - name: UPDATED_REVISION
+      jsonPath: .status.updatedRevision
+      type: string
+    - name: AGE
+      jsonPath: .metadata.creationTimestamp
+      type: date

@@ -1,0 +1,445 @@
+# Written by `make generate`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: works.placement.kubernetes-fleet.io
+spec:
+  group: placement.kubernetes-fleet.io
+  scope: Namespaced
+  names:
+    kind: Work
+    listKind: WorkList
+    plural: works
+    singular: work
+    categories:
+    - fleet
+    - fleet-placement
+  versions:
+  - name: v1beta1
+    served: true
+    storage: true
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: Objects for the member in whose namespace it is.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            type: object
+            description: The objects, and how to apply them.
+            properties:
+              workload:
+                type: object
+                description: What goes to the member.
+                properties:
+                  manifests:
+                    type: array
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    description: Whole Kubernetes objects.
+                default: {}
+              applyStrategy:
+                type: object
+                description: How objects are written to a member.
+                properties:
+                  type:
+                    type: string
+                    enum:
+                    - ClientSideApply
+                    - ReportDiff
+                    - ServerSideApply
+                    description: ClientSideApply overwrites the placed fields. ServerSideApply fails if
+                      another manager has one of them. ReportDiff is not supported.
+                    default: ClientSideApply
+                  serverSideApplyConfig:
+                    type: object
+                    description: Options of ServerSideApply.
+                    properties:
+                      force:
+                        type: boolean
+                        description: Take fields over from their other managers.
+                        default: false
+                    default: {}
+                  allowCoOwnership:
+                    type: boolean
+                    description: Apply to an object that has another owner on the member.
+                    default: false
+                  whenToTakeOver:
+                    type: string
+                    enum:
+                    - Always
+                    - IfNoDiff
+                    - Never
+                    description: Whether to adopt an object that exists. IfNoDiff is not supported.
+                    default: Always
+                  whenToApply:
+                    type: string
+                    enum:
+                    - Always
+                    - IfNotDrifted
+                    description: Whether to overwrite drift. IfNotDrifted is not supported.
+                    default: Always
+                  comparisonOption:
+                    type: string
+                    enum:
+                    - FullComparison
+                    - PartialComparison
+                    description: Which fields count as drift. FullComparison is not supported.
+                    default: PartialComparison
+                default: {}
+              reportBackStrategy:
+                type: object
+                description: Whether the status of placed objects is copied to the hub.
+                properties:
+                  type:
+                    type: string
+                    enum:
+                    - Disabled
+                    - Mirror
+                    description: Mirror is not supported.
+                    default: Disabled
+                  destination:
+                    type: string
+                    enum:
+                    - OriginalResource
+                    - WorkAPI
+                    description: Where Mirror would write.
+            default: {}
+          status:
+            type: object
+            description: Whether all manifests are Applied and, if they are, Available.
+            properties:
+              conditions:
+                type: array
+                items:
+                  type: object
+                  description: One aspect of an object's state, as of one generation.
+                  properties:
+                    type:
+                      type: string
+                      description: The aspect that this condition describes.
+                    status:
+                      type: string
+                      enum:
+                      - 'False'
+                      - 'True'
+                      - Unknown
+                      description: Whether it holds.
+                    reason:
+                      type: string
+                      description: The cause, as one word for programs.
+                    message:
+                      type: string
+                      description: The cause, for people.
+                    lastTransitionTime:
+                      type: string
+                      format: date-time
+                      description: When `status` last changed.
+                    observedGeneration:
+                      type: integer
+                      description: The generation that it describes.
+                  required:
+                  - type
+                  - status
+                description: What the member last reported.
+              manifestConditions:
+                type: array
+                items:
+                  type: object
+                  description: Whether one manifest is Applied and, if it is, Available.
+                  properties:
+                    conditions:
+                      type: array
+                      items:
+                        type: object
+                        description: One aspect of an object's state, as of one generation.
+                        properties:
+                          type:
+                            type: string
+                            description: The aspect that this condition describes.
+                          status:
+                            type: string
+                            enum:
+                            - 'False'
+                            - 'True'
+                            - Unknown
+                            description: Whether it holds.
+                          reason:
+                            type: string
+                            description: The cause, as one word for programs.
+                          message:
+                            type: string
+                            description: The cause, for people.
+                          lastTransitionTime:
+                            type: string
+                            format: date-time
+                            description: When `status` last changed.
+                          observedGeneration:
+                            type: integer
+                            description: The generation that it describes.
+                        required:
+                        - type
+                        - status
+                      description: What the member last reported.
+                    identifier:
+                      type: object
+                      description: One manifest of a Work.
+                      properties:
+                        ordinal:
+                          type: integer
+                          description: Its place among the manifests, from 0.
+                        group:
+                          type: string
+                          description: Its API group.
+                        version:
+                          type: string
+                          description: Its API version.
+                        kind:
+                          type: string
+                          description: Its kind.
+                        resource:
+                          type: string
+                          description: The plural under which the member serves it.
+                        namespace:
+                          type: string
+                          description: Its namespace, if it has one.
+                        name:
+                          type: string
+                          description: Its name.
+                      required:
+                      - ordinal
+                  required:
+                  - identifier
+                description: Each manifest; of more than 250, only the first 250 that fall short.
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: APPLIED
+      jsonPath: .status.conditions[?(@.type=="Applied")].status
+      type: string
+    - name: AVAILABLE
+      jsonPath: .status.conditions[?(@.type=="Available")].status
+      type: string
+    - name: AGE
+      jsonPath: .metadata.creationTimestamp
+      type: date
+  - name: v1
+    served: true
+    storage: false
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: Objects for the member in whose namespace it is.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            type: object
+            description: The objects, and how to apply them.
+            properties:
+              workload:
+                type: object
+                description: What goes to the member.
+                properties:
+                  manifests:
+                    type: array
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    description: Whole Kubernetes objects.
+                default: {}
+              applyStrategy:
+                type: object
+                description: How objects are written to a member.
+                properties:
+                  type:
+                    type: string
+                    enum:
+                    - ClientSideApply
+                    - ReportDiff
+                    - ServerSideApply
+                    description: ClientSideApply overwrites the placed fields. ServerSideApply fails if
+                      another manager has one of them. ReportDiff is not supported.
+                    default: ClientSideApply
+                  serverSideApplyConfig:
+                    type: object
+                    description: Options of ServerSideApply.
+                    properties:
+                      force:
+                        type: boolean
+                        description: Take fields over from their other managers.
+                        default: false
+                    default: {}
+                  allowCoOwnership:
+                    type: boolean
+                    description: Apply to an object that has another owner on the member.
+                    default: false
+                  whenToTakeOver:
+                    type: string
+                    enum:
+                    - Always
+                    - IfNoDiff
+                    - Never
+                    description: Whether to adopt an object that exists. IfNoDiff is not supported.
+                    default: Always
+                  whenToApply:
+                    type: string
+                    enum:
+                    - Always
+                    - IfNotDrifted
+                    description: Whether to overwrite drift. IfNotDrifted is not supported.
+                    default: Always
+                  comparisonOption:
+                    type: string
+                    enum:
+                    - FullComparison
+                    - PartialComparison
+                    description: Which fields count as drift. FullComparison is not supported.
+                    default: PartialComparison
+                default: {}
+              reportBackStrategy:
+                type: object
+                description: Whether the status of placed objects is copied to the hub.
+                properties:
+                  type:
+                    type: string
+                    enum:
+                    - Disabled
+                    - Mirror
+                    description: Mirror is not supported.
+                    default: Disabled
+                  destination:
+                    type: string
+                    enum:
+                    - OriginalResource
+                    - WorkAPI
+                    description: Where Mirror would write.
+            default: {}
+          status:
+            type: object
+            description: Whether all manifests are Applied and, if they are, Available.
+            properties:
+              conditions:
+                type: array
+                items:
+                  type: object
+                  description: One aspect of an object's state, as of one generation.
+                  properties:
+                    type:
+                      type: string
+                      description: The aspect that this condition describes.
+                    status:
+                      type: string
+                      enum:
+                      - 'False'
+                      - 'True'
+                      - Unknown
+                      description: Whether it holds.
+                    reason:
+                      type: string
+                      description: The cause, as one word for programs.
+                    message:
+                      type: string
+                      description: The cause, for people.
+                    lastTransitionTime:
+                      type: string
+                      format: date-time
+                      description: When `status` last changed.
+                    observedGeneration:
+                      type: integer
+                      description: The generation that it describes.
+                  required:
+                  - type
+                  - status
+                description: What the member last reported.
+              manifestConditions:
+                type: array
+                items:
+                  type: object
+                  description: Whether one manifest is Applied and, if it is, Available.
+                  properties:
+                    conditions:
+                      type: array
+                      items:
+                        type: object
+                        description: One aspect of an object's state, as of one generation.
+                        properties:
+                          type:
+                            type: string
+                            description: The aspect that this condition describes.
+                          status:
+                            type: string
+                            enum:
+                            - 'False'
+                            - 'True'
+                            - Unknown
+                            description: Whether it holds.
+                          reason:
+                            type: string
+                            description: The cause, as one word for programs.
+                          message:
+                            type: string
+                            description: The cause, for people.
+                          lastTransitionTime:
+                            type: string
+                            format: date-time
+                            description: When `status` last changed.
+                          observedGeneration:
+                            type: integer
+                            description: The generation that it describes.
+                        required:
+                        - type
+                        - status
+                      description: What the member last reported.
+                    identifier:
+                      type: object
+                      description: One manifest of a Work.
+                      properties:
+                        ordinal:
+                          type: integer
+                          description: Its place among the manifests, from 0.
+                        group:
+                          type: string
+                          description: Its API group.
+                        version:
+                          type: string
+                          description: Its API version.
+                        kind:
+                          type: string
+                          description: Its kind.
+                        resource:
+                          type: string
+                          description: The plural under which the member serves it.
+                        namespace:
+                          type: string
+                          description: Its namespace, if it has one.
+                        name:
+                          type: string
+                          description: Its name.
+                      required:
+                      - ordinal
+                  required:
+                  - identifier
+                description: Each manifest; of more than 250, only the first 250 that fall short.
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: APPLIED
+      jsonPath: .status.conditions[?(@.type=="Applied")].status
+      type: string
+    - name: AVAILABLE
+      jsonPath: .status.conditions[?(@.type=="Available")].status
+      type: string
+    - name: AGE
+      jsonPath: .metadata.creationTimestamp
+      type: date

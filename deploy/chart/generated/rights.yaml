@@ -1,0 +1,1656 @@
+# Written by `make generate`.
+bridge:
+  role: service
+  rules:
+  - apiGroups:
+    - ''
+    resources:
+    - events
+    verbs:
+    - create
+    - get
+  publish:
+  - $JS.API.INFO
+  - $JS.API.STREAM.>
+  - $JS.API.CONSUMER.CREATE.*
+  - $JS.FC.>
+  - kubebus.presence.CLUSTER.>
+  - kubebus.mirror.CLUSTER.>
+  - kubebus.status.CLUSTER.>
+  - kubebus.history.CLUSTER.>
+  - kubebus.changes.CLUSTER
+  subscribe:
+  - _INBOX_bridge.>
+  - kubebus.confirm.CLUSTER.>
+collaset-scale:
+  role: service
+  rules:
+  - apiGroups:
+    - ''
+    resources:
+    - events
+    verbs:
+    - create
+    - get
+  - apiGroups:
+    - ''
+    resources:
+    - persistentvolumeclaims
+    - pods
+    verbs:
+    - create
+    - delete
+    - get
+    - list
+    - patch
+  - apiGroups:
+    - apps
+    resources:
+    - controllerrevisions
+    verbs:
+    - create
+    - delete
+    - get
+    - list
+    - patch
+  - apiGroups:
+    - apps.kusionstack.io
+    resources:
+    - collasets
+    verbs:
+    - get
+    - patch
+  - apiGroups:
+    - apps.kusionstack.io
+    resources:
+    - collasets/finalizers
+    verbs:
+    - update
+  - apiGroups:
+    - apps.kusionstack.io
+    resources:
+    - resourcecontexts
+    verbs:
+    - create
+    - delete
+    - get
+    - list
+    - patch
+  clusterRules:
+  - apiGroups:
+    - ''
+    resources:
+    - namespaces
+    verbs:
+    - get
+  bridgeRules:
+  - apiGroups:
+    - ''
+    resources:
+    - persistentvolumeclaims
+    - pods
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - apps
+    resources:
+    - controllerrevisions
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - apps.kusionstack.io
+    resources:
+    - collasets
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - apps.kusionstack.io
+    resources:
+    - collasets/status
+    verbs:
+    - patch
+  - apiGroups:
+    - apps.kusionstack.io
+    resources:
+    - resourcecontexts
+    verbs:
+    - list
+    - watch
+  limitable: true
+  crds:
+  - collasets.apps.kusionstack.io
+  - resourcecontexts.apps.kusionstack.io
+  publish:
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_collasets-4b2e594ce819
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_controllerrevisions-888328e2d125
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_persistentvolumeclaims-a9b4490b9e2f
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_pods-b8cc1c640c6c
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_resourcecontexts-f643a5c44dac
+  - $JS.API.CONSUMER.CREATE.kubebus_presence_CLUSTER
+  - $JS.API.INFO
+  - $JS.API.STREAM.CREATE.kubebus_presence_CLUSTER
+  - $JS.API.STREAM.CREATE.kubebus_report_CLUSTER
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_collasets-4b2e594ce819
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_controllerrevisions-888328e2d125
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_persistentvolumeclaims-a9b4490b9e2f
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_pods-b8cc1c640c6c
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_resourcecontexts-f643a5c44dac
+  - $JS.API.STREAM.INFO.kubebus_presence_CLUSTER
+  - $JS.API.STREAM.INFO.kubebus_report_CLUSTER
+  - $JS.API.STREAM.MSG.DELETE.kubebus_presence_CLUSTER
+  - $JS.API.STREAM.MSG.GET.kubebus_presence_CLUSTER
+  - $JS.API.STREAM.MSG.GET.kubebus_report_CLUSTER
+  - $JS.API.STREAM.PURGE.kubebus_report_CLUSTER
+  - $JS.FC.kubebus_mirror_CLUSTER_collasets-4b2e594ce819.>
+  - $JS.FC.kubebus_mirror_CLUSTER_controllerrevisions-888328e2d125.>
+  - $JS.FC.kubebus_mirror_CLUSTER_persistentvolumeclaims-a9b4490b9e2f.>
+  - $JS.FC.kubebus_mirror_CLUSTER_pods-b8cc1c640c6c.>
+  - $JS.FC.kubebus_mirror_CLUSTER_resourcecontexts-f643a5c44dac.>
+  - $JS.FC.kubebus_presence_CLUSTER.>
+  - kubebus.presence.CLUSTER.collaset-scale.>
+  - kubebus.report.CLUSTER.apps_kusionstack_io.collasets.*.*.collaset-scale
+  - kubebus.report.CLUSTER.apps_kusionstack_io.collasets.*.*.collaset-scale.>
+  subscribe:
+  - _INBOX_collaset-scale.>
+  - kubebus.inspect.CLUSTER.collaset-scale.*
+collaset-update:
+  role: service
+  rules:
+  - apiGroups:
+    - ''
+    resources:
+    - events
+    verbs:
+    - create
+    - get
+  - apiGroups:
+    - ''
+    resources:
+    - persistentvolumeclaims
+    - pods
+    verbs:
+    - create
+    - delete
+    - get
+    - list
+    - patch
+  - apiGroups:
+    - apps
+    resources:
+    - controllerrevisions
+    verbs:
+    - create
+    - delete
+    - get
+    - list
+    - patch
+  - apiGroups:
+    - apps.kusionstack.io
+    resources:
+    - collasets
+    verbs:
+    - get
+  - apiGroups:
+    - apps.kusionstack.io
+    resources:
+    - collasets/finalizers
+    verbs:
+    - update
+  - apiGroups:
+    - apps.kusionstack.io
+    resources:
+    - resourcecontexts
+    verbs:
+    - create
+    - delete
+    - get
+    - list
+    - patch
+  bridgeRules:
+  - apiGroups:
+    - ''
+    resources:
+    - persistentvolumeclaims
+    - pods
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - apps
+    resources:
+    - controllerrevisions
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - apps.kusionstack.io
+    resources:
+    - collasets
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - apps.kusionstack.io
+    resources:
+    - collasets/status
+    verbs:
+    - patch
+  - apiGroups:
+    - apps.kusionstack.io
+    resources:
+    - resourcecontexts
+    verbs:
+    - list
+    - watch
+  limitable: true
+  crds:
+  - collasets.apps.kusionstack.io
+  - resourcecontexts.apps.kusionstack.io
+  publish:
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_collasets-4b2e594ce819
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_controllerrevisions-888328e2d125
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_persistentvolumeclaims-a9b4490b9e2f
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_pods-b8cc1c640c6c
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_resourcecontexts-f643a5c44dac
+  - $JS.API.CONSUMER.CREATE.kubebus_presence_CLUSTER
+  - $JS.API.INFO
+  - $JS.API.STREAM.CREATE.kubebus_presence_CLUSTER
+  - $JS.API.STREAM.CREATE.kubebus_report_CLUSTER
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_collasets-4b2e594ce819
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_controllerrevisions-888328e2d125
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_persistentvolumeclaims-a9b4490b9e2f
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_pods-b8cc1c640c6c
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_resourcecontexts-f643a5c44dac
+  - $JS.API.STREAM.INFO.kubebus_presence_CLUSTER
+  - $JS.API.STREAM.INFO.kubebus_report_CLUSTER
+  - $JS.API.STREAM.MSG.DELETE.kubebus_presence_CLUSTER
+  - $JS.API.STREAM.MSG.GET.kubebus_presence_CLUSTER
+  - $JS.API.STREAM.MSG.GET.kubebus_report_CLUSTER
+  - $JS.API.STREAM.PURGE.kubebus_report_CLUSTER
+  - $JS.FC.kubebus_mirror_CLUSTER_collasets-4b2e594ce819.>
+  - $JS.FC.kubebus_mirror_CLUSTER_controllerrevisions-888328e2d125.>
+  - $JS.FC.kubebus_mirror_CLUSTER_persistentvolumeclaims-a9b4490b9e2f.>
+  - $JS.FC.kubebus_mirror_CLUSTER_pods-b8cc1c640c6c.>
+  - $JS.FC.kubebus_mirror_CLUSTER_resourcecontexts-f643a5c44dac.>
+  - $JS.FC.kubebus_presence_CLUSTER.>
+  - kubebus.presence.CLUSTER.collaset-update.>
+  - kubebus.report.CLUSTER.apps_kusionstack_io.collasets.*.*.collaset-update
+  - kubebus.report.CLUSTER.apps_kusionstack_io.collasets.*.*.collaset-update.>
+  subscribe:
+  - _INBOX_collaset-update.>
+  - kubebus.inspect.CLUSTER.collaset-update.*
+gateway:
+  role: service
+  homeRules:
+  - apiGroups:
+    - ''
+    resources:
+    - configmaps
+    verbs:
+    - list
+    - patch
+    - watch
+  publish:
+  - $JS.API.CONSUMER.CREATE.kubebus_history_CLUSTER.*
+  - $JS.API.CONSUMER.CREATE.kubebus_presence_CLUSTER
+  - $JS.API.CONSUMER.CREATE.kubebus_presence_CLUSTER.*
+  - $JS.API.CONSUMER.CREATE.kubebus_report_CLUSTER.*
+  - $JS.API.CONSUMER.CREATE.kubebus_status_CLUSTER.*
+  - $JS.API.CONSUMER.DELETE.kubebus_history_CLUSTER.*
+  - $JS.API.CONSUMER.DELETE.kubebus_presence_CLUSTER.*
+  - $JS.API.CONSUMER.DELETE.kubebus_report_CLUSTER.*
+  - $JS.API.CONSUMER.DELETE.kubebus_status_CLUSTER.*
+  - $JS.API.CONSUMER.INFO.kubebus_history_CLUSTER.*
+  - $JS.API.CONSUMER.INFO.kubebus_presence_CLUSTER.*
+  - $JS.API.CONSUMER.INFO.kubebus_report_CLUSTER.*
+  - $JS.API.CONSUMER.INFO.kubebus_status_CLUSTER.*
+  - $JS.API.CONSUMER.NAMES.kubebus_history_CLUSTER
+  - $JS.API.CONSUMER.NAMES.kubebus_presence_CLUSTER
+  - $JS.API.CONSUMER.NAMES.kubebus_report_CLUSTER
+  - $JS.API.CONSUMER.NAMES.kubebus_status_CLUSTER
+  - $JS.API.INFO
+  - $JS.API.STREAM.CREATE.kubebus_presence_CLUSTER
+  - $JS.API.STREAM.INFO.kubebus_cursor_CLUSTER
+  - $JS.API.STREAM.INFO.kubebus_history_CLUSTER
+  - $JS.API.STREAM.INFO.kubebus_presence_CLUSTER
+  - $JS.API.STREAM.INFO.kubebus_report_CLUSTER
+  - $JS.API.STREAM.INFO.kubebus_status_CLUSTER
+  - $JS.API.STREAM.MSG.DELETE.kubebus_presence_CLUSTER
+  - $JS.API.STREAM.MSG.GET.kubebus_cursor_CLUSTER
+  - $JS.API.STREAM.MSG.GET.kubebus_history_CLUSTER
+  - $JS.API.STREAM.MSG.GET.kubebus_presence_CLUSTER
+  - $JS.API.STREAM.MSG.GET.kubebus_report_CLUSTER
+  - $JS.API.STREAM.MSG.GET.kubebus_status_CLUSTER
+  - $JS.FC.kubebus_presence_CLUSTER.>
+  - kubebus.cursor.CLUSTER.*.*
+  - kubebus.presence.CLUSTER.gateway.>
+  subscribe:
+  - _INBOX_gateway.>
+  - kubebus.gate.CLUSTER.>
+member-agent:
+  role: agent
+  clusterRules:
+  - apiGroups:
+    - '*'
+    resources:
+    - '*'
+    verbs:
+    - '*'
+  publish:
+  - kubebus.signal.CLUSTER.*.member-heartbeat.>
+  - kubebus.signal.CLUSTER.*.member-profile.>
+  - kubebus.signal.CLUSTER.*.member-result.>
+  - kubebus.signal.CLUSTER.*.endpoint-slices.>
+  subscribe:
+  - kubebus.order.CLUSTER.*.member-delivery
+  - kubebus.order.CLUSTER.*.member-forget
+membership:
+  role: service
+  rules:
+  - apiGroups:
+    - ''
+    resources:
+    - events
+    verbs:
+    - create
+    - get
+  - apiGroups:
+    - placement.kubernetes-fleet.io
+    resources:
+    - works
+    verbs:
+    - create
+    - delete
+    - get
+    - list
+    - patch
+  - apiGroups:
+    - placement.kubernetes-fleet.io
+    resources:
+    - works/status
+    verbs:
+    - patch
+  - apiGroups:
+    - work.karmada.io
+    resources:
+    - works
+    verbs:
+    - create
+    - delete
+    - get
+    - list
+    - patch
+  - apiGroups:
+    - work.karmada.io
+    resources:
+    - works/status
+    verbs:
+    - patch
+  clusterRules:
+  - apiGroups:
+    - ''
+    resources:
+    - namespaces
+    verbs:
+    - create
+    - delete
+    - get
+    - patch
+  - apiGroups:
+    - cluster.karmada.io
+    resources:
+    - clusters
+    verbs:
+    - get
+    - patch
+  - apiGroups:
+    - cluster.karmada.io
+    resources:
+    - clusters/finalizers
+    verbs:
+    - update
+  - apiGroups:
+    - cluster.kubernetes-fleet.io
+    resources:
+    - memberclusters
+    verbs:
+    - get
+    - patch
+  - apiGroups:
+    - cluster.kubernetes-fleet.io
+    resources:
+    - memberclusters/finalizers
+    verbs:
+    - update
+  bridgeRules:
+  - apiGroups:
+    - ''
+    resources:
+    - namespaces
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - cluster.karmada.io
+    resources:
+    - clusters
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - cluster.karmada.io
+    resources:
+    - clusters/status
+    verbs:
+    - patch
+  - apiGroups:
+    - cluster.kubernetes-fleet.io
+    resources:
+    - memberclusters
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - cluster.kubernetes-fleet.io
+    resources:
+    - memberclusters/status
+    verbs:
+    - patch
+  - apiGroups:
+    - placement.kubernetes-fleet.io
+    resources:
+    - works
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - work.karmada.io
+    resources:
+    - works
+    verbs:
+    - list
+    - watch
+  crds:
+  - memberclusters.cluster.kubernetes-fleet.io
+  - works.placement.kubernetes-fleet.io
+  - clusters.cluster.karmada.io
+  - works.work.karmada.io
+  publish:
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_clusters-2dcf6bc925aa
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_clusters-8f248d1a3009
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_memberclusters-c74826e39f1a
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_memberclusters-fd08056bad10
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_namespaces-0c9560cd33a1
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_namespaces-ebf69e6da3c0
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_works-5904432dd85d
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_works-ad5ee9436057
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_works-b1a2638f02f7
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_works-c9c1652f5446
+  - $JS.API.CONSUMER.CREATE.kubebus_presence_CLUSTER
+  - $JS.API.CONSUMER.CREATE.kubebus_signal_CLUSTER
+  - $JS.API.INFO
+  - $JS.API.STREAM.CREATE.kubebus_presence_CLUSTER
+  - $JS.API.STREAM.CREATE.kubebus_report_CLUSTER
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_clusters-2dcf6bc925aa
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_clusters-8f248d1a3009
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_memberclusters-c74826e39f1a
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_memberclusters-fd08056bad10
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_namespaces-0c9560cd33a1
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_namespaces-ebf69e6da3c0
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_works-5904432dd85d
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_works-ad5ee9436057
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_works-b1a2638f02f7
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_works-c9c1652f5446
+  - $JS.API.STREAM.INFO.kubebus_presence_CLUSTER
+  - $JS.API.STREAM.INFO.kubebus_report_CLUSTER
+  - $JS.API.STREAM.INFO.kubebus_signal_CLUSTER
+  - $JS.API.STREAM.MSG.DELETE.kubebus_presence_CLUSTER
+  - $JS.API.STREAM.MSG.GET.kubebus_presence_CLUSTER
+  - $JS.API.STREAM.MSG.GET.kubebus_report_CLUSTER
+  - $JS.API.STREAM.PURGE.kubebus_report_CLUSTER
+  - $JS.FC.kubebus_mirror_CLUSTER_clusters-2dcf6bc925aa.>
+  - $JS.FC.kubebus_mirror_CLUSTER_clusters-8f248d1a3009.>
+  - $JS.FC.kubebus_mirror_CLUSTER_memberclusters-c74826e39f1a.>
+  - $JS.FC.kubebus_mirror_CLUSTER_memberclusters-fd08056bad10.>
+  - $JS.FC.kubebus_mirror_CLUSTER_namespaces-0c9560cd33a1.>
+  - $JS.FC.kubebus_mirror_CLUSTER_namespaces-ebf69e6da3c0.>
+  - $JS.FC.kubebus_mirror_CLUSTER_works-5904432dd85d.>
+  - $JS.FC.kubebus_mirror_CLUSTER_works-ad5ee9436057.>
+  - $JS.FC.kubebus_mirror_CLUSTER_works-b1a2638f02f7.>
+  - $JS.FC.kubebus_mirror_CLUSTER_works-c9c1652f5446.>
+  - $JS.FC.kubebus_presence_CLUSTER.>
+  - $JS.FC.kubebus_signal_CLUSTER.>
+  - kubebus.order.CLUSTER.*.member-delivery
+  - kubebus.order.CLUSTER.*.member-forget
+  - kubebus.presence.CLUSTER.membership.>
+  - kubebus.report.CLUSTER.cluster_karmada_io.clusters.*.*.membership
+  - kubebus.report.CLUSTER.cluster_karmada_io.clusters.*.*.membership.>
+  - kubebus.report.CLUSTER.cluster_kubernetes-fleet_io.memberclusters.*.*.membership
+  - kubebus.report.CLUSTER.cluster_kubernetes-fleet_io.memberclusters.*.*.membership.>
+  subscribe:
+  - _INBOX_membership.>
+  - kubebus.inspect.CLUSTER.membership.*
+multiclusterservice:
+  role: service
+  rules:
+  - apiGroups:
+    - ''
+    resources:
+    - events
+    verbs:
+    - create
+    - get
+  - apiGroups:
+    - ''
+    resources:
+    - services
+    verbs:
+    - get
+    - patch
+  - apiGroups:
+    - networking.karmada.io
+    resources:
+    - multiclusterservices
+    verbs:
+    - get
+    - patch
+  - apiGroups:
+    - networking.karmada.io
+    resources:
+    - multiclusterservices/finalizers
+    verbs:
+    - update
+  - apiGroups:
+    - work.karmada.io
+    resources:
+    - works
+    verbs:
+    - create
+    - delete
+    - get
+    - list
+    - patch
+  clusterRules:
+  - apiGroups:
+    - cluster.karmada.io
+    resources:
+    - clusters
+    verbs:
+    - get
+  bridgeRules:
+  - apiGroups:
+    - ''
+    resources:
+    - services
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - cluster.karmada.io
+    resources:
+    - clusters
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - networking.karmada.io
+    resources:
+    - multiclusterservices
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - networking.karmada.io
+    resources:
+    - multiclusterservices/status
+    verbs:
+    - patch
+  - apiGroups:
+    - work.karmada.io
+    resources:
+    - works
+    verbs:
+    - list
+    - watch
+  crds:
+  - multiclusterservices.networking.karmada.io
+  publish:
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_clusters-2dcf6bc925aa
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_multiclusterservices-78d8d3b26429
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_multiclusterservices-be8246528448
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_services-d78234d91827
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_works-2b000666100a
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_works-61e137b04bd0
+  - $JS.API.CONSUMER.CREATE.kubebus_presence_CLUSTER
+  - $JS.API.CONSUMER.CREATE.kubebus_signal_CLUSTER
+  - $JS.API.INFO
+  - $JS.API.STREAM.CREATE.kubebus_presence_CLUSTER
+  - $JS.API.STREAM.CREATE.kubebus_report_CLUSTER
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_clusters-2dcf6bc925aa
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_multiclusterservices-78d8d3b26429
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_multiclusterservices-be8246528448
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_services-d78234d91827
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_works-2b000666100a
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_works-61e137b04bd0
+  - $JS.API.STREAM.INFO.kubebus_presence_CLUSTER
+  - $JS.API.STREAM.INFO.kubebus_report_CLUSTER
+  - $JS.API.STREAM.INFO.kubebus_signal_CLUSTER
+  - $JS.API.STREAM.MSG.DELETE.kubebus_presence_CLUSTER
+  - $JS.API.STREAM.MSG.GET.kubebus_presence_CLUSTER
+  - $JS.API.STREAM.MSG.GET.kubebus_report_CLUSTER
+  - $JS.API.STREAM.PURGE.kubebus_report_CLUSTER
+  - $JS.FC.kubebus_mirror_CLUSTER_clusters-2dcf6bc925aa.>
+  - $JS.FC.kubebus_mirror_CLUSTER_multiclusterservices-78d8d3b26429.>
+  - $JS.FC.kubebus_mirror_CLUSTER_multiclusterservices-be8246528448.>
+  - $JS.FC.kubebus_mirror_CLUSTER_services-d78234d91827.>
+  - $JS.FC.kubebus_mirror_CLUSTER_works-2b000666100a.>
+  - $JS.FC.kubebus_mirror_CLUSTER_works-61e137b04bd0.>
+  - $JS.FC.kubebus_presence_CLUSTER.>
+  - $JS.FC.kubebus_signal_CLUSTER.>
+  - kubebus.presence.CLUSTER.multiclusterservice.>
+  - kubebus.report.CLUSTER.networking_karmada_io.multiclusterservices.*.*.multiclusterservice
+  - kubebus.report.CLUSTER.networking_karmada_io.multiclusterservices.*.*.multiclusterservice.>
+  subscribe:
+  - _INBOX_multiclusterservice.>
+  - kubebus.inspect.CLUSTER.multiclusterservice.*
+placement:
+  role: service
+  rules:
+  - apiGroups:
+    - ''
+    resources:
+    - events
+    verbs:
+    - create
+    - get
+  - apiGroups:
+    - placement.kubernetes-fleet.io
+    resources:
+    - works
+    verbs:
+    - create
+    - delete
+    - get
+    - list
+    - patch
+  clusterRules:
+  - apiGroups:
+    - '*'
+    resources:
+    - '*'
+    verbs:
+    - get
+    - list
+  - apiGroups:
+    - cluster.kubernetes-fleet.io
+    resources:
+    - memberclusters
+    verbs:
+    - get
+  - apiGroups:
+    - placement.kubernetes-fleet.io
+    resources:
+    - clusterresourcebindings
+    - clusterresourcesnapshots
+    - clusterschedulingpolicysnapshots
+    verbs:
+    - create
+    - delete
+    - get
+    - list
+    - patch
+  - apiGroups:
+    - placement.kubernetes-fleet.io
+    resources:
+    - clusterresourcebindings/status
+    - clusterschedulingpolicysnapshots/status
+    verbs:
+    - patch
+  - apiGroups:
+    - placement.kubernetes-fleet.io
+    resources:
+    - clusterresourceplacements
+    verbs:
+    - get
+    - patch
+  - apiGroups:
+    - placement.kubernetes-fleet.io
+    resources:
+    - clusterresourceplacements/finalizers
+    verbs:
+    - update
+  bridgeRules:
+  - apiGroups:
+    - '*'
+    resources:
+    - '*'
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - cluster.kubernetes-fleet.io
+    resources:
+    - memberclusters
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - placement.kubernetes-fleet.io
+    resources:
+    - clusterresourcebindings
+    - clusterresourcesnapshots
+    - clusterschedulingpolicysnapshots
+    - works
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - placement.kubernetes-fleet.io
+    resources:
+    - clusterresourceplacements
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - placement.kubernetes-fleet.io
+    resources:
+    - clusterresourceplacements/status
+    verbs:
+    - patch
+  crds:
+  - clusterresourceplacements.placement.kubernetes-fleet.io
+  - clusterresourcesnapshots.placement.kubernetes-fleet.io
+  - clusterschedulingpolicysnapshots.placement.kubernetes-fleet.io
+  - clusterresourcebindings.placement.kubernetes-fleet.io
+  - memberclusters.cluster.kubernetes-fleet.io
+  - works.placement.kubernetes-fleet.io
+  publish:
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_clusterresourcebindings-c11674fcc673
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_clusterresourceplacements-05e280f9f8c0
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_clusterresourcesnapshots-d054a70672ba
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_clusterschedulingpolicysnapshots-37607bcd8c91
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_memberclusters-fd08056bad10
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_works-aeb4738044d2
+  - $JS.API.CONSUMER.CREATE.kubebus_presence_CLUSTER
+  - $JS.API.INFO
+  - $JS.API.STREAM.CREATE.kubebus_presence_CLUSTER
+  - $JS.API.STREAM.CREATE.kubebus_report_CLUSTER
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_clusterresourcebindings-c11674fcc673
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_clusterresourceplacements-05e280f9f8c0
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_clusterresourcesnapshots-d054a70672ba
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_clusterschedulingpolicysnapshots-37607bcd8c91
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_memberclusters-fd08056bad10
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_works-aeb4738044d2
+  - $JS.API.STREAM.INFO.kubebus_presence_CLUSTER
+  - $JS.API.STREAM.INFO.kubebus_report_CLUSTER
+  - $JS.API.STREAM.MSG.DELETE.kubebus_presence_CLUSTER
+  - $JS.API.STREAM.MSG.GET.kubebus_presence_CLUSTER
+  - $JS.API.STREAM.MSG.GET.kubebus_report_CLUSTER
+  - $JS.API.STREAM.PURGE.kubebus_report_CLUSTER
+  - $JS.FC.kubebus_mirror_CLUSTER_clusterresourcebindings-c11674fcc673.>
+  - $JS.FC.kubebus_mirror_CLUSTER_clusterresourceplacements-05e280f9f8c0.>
+  - $JS.FC.kubebus_mirror_CLUSTER_clusterresourcesnapshots-d054a70672ba.>
+  - $JS.FC.kubebus_mirror_CLUSTER_clusterschedulingpolicysnapshots-37607bcd8c91.>
+  - $JS.FC.kubebus_mirror_CLUSTER_memberclusters-fd08056bad10.>
+  - $JS.FC.kubebus_mirror_CLUSTER_works-aeb4738044d2.>
+  - $JS.FC.kubebus_presence_CLUSTER.>
+  - kubebus.presence.CLUSTER.placement.>
+  - kubebus.report.CLUSTER.placement_kubernetes-fleet_io.clusterresourceplacements.*.*.placement
+  - kubebus.report.CLUSTER.placement_kubernetes-fleet_io.clusterresourceplacements.*.*.placement.>
+  subscribe:
+  - _INBOX_placement.>
+  - kubebus.inspect.CLUSTER.placement.*
+  - kubebus.changes.CLUSTER
+pod-lifecycle:
+  role: service
+  rules:
+  - apiGroups:
+    - ''
+    resources:
+    - events
+    verbs:
+    - create
+    - get
+  - apiGroups:
+    - ''
+    resources:
+    - pods
+    verbs:
+    - delete
+    - get
+    - list
+    - patch
+  - apiGroups:
+    - ''
+    resources:
+    - pods/status
+    verbs:
+    - patch
+  - apiGroups:
+    - apps.kusionstack.io
+    resources:
+    - collasets
+    - resourcecontexts
+    verbs:
+    - list
+  - apiGroups:
+    - apps.kusionstack.io
+    resources:
+    - podtransitionrules
+    verbs:
+    - get
+    - patch
+  bridgeRules:
+  - apiGroups:
+    - ''
+    resources:
+    - pods
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - apps.kusionstack.io
+    resources:
+    - podtransitionrules
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - apps.kusionstack.io
+    resources:
+    - podtransitionrules/status
+    verbs:
+    - patch
+  limitable: true
+  crds:
+  - podtransitionrules.apps.kusionstack.io
+  publish:
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_pods-80ba23c36096
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_pods-c6c1bb5b4193
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_podtransitionrules-0881a4580e21
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_podtransitionrules-5228c4e5ed16
+  - $JS.API.CONSUMER.CREATE.kubebus_presence_CLUSTER
+  - $JS.API.INFO
+  - $JS.API.STREAM.CREATE.kubebus_presence_CLUSTER
+  - $JS.API.STREAM.CREATE.kubebus_report_CLUSTER
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_pods-80ba23c36096
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_pods-c6c1bb5b4193
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_podtransitionrules-0881a4580e21
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_podtransitionrules-5228c4e5ed16
+  - $JS.API.STREAM.INFO.kubebus_presence_CLUSTER
+  - $JS.API.STREAM.INFO.kubebus_report_CLUSTER
+  - $JS.API.STREAM.MSG.DELETE.kubebus_presence_CLUSTER
+  - $JS.API.STREAM.MSG.GET.kubebus_presence_CLUSTER
+  - $JS.API.STREAM.MSG.GET.kubebus_report_CLUSTER
+  - $JS.API.STREAM.PURGE.kubebus_report_CLUSTER
+  - $JS.FC.kubebus_mirror_CLUSTER_pods-80ba23c36096.>
+  - $JS.FC.kubebus_mirror_CLUSTER_pods-c6c1bb5b4193.>
+  - $JS.FC.kubebus_mirror_CLUSTER_podtransitionrules-0881a4580e21.>
+  - $JS.FC.kubebus_mirror_CLUSTER_podtransitionrules-5228c4e5ed16.>
+  - $JS.FC.kubebus_presence_CLUSTER.>
+  - kubebus.presence.CLUSTER.pod-lifecycle.>
+  - kubebus.report.CLUSTER.apps_kusionstack_io.podtransitionrules.*.*.pod-lifecycle
+  - kubebus.report.CLUSTER.apps_kusionstack_io.podtransitionrules.*.*.pod-lifecycle.>
+  subscribe:
+  - _INBOX_pod-lifecycle.>
+  - kubebus.inspect.CLUSTER.pod-lifecycle.*
+sedna-agent:
+  role: agent
+  publish:
+  - kubebus.signal.CLUSTER.*.sedna-started.>
+  - kubebus.signal.CLUSTER.*.sedna-count.>
+  - kubebus.signal.CLUSTER.*.sedna-worker.>
+  subscribe:
+  - kubebus.order.CLUSTER.*.sedna-count-order
+sedna-inference:
+  role: service
+  rules:
+  - apiGroups:
+    - ''
+    resources:
+    - events
+    verbs:
+    - create
+    - get
+  - apiGroups:
+    - ''
+    resources:
+    - secrets
+    verbs:
+    - get
+  - apiGroups:
+    - ''
+    resources:
+    - services
+    verbs:
+    - create
+    - delete
+    - get
+    - list
+    - patch
+  - apiGroups:
+    - apps
+    resources:
+    - deployments
+    verbs:
+    - create
+    - delete
+    - get
+    - list
+    - patch
+  - apiGroups:
+    - autoscaling
+    resources:
+    - horizontalpodautoscalers
+    verbs:
+    - create
+    - delete
+    - get
+    - list
+    - patch
+  - apiGroups:
+    - sedna.io
+    resources:
+    - jointinferenceservices
+    - models
+    verbs:
+    - get
+  - apiGroups:
+    - sedna.io
+    resources:
+    - jointinferenceservices/finalizers
+    verbs:
+    - update
+  bridgeRules:
+  - apiGroups:
+    - ''
+    resources:
+    - secrets
+    - services
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - apps
+    resources:
+    - deployments
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - autoscaling
+    resources:
+    - horizontalpodautoscalers
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - sedna.io
+    resources:
+    - jointinferenceservices
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - sedna.io
+    resources:
+    - jointinferenceservices/status
+    verbs:
+    - patch
+  - apiGroups:
+    - sedna.io
+    resources:
+    - models
+    verbs:
+    - list
+    - watch
+  limitable: true
+  crds:
+  - jointinferenceservices.sedna.io
+  - models.sedna.io
+  publish:
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_deployments-86bc3a12537a
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_horizontalpodautoscalers-e142cf1d9cc4
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_jointinferenceservices-7d12811fccc9
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_models-0e3d20c08572
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_secrets-ccde67bd49e3
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_services-4bba92ee2eac
+  - $JS.API.CONSUMER.CREATE.kubebus_presence_CLUSTER
+  - $JS.API.CONSUMER.CREATE.kubebus_signal_CLUSTER
+  - $JS.API.INFO
+  - $JS.API.STREAM.CREATE.kubebus_presence_CLUSTER
+  - $JS.API.STREAM.CREATE.kubebus_report_CLUSTER
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_deployments-86bc3a12537a
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_horizontalpodautoscalers-e142cf1d9cc4
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_jointinferenceservices-7d12811fccc9
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_models-0e3d20c08572
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_secrets-ccde67bd49e3
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_services-4bba92ee2eac
+  - $JS.API.STREAM.INFO.kubebus_presence_CLUSTER
+  - $JS.API.STREAM.INFO.kubebus_report_CLUSTER
+  - $JS.API.STREAM.INFO.kubebus_signal_CLUSTER
+  - $JS.API.STREAM.MSG.DELETE.kubebus_presence_CLUSTER
+  - $JS.API.STREAM.MSG.GET.kubebus_presence_CLUSTER
+  - $JS.API.STREAM.MSG.GET.kubebus_report_CLUSTER
+  - $JS.API.STREAM.PURGE.kubebus_report_CLUSTER
+  - $JS.FC.kubebus_mirror_CLUSTER_deployments-86bc3a12537a.>
+  - $JS.FC.kubebus_mirror_CLUSTER_horizontalpodautoscalers-e142cf1d9cc4.>
+  - $JS.FC.kubebus_mirror_CLUSTER_jointinferenceservices-7d12811fccc9.>
+  - $JS.FC.kubebus_mirror_CLUSTER_models-0e3d20c08572.>
+  - $JS.FC.kubebus_mirror_CLUSTER_secrets-ccde67bd49e3.>
+  - $JS.FC.kubebus_mirror_CLUSTER_services-4bba92ee2eac.>
+  - $JS.FC.kubebus_presence_CLUSTER.>
+  - $JS.FC.kubebus_signal_CLUSTER.>
+  - kubebus.presence.CLUSTER.sedna-inference.>
+  - kubebus.report.CLUSTER.sedna_io.jointinferenceservices.*.*.sedna-inference
+  - kubebus.report.CLUSTER.sedna_io.jointinferenceservices.*.*.sedna-inference.>
+  subscribe:
+  - _INBOX_sedna-inference.>
+  - kubebus.inspect.CLUSTER.sedna-inference.*
+sedna-learning:
+  role: service
+  rules:
+  - apiGroups:
+    - ''
+    resources:
+    - events
+    verbs:
+    - create
+    - get
+  - apiGroups:
+    - ''
+    resources:
+    - pods
+    - services
+    verbs:
+    - create
+    - delete
+    - get
+    - list
+    - patch
+  - apiGroups:
+    - ''
+    resources:
+    - secrets
+    verbs:
+    - get
+  - apiGroups:
+    - sedna.io
+    resources:
+    - datasets
+    - federatedlearningjobs
+    - models
+    verbs:
+    - get
+  - apiGroups:
+    - sedna.io
+    resources:
+    - federatedlearningjobs/finalizers
+    verbs:
+    - update
+  bridgeRules:
+  - apiGroups:
+    - ''
+    resources:
+    - pods
+    - secrets
+    - services
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - sedna.io
+    resources:
+    - datasets
+    - federatedlearningjobs
+    - models
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - sedna.io
+    resources:
+    - datasets/status
+    - federatedlearningjobs/status
+    - models/status
+    verbs:
+    - patch
+  limitable: true
+  crds:
+  - federatedlearningjobs.sedna.io
+  - models.sedna.io
+  - datasets.sedna.io
+  publish:
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_datasets-49b96c4b63af
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_datasets-87882a147dcc
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_federatedlearningjobs-4f8f49300683
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_models-0e3d20c08572
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_models-2d878dd344a8
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_pods-d976501a5113
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_pods-fead11234c7f
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_secrets-ccde67bd49e3
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_services-8784317a85c3
+  - $JS.API.CONSUMER.CREATE.kubebus_presence_CLUSTER
+  - $JS.API.CONSUMER.CREATE.kubebus_signal_CLUSTER
+  - $JS.API.INFO
+  - $JS.API.STREAM.CREATE.kubebus_presence_CLUSTER
+  - $JS.API.STREAM.CREATE.kubebus_report_CLUSTER
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_datasets-49b96c4b63af
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_datasets-87882a147dcc
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_federatedlearningjobs-4f8f49300683
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_models-0e3d20c08572
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_models-2d878dd344a8
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_pods-d976501a5113
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_pods-fead11234c7f
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_secrets-ccde67bd49e3
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_services-8784317a85c3
+  - $JS.API.STREAM.INFO.kubebus_presence_CLUSTER
+  - $JS.API.STREAM.INFO.kubebus_report_CLUSTER
+  - $JS.API.STREAM.INFO.kubebus_signal_CLUSTER
+  - $JS.API.STREAM.MSG.DELETE.kubebus_presence_CLUSTER
+  - $JS.API.STREAM.MSG.GET.kubebus_presence_CLUSTER
+  - $JS.API.STREAM.MSG.GET.kubebus_report_CLUSTER
+  - $JS.API.STREAM.PURGE.kubebus_report_CLUSTER
+  - $JS.FC.kubebus_mirror_CLUSTER_datasets-49b96c4b63af.>
+  - $JS.FC.kubebus_mirror_CLUSTER_datasets-87882a147dcc.>
+  - $JS.FC.kubebus_mirror_CLUSTER_federatedlearningjobs-4f8f49300683.>
+  - $JS.FC.kubebus_mirror_CLUSTER_models-0e3d20c08572.>
+  - $JS.FC.kubebus_mirror_CLUSTER_models-2d878dd344a8.>
+  - $JS.FC.kubebus_mirror_CLUSTER_pods-d976501a5113.>
+  - $JS.FC.kubebus_mirror_CLUSTER_pods-fead11234c7f.>
+  - $JS.FC.kubebus_mirror_CLUSTER_secrets-ccde67bd49e3.>
+  - $JS.FC.kubebus_mirror_CLUSTER_services-8784317a85c3.>
+  - $JS.FC.kubebus_presence_CLUSTER.>
+  - $JS.FC.kubebus_signal_CLUSTER.>
+  - kubebus.order.CLUSTER.*.sedna-count-order
+  - kubebus.presence.CLUSTER.sedna-learning.>
+  - kubebus.report.CLUSTER.sedna_io.datasets.*.*.sedna-learning
+  - kubebus.report.CLUSTER.sedna_io.datasets.*.*.sedna-learning.>
+  - kubebus.report.CLUSTER.sedna_io.federatedlearningjobs.*.*.sedna-learning
+  - kubebus.report.CLUSTER.sedna_io.federatedlearningjobs.*.*.sedna-learning.>
+  - kubebus.report.CLUSTER.sedna_io.models.*.*.sedna-learning
+  - kubebus.report.CLUSTER.sedna_io.models.*.*.sedna-learning.>
+  subscribe:
+  - _INBOX_sedna-learning.>
+  - kubebus.inspect.CLUSTER.sedna-learning.*
+submarine:
+  role: service
+  rules:
+  - apiGroups:
+    - ''
+    resources:
+    - events
+    verbs:
+    - create
+    - get
+  - apiGroups:
+    - ''
+    resources:
+    - persistentvolumeclaims
+    - secrets
+    - serviceaccounts
+    - services
+    verbs:
+    - create
+    - delete
+    - get
+    - list
+    - patch
+  - apiGroups:
+    - apps
+    resources:
+    - deployments
+    - statefulsets
+    verbs:
+    - create
+    - delete
+    - get
+    - list
+    - patch
+  - apiGroups:
+    - networking.istio.io
+    resources:
+    - virtualservices
+    verbs:
+    - create
+    - delete
+    - get
+    - list
+    - patch
+  - apiGroups:
+    - networking.k8s.io
+    resources:
+    - ingresses
+    - networkpolicies
+    verbs:
+    - create
+    - delete
+    - get
+    - list
+    - patch
+  - apiGroups:
+    - rbac.authorization.k8s.io
+    resources:
+    - rolebindings
+    verbs:
+    - create
+    - delete
+    - get
+    - list
+    - patch
+  - apiGroups:
+    - submarine.apache.org
+    resources:
+    - submarines
+    verbs:
+    - get
+  - apiGroups:
+    - submarine.apache.org
+    resources:
+    - submarines/finalizers
+    verbs:
+    - update
+  - apiGroups:
+    - submarine.k8s.io
+    resources:
+    - submarines
+    verbs:
+    - get
+    - patch
+  - apiGroups:
+    - submarine.k8s.io
+    resources:
+    - submarines/finalizers
+    verbs:
+    - update
+  - apiGroups:
+    - traefik.containo.us
+    resources:
+    - ingressroutes
+    verbs:
+    - create
+    - delete
+    - get
+    - list
+    - patch
+  clusterRules:
+  - apiGroups:
+    - ''
+    resources:
+    - persistentvolumes
+    verbs:
+    - create
+    - delete
+    - get
+    - patch
+  - apiGroups:
+    - rbac.authorization.k8s.io
+    resources:
+    - clusterroles
+    verbs:
+    - get
+  - apiGroups:
+    - rbac.authorization.k8s.io
+    resources:
+    - clusterroles
+    verbs:
+    - bind
+    resourceNames:
+    - kubebus-submarine-observer
+    - kubebus-submarine-server
+  - apiGroups:
+    - storage.k8s.io
+    resources:
+    - storageclasses
+    verbs:
+    - get
+  bridgeRules:
+  - apiGroups:
+    - ''
+    resources:
+    - persistentvolumeclaims
+    - persistentvolumes
+    - secrets
+    - serviceaccounts
+    - services
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - apps
+    resources:
+    - deployments
+    - statefulsets
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - networking.istio.io
+    resources:
+    - virtualservices
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - networking.k8s.io
+    resources:
+    - ingresses
+    - networkpolicies
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - rbac.authorization.k8s.io
+    resources:
+    - clusterroles
+    - rolebindings
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - storage.k8s.io
+    resources:
+    - storageclasses
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - submarine.apache.org
+    resources:
+    - submarines
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - submarine.apache.org
+    resources:
+    - submarines/status
+    verbs:
+    - patch
+  - apiGroups:
+    - submarine.k8s.io
+    resources:
+    - submarines
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - submarine.k8s.io
+    resources:
+    - submarines/status
+    verbs:
+    - patch
+  - apiGroups:
+    - traefik.containo.us
+    resources:
+    - ingressroutes
+    verbs:
+    - list
+    - watch
+  limitable: true
+  crds:
+  - submarines.submarine.apache.org
+  - submarines.submarine.k8s.io
+  manifests:
+  - apiVersion: rbac.authorization.k8s.io/v1
+    kind: ClusterRole
+    metadata:
+      name: kubebus-submarine-server
+    rules:
+    - apiGroups:
+      - ''
+      resources:
+      - pods
+      - pods/log
+      - services
+      - persistentvolumeclaims
+      - events
+      - configmaps
+      verbs:
+      - get
+      - list
+      - watch
+      - create
+      - update
+      - patch
+      - delete
+      - deletecollection
+    - apiGroups:
+      - apps
+      resources:
+      - deployments
+      - deployments/status
+      verbs:
+      - get
+      - list
+      - watch
+      - create
+      - update
+      - patch
+      - delete
+      - deletecollection
+    - apiGroups:
+      - kubeflow.org
+      resources:
+      - tfjobs
+      - tfjobs/status
+      - tfjobs/finalizers
+      - pytorchjobs
+      - pytorchjobs/status
+      - pytorchjobs/finalizers
+      - xgboostjobs
+      - xgboostjobs/status
+      - xgboostjobs/finalizers
+      - notebooks
+      - notebooks/status
+      - notebooks/finalizers
+      verbs:
+      - get
+      - list
+      - watch
+      - create
+      - update
+      - patch
+      - delete
+      - deletecollection
+    - apiGroups:
+      - traefik.containo.us
+      resources:
+      - ingressroutes
+      - middlewares
+      verbs:
+      - get
+      - list
+      - watch
+      - create
+      - update
+      - patch
+      - delete
+      - deletecollection
+    - apiGroups:
+      - machinelearning.seldon.io
+      resources:
+      - seldondeployments
+      verbs:
+      - get
+      - list
+      - watch
+      - create
+      - update
+      - patch
+      - delete
+      - deletecollection
+    - apiGroups:
+      - networking.istio.io
+      resources:
+      - virtualservices
+      verbs:
+      - get
+      - list
+      - watch
+      - create
+      - update
+      - patch
+      - delete
+      - deletecollection
+    - apiGroups:
+      - submarine.apache.org
+      resources:
+      - submarines/finalizers
+      verbs:
+      - update
+    - apiGroups:
+      - submarine.k8s.io
+      resources:
+      - submarines/finalizers
+      verbs:
+      - update
+  - apiVersion: rbac.authorization.k8s.io/v1
+    kind: ClusterRole
+    metadata:
+      name: kubebus-submarine-observer
+    rules:
+    - apiGroups:
+      - ''
+      resources:
+      - pods
+      - pods/log
+      - services
+      - persistentvolumeclaims
+      - events
+      - configmaps
+      verbs:
+      - get
+      - list
+      - watch
+    - apiGroups:
+      - kubeflow.org
+      resources:
+      - tfjobs
+      - tfjobs/status
+      - tfjobs/finalizers
+      - pytorchjobs
+      - pytorchjobs/status
+      - pytorchjobs/finalizers
+      - xgboostjobs
+      - xgboostjobs/status
+      - xgboostjobs/finalizers
+      - notebooks
+      - notebooks/status
+      - notebooks/finalizers
+      verbs:
+      - get
+      - list
+      - watch
+  publish:
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_clusterroles-299cbd31b227
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_deployments-1eb1dcbf50eb
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_deployments-1fbe07aeb28c
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_ingresses-c864d8c5001b
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_ingressroutes-4ac93d59c480
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_networkpolicies-2a89daab398d
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_networkpolicies-580278a66018
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_persistentvolumeclaims-0f0da5fa0e96
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_persistentvolumeclaims-aac3a0190a54
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_persistentvolumes-2abd46937923
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_rolebindings-ae80853c3ae0
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_rolebindings-de5b86ba608f
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_secrets-19b169d5c05c
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_secrets-6e7c4b933afe
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_secrets-ccde67bd49e3
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_serviceaccounts-50b690f8d97d
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_serviceaccounts-cfd5cbbdfea6
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_services-7260b8172245
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_services-7bfc5896f072
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_statefulsets-8892a37595c1
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_storageclasses-2544af1cd3c0
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_submarines-0c8a7de46f21
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_submarines-539126a016ce
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_submarines-772f160f3fd5
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_submarines-e420ffb9c3b3
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_virtualservices-3cd11fa7e8b1
+  - $JS.API.CONSUMER.CREATE.kubebus_presence_CLUSTER
+  - $JS.API.INFO
+  - $JS.API.STREAM.CREATE.kubebus_presence_CLUSTER
+  - $JS.API.STREAM.CREATE.kubebus_report_CLUSTER
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_clusterroles-299cbd31b227
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_deployments-1eb1dcbf50eb
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_deployments-1fbe07aeb28c
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_ingresses-c864d8c5001b
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_ingressroutes-4ac93d59c480
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_networkpolicies-2a89daab398d
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_networkpolicies-580278a66018
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_persistentvolumeclaims-0f0da5fa0e96
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_persistentvolumeclaims-aac3a0190a54
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_persistentvolumes-2abd46937923
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_rolebindings-ae80853c3ae0
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_rolebindings-de5b86ba608f
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_secrets-19b169d5c05c
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_secrets-6e7c4b933afe
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_secrets-ccde67bd49e3
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_serviceaccounts-50b690f8d97d
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_serviceaccounts-cfd5cbbdfea6
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_services-7260b8172245
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_services-7bfc5896f072
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_statefulsets-8892a37595c1
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_storageclasses-2544af1cd3c0
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_submarines-0c8a7de46f21
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_submarines-539126a016ce
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_submarines-772f160f3fd5
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_submarines-e420ffb9c3b3
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_virtualservices-3cd11fa7e8b1
+  - $JS.API.STREAM.INFO.kubebus_presence_CLUSTER
+  - $JS.API.STREAM.INFO.kubebus_report_CLUSTER
+  - $JS.API.STREAM.MSG.DELETE.kubebus_presence_CLUSTER
+  - $JS.API.STREAM.MSG.GET.kubebus_presence_CLUSTER
+  - $JS.API.STREAM.MSG.GET.kubebus_report_CLUSTER
+  - $JS.API.STREAM.PURGE.kubebus_report_CLUSTER
+  - $JS.FC.kubebus_mirror_CLUSTER_clusterroles-299cbd31b227.>
+  - $JS.FC.kubebus_mirror_CLUSTER_deployments-1eb1dcbf50eb.>
+  - $JS.FC.kubebus_mirror_CLUSTER_deployments-1fbe07aeb28c.>
+  - $JS.FC.kubebus_mirror_CLUSTER_ingresses-c864d8c5001b.>
+  - $JS.FC.kubebus_mirror_CLUSTER_ingressroutes-4ac93d59c480.>
+  - $JS.FC.kubebus_mirror_CLUSTER_networkpolicies-2a89daab398d.>
+  - $JS.FC.kubebus_mirror_CLUSTER_networkpolicies-580278a66018.>
+  - $JS.FC.kubebus_mirror_CLUSTER_persistentvolumeclaims-0f0da5fa0e96.>
+  - $JS.FC.kubebus_mirror_CLUSTER_persistentvolumeclaims-aac3a0190a54.>
+  - $JS.FC.kubebus_mirror_CLUSTER_persistentvolumes-2abd46937923.>
+  - $JS.FC.kubebus_mirror_CLUSTER_rolebindings-ae80853c3ae0.>
+  - $JS.FC.kubebus_mirror_CLUSTER_rolebindings-de5b86ba608f.>
+  - $JS.FC.kubebus_mirror_CLUSTER_secrets-19b169d5c05c.>
+  - $JS.FC.kubebus_mirror_CLUSTER_secrets-6e7c4b933afe.>
+  - $JS.FC.kubebus_mirror_CLUSTER_secrets-ccde67bd49e3.>
+  - $JS.FC.kubebus_mirror_CLUSTER_serviceaccounts-50b690f8d97d.>
+  - $JS.FC.kubebus_mirror_CLUSTER_serviceaccounts-cfd5cbbdfea6.>
+  - $JS.FC.kubebus_mirror_CLUSTER_services-7260b8172245.>
+  - $JS.FC.kubebus_mirror_CLUSTER_services-7bfc5896f072.>
+  - $JS.FC.kubebus_mirror_CLUSTER_statefulsets-8892a37595c1.>
+  - $JS.FC.kubebus_mirror_CLUSTER_storageclasses-2544af1cd3c0.>
+  - $JS.FC.kubebus_mirror_CLUSTER_submarines-0c8a7de46f21.>
+  - $JS.FC.kubebus_mirror_CLUSTER_submarines-539126a016ce.>
+  - $JS.FC.kubebus_mirror_CLUSTER_submarines-772f160f3fd5.>
+  - $JS.FC.kubebus_mirror_CLUSTER_submarines-e420ffb9c3b3.>
+  - $JS.FC.kubebus_mirror_CLUSTER_virtualservices-3cd11fa7e8b1.>
+  - $JS.FC.kubebus_presence_CLUSTER.>
+  - kubebus.presence.CLUSTER.submarine.>
+  - kubebus.report.CLUSTER.submarine_apache_org.submarines.*.*.submarine
+  - kubebus.report.CLUSTER.submarine_apache_org.submarines.*.*.submarine.>
+  - kubebus.report.CLUSTER.submarine_k8s_io.submarines.*.*.submarine
+  - kubebus.report.CLUSTER.submarine_k8s_io.submarines.*.*.submarine.>
+  subscribe:
+  - _INBOX_submarine.>
+  - kubebus.inspect.CLUSTER.submarine.*

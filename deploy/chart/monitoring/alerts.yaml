@@ -1,0 +1,49 @@
+groups:
+  - name: kubebus
+    rules:
+      - alert: KubebusNoActiveBridge
+        expr: absent(kubebus_shards{service="bridge"} == 1)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No bridge is active, so no change reaches a service and no status is stored.
+      - alert: KubebusShardsUnheld
+        expr: sum by (service) (kubebus_shards{service!~"bridge|gateway"}) < 16
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.service }} holds {{ $value }} of its 16 shards; see kubebus ps."
+      - alert: KubebusServiceGone
+        expr: >-
+          max by (service) (max_over_time(kubebus_shards[1h]))
+          unless max by (service) (kubebus_shards)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.service }} ran in the last hour, and has no replica now."
+      - alert: KubebusNotReady
+        expr: max by (service) (kubebus_problems) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "A replica of {{ $labels.service }} is not ready; kubebus ps says why."
+      - alert: KubebusFallingBehind
+        expr: max by (service) (kubebus_queue_lag_seconds) > 60
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Objects wait over a minute for {{ $labels.service }}; add replicas."
+      - alert: KubebusReconcilesFailing
+        expr: >-
+          sum by (resource) (rate(kubebus_reconcile_duration_seconds_count{outcome="failed"}[5m]))
+          / sum by (resource) (rate(kubebus_reconcile_duration_seconds_count[5m])) > 0.5
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Most reconciles of {{ $labels.resource }} fail; see their conditions."
+      - alert: KubebusRelisting
+        expr: sum by (resource) (increase(kubebus_lists_total[15m])) > 10
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The bridge keeps listing {{ $labels.resource }}; see its log."

@@ -1,0 +1,112 @@
+# None is published: build it from deploy/Dockerfile.
+image: kubebus:0.1.0
+imagePullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# The hub's name in NATS's subjects.
+cluster: hub
+# Whether to run the hub's side: the bridge, the services and the bundled NATS.
+hub: true
+member:
+  # Runs member-agent, for the member of this name.
+  name: ""
+
+crds:
+  # Those of the services that are on. They are upgraded with the chart, and outlast it.
+  install: true
+  # Names of CRDs that something else installs, such as collasets.apps.kusionstack.io.
+  skip: []
+
+nats:
+  bundled: true
+
+  # For the bundled NATS:
+  image: nats:2.10.27
+  replicas: 1  # or 3
+  storage:
+    size: 10Gi
+    className: ""
+  service:
+    type: ClusterIP  # any other needs tls.secret
+    annotations: {}
+  resources:
+    requests: {cpu: 100m, memory: 256Mi}
+  nodeSelector: {}
+  tolerations: []
+  priorityClassName: ""
+  # A Secret whose key `seed` has 32 or more random bytes. Every credential is derived from it.
+  # By default one is made at the first install.
+  seedSecret: ""
+
+  # For a NATS of your own. A service may name its own Secret of either kind.
+  url: ""
+  streamReplicas: 1
+  credentialsSecret: ""  # with the key nats.creds
+  passwordSecret: ""  # with the keys user and password
+  credentials: ""  # the text of a .creds file, as `kubebus join` prints it
+  anonymous: false
+
+  tls:
+    secret: ""  # for the bundled NATS: tls.crt and tls.key
+    serverName: ""  # a name in that certificate, if kubebus-nats.<namespace>.svc is not
+    caSecret: ""  # with the key ca.crt, unless a public authority signed it
+    ca: ""  # or that certificate's text
+
+# What every service has, unless it says otherwise.
+defaults:
+  replicas: 1
+  autoscaling:
+    enabled: false
+    minReplicas: 2
+    maxReplicas: 8
+    cpuPercent: 80  # of its request
+  resources:
+    requests: {cpu: 100m, memory: 128Mi}
+    limits: {memory: 1Gi}
+  args: []  # flags of `kubebus run`
+  env: {}
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  priorityClassName: ""
+  podAnnotations: {}
+  podLabels: {}
+  podSecurityContext:
+    runAsNonRoot: true
+    runAsUser: 65532
+    runAsGroup: 65532
+    fsGroup: 65532
+    seccompProfile: {type: RuntimeDefault}
+
+# Besides those of `defaults`, a service takes `enabled`, `image`, and `namespaces` to work in.
+# One of your own also needs `target`, its file or module in its image, and `rights`, which
+# `kubebus rights` prints.
+services:
+  bridge:
+    replicas: 2
+    # More kinds for the status feed, as PLURAL.GROUP[/NAMESPACE].
+    feed: []
+  gateway: {}  # runs with the bundled NATS only
+  collaset-scale: {enabled: true}
+  collaset-update: {enabled: true}
+  pod-lifecycle: {enabled: true}
+  sedna-inference: {enabled: false}
+  sedna-learning: {enabled: false}
+  sedna-agent:
+    enabled: false
+    hostNetwork: true
+    healthPort: 19100
+    # The node's folders in which Datasets may lie. Only these are mounted, read-only.
+    hostFolders: []
+  submarine: {enabled: false}
+  membership: {enabled: false}
+  placement: {enabled: false}
+  multiclusterservice: {enabled: false}
+  member-agent: {}  # runs if member.name is set
+
+monitoring:
+  # A PodMonitor and a PrometheusRule, for the Prometheus operator.
+  prometheusOperator: false
+  # A ConfigMap with the label grafana_dashboard, for Grafana's sidecar.
+  grafanaDashboard: false
+  labels: {}

@@ -1,0 +1,107 @@
+"""Gives an installation its credentials. The chart runs this before each install and upgrade."""
+
+import base64
+import contextlib
+import secrets
+from collections.abc import Mapping
+
+import msgspec
+
+from kubebus.access import accounts, records
+from kubebus.access.authority import Authority
+from kubebus.access.issuer import INSTALLATION, Issuer, read_seed
+from kubebus.access.records import Record, Role
+from kubebus.bus import credentials
+from kubebus.kube.client import Kube
+from kubebus.kube.errors import AlreadyExists
+from kubebus_schemas.kinds import ConfigMap, Secret
+from kubebus_schemas.objects import Api, Json, Key
+from kubebus_schemas.rights import Profile
+
+_SEED = "kubebus-seed"
+_LABELS = {"app.kubernetes.io/name": "kubebus"}
+
+
+async def establish(kube: Kube, namespace: str, cluster: str, seed_secret: str = "") -> Issuer:
+    """Makes the seed the first time, unless a Secret of the administrator's is named."""
+    home, name = Key(namespace, INSTALLATION), seed_secret or _SEED
+    before = await kube.get(ConfigMap.api, home)
+    # A seed that has been lost is not replaced in silence: that would void every credential.
+    if not seed_secret and not (before and before["data"]["seedSecret"] == name):
+        metadata = {"namespace": namespace, "name": name, "labels": _LABELS}
+        with contextlib.suppress(AlreadyExists):
+            seed = {"seed": secrets.token_hex(32)}
+            await kube.create(Secret.api, {"metadata": metadata, "stringData": seed})
+    authority = Authority(await read_seed(kube, Key(namespace, name)), cluster)
+    await _apply(kube, ConfigMap.api, home, {"cluster": cluster, "seedSecret": name})
+    return Issuer(kube, namespace, authority)
+
+
+async def set_up(issuer: Issuer, profiles: Mapping[str, Profile]) -> None:
+    """It changes only what a changed profile, cluster name or release calls for."""
+    authority = issuer.authority
+    await _store_secret(
+        issuer,
+        "kubebus-nats",
+        {"accounts.conf": authority.server_settings(), "routes": authority.route_password()},
+    )
+    await _record(issuer, "hub", "hub", authority.hub, accounts.hub_account(authority.cluster))
+    for name, profile in profiles.items():
+        files = await (_for_agent if profile.role == "agent" else _for_service)(
+            issuer, name, profile
+        )
+        if name == "gateway":
+            files["system.creds"] = authority.system_login()
+        await _store_secret(issuer, f"kubebus-nats-{name}", files)
+    await renew(issuer)
+
+
+async def renew(issuer: Issuer) -> None:
+    """Brings issued credentials in line with this release, and forgets an earlier seed's."""
+    for each in await records.stored_records(issuer.kube, issuer.namespace):
+        if not issuer.signed(each.record):
+            await issuer.kube.delete(ConfigMap.api, each.key)
+        elif each.record.user and not each.record.revoked:
+            await issuer.sign(each.record, issuer.claims_of(each.record), each)
+
+
+async def _for_service(issuer: Issuer, name: str, profile: Profile) -> dict[str, str]:
+    """It keeps its last release's rights too, since those pods still run during an upgrade."""
+    authority = issuer.authority
+    stored = await issuer.kube.get(Secret.api, Key(issuer.namespace, f"kubebus-nats-{name}"))
+    kept = msgspec.convert(stored, Secret).data.get("subjects", b"[]") if stored else b"[]"
+    releases = msgspec.json.decode(kept, type=list[tuple[list[str], list[str]]])
+    if releases[:1] != [wanted := profile.subjects(authority.cluster)]:
+        releases = [wanted, *releases[:1]]
+    publish, subscribe = (sorted({s for each in releases for s in each[i]}) for i in (0, 1))
+    return {
+        "nats.creds": authority.login(authority.hub, name, accounts.user(publish, subscribe)),
+        "subjects": msgspec.json.encode(releases).decode(),
+    }
+
+
+async def _for_agent(issuer: Issuer, name: str, profile: Profile) -> dict[str, str]:
+    authority = issuer.authority
+    account = authority.key("account", f"agent {name}")
+    claims = accounts.agent_account(authority.hub.public, authority.cluster, profile, None)
+    await _record(issuer, name, "agent", account, claims)
+    return {"nats.creds": authority.login(account, name, accounts.user())}
+
+
+async def _record(
+    issuer: Issuer, name: str, role: Role, account: credentials.Key, claims: Json
+) -> None:
+    found = await records.stored_records(issuer.kube, issuer.namespace, name)
+    before = next((each for each in found if each.record.account == account.public), None)
+    await issuer.sign(Record(name, role, account.public), claims, before)
+
+
+async def _store_secret(issuer: Issuer, name: str, files: Mapping[str, str]) -> None:
+    data = {file: base64.b64encode(text.encode()).decode() for file, text in files.items()}
+    await _apply(issuer.kube, Secret.api, Key(issuer.namespace, name), data)
+
+
+async def _apply(kube: Kube, api: Api, key: Key, data: Mapping[str, str]) -> None:
+    metadata = key._asdict() | {"labels": _LABELS}
+    manifest = {"apiVersion": "v1", "kind": api.kind, "metadata": metadata, "data": data}
+    await kube.patch(api, key, manifest, type="apply")

@@ -1,0 +1,136 @@
+"""`kubebus credentials`."""
+
+import contextlib
+from collections.abc import AsyncIterator
+from enum import StrEnum
+from typing import Annotated
+
+import msgspec
+import typer
+import uvloop
+
+from kubebus.access import setup as setting_up
+from kubebus.access.issuer import HOME, ISSUED, Issuer
+from kubebus.cli import options
+from kubebus.cli.options import HomeFlag, Output, OutputFlag, TimeoutFlag
+from kubebus.cli.terminal import print_json, print_table, say
+from kubebus.errors import KubebusError
+from kubebus.kube.client import opened
+from kubebus.settings import Settings
+from kubebus_schemas.rights import Profile
+
+app = typer.Typer(no_args_is_help=True, help="Issue, list and revoke credentials for NATS.")
+NameArgument = Annotated[str, typer.Argument(help="The credential's name.")]
+
+
+class RoleChoice(StrEnum):
+    SUBSCRIBER = "subscriber"
+    OPERATOR = "operator"
+    MEMBER = "member"
+
+
+@contextlib.asynccontextmanager
+async def _issuer(settings: Settings, namespace: str) -> AsyncIterator[Issuer]:
+    async with opened(settings) as kube:
+        yield await Issuer.find(kube, namespace)
+
+
+@app.command()
+@options.with_settings(options.KUBE)
+def issue(
+    settings: Settings,
+    name: NameArgument,
+    role: Annotated[
+        RoleChoice, typer.Option(help="An operator can also run `ps` and `describe`.")
+    ] = RoleChoice.SUBSCRIBER,
+    only: Annotated[
+        str, typer.Option(help="The namespaces that a subscriber sees, with commas between.")
+    ] = "",
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Revoke the one that has this name.")
+    ] = False,
+    namespace: HomeFlag = HOME,
+    timeout: TimeoutFlag = 30,
+) -> None:
+    """Print a new .creds file. It cannot be shown again."""
+
+    async def run() -> None:
+        async with _issuer(settings, namespace) as issuer:
+            if (earlier := await issuer.valid(name)) and not replace:
+                raise KubebusError(
+                    f"there is a credential {name}; choose another name, or --replace"
+                )
+            chosen = next(each for each in ISSUED if each == role)
+            print(await issuer.issue(name, chosen, options.split_list(only)), end="", flush=True)
+            for each in earlier:
+                await issuer.revoke(each)
+            await issuer.until_in_force(name, timeout)
+
+    uvloop.run(run())
+
+
+@app.command()
+@options.with_settings(options.KUBE)
+def revoke(
+    settings: Settings, name: NameArgument, namespace: HomeFlag = HOME, timeout: TimeoutFlag = 30
+) -> None:
+    """Disconnect a credential's holders, and refuse them from now on."""
+
+    async def run() -> None:
+        async with _issuer(settings, namespace) as issuer:
+            valid = await issuer.valid(name)
+            if not await issuer.issued(name):
+                raise KubebusError(f"there is no credential {name}; see `kubebus credentials list`")
+            for each in valid:
+                await issuer.revoke(each)
+            await issuer.until_in_force(name, timeout)
+
+    uvloop.run(run())
+    say(f"{name} is revoked.")
+
+
+@app.command("list")
+@options.with_settings(options.KUBE)
+def list_(
+    settings: Settings, namespace: HomeFlag = HOME, output: OutputFlag = Output.TABLE
+) -> None:
+    """Show the credentials that have been issued."""
+
+    async def read() -> list[tuple[str, str, tuple[str, ...], str]]:
+        async with _issuer(settings, namespace) as issuer:
+            return sorted(
+                (each.record.name, each.record.role, each.record.namespaces, each.state)
+                for each in await issuer.issued()
+            )
+
+    rows, columns = uvloop.run(read()), ("name", "role", "namespaces", "state")
+    if output is Output.JSON:
+        print_json([dict(zip(columns, row, strict=True)) for row in rows])
+    else:
+        cells = [(name, role, ",".join(only) or "all", state) for name, role, only, state in rows]
+        print_table([each.upper() for each in columns], cells)
+
+
+@app.command(hidden=True)
+@options.with_settings(options.KUBE | {"cluster": options.BUS["cluster"]})
+def setup(
+    settings: Settings,
+    profiles: Annotated[str, typer.Option(envvar="KUBEBUS_PROFILES")],
+    seed_secret: str = "",
+    namespace: HomeFlag = HOME,
+) -> None:
+    """The chart's hook."""
+    try:
+        decoded = msgspec.json.decode(profiles, type=dict[str, Profile])
+    except msgspec.DecodeError as error:
+        raise KubebusError(
+            f"a service's rights are not valid: {error}; see `kubebus rights`"
+        ) from None
+
+    async def run() -> None:
+        async with opened(settings) as kube:
+            issuer = await setting_up.establish(kube, namespace, settings.cluster, seed_secret)
+            await setting_up.set_up(issuer, decoded)
+
+    uvloop.run(run())
+    say(f"The credentials of {', '.join(decoded)} are in place.")

@@ -1,0 +1,121 @@
+"""The local cluster's services run with the roles and NATS users that the chart gives them."""
+
+import dataclasses
+import hmac
+from collections.abc import Iterator, Sequence
+from functools import cache
+
+import msgspec
+
+from kubebus.access import accounts
+from kubebus.access.issuer import HOME
+from kubebus.access.records import Record
+from kubebus.bus.credentials import payload_of
+from kubebus.catalog import find_service, installed_names
+from kubebus.kube.client import Kube, resource_path
+from kubebus.kube.transport import Request
+from kubebus.local.folder import Folder, Stored, write_private
+from kubebus.settings import Settings
+from kubebus.timing import together
+from kubebus_schemas.kinds import Namespace, ServiceAccount
+from kubebus_schemas.objects import Api, Json, Key
+from kubebus_schemas.rights import EVERYTHING, Profile, Right, policy_rules
+
+CLUSTER = "hub"
+ON_MEMBERS = "member-agent"
+_RBAC = "rbac.authorization.k8s.io"
+_TOKEN_SECONDS = 10 * 365 * 86400
+# So that `kubebus run file.py` and `--feed` work here with no role of their own.
+_FOR_ANY_CONTROLLER = [
+    Right(EVERYTHING, "get", "list", "watch"),
+    Right(EVERYTHING, "patch", subresource="status"),
+]
+
+
+@cache
+def profiles() -> dict[str, Profile]:
+    """Of the installed services that run on the hub."""
+    return {name: find_service(name).profile() for name in installed_names() if name != ON_MEMBERS}
+
+
+def settings_of(folder: Folder, stored: Stored, service: str) -> Settings:
+    url = f"nats://{_user(service)}:{_password(stored, service)}@127.0.0.1:{stored.ports['nats']}"
+    kubeconfig = str(folder.pki / f"{service}.kubeconfig")
+    return dataclasses.replace(folder.settings(), kubeconfig=kubeconfig, nats_url=url)
+
+
+def _user(service: str) -> str:
+    return f"kubebus.{service}"  # a member's name has no dot
+
+
+def _password(stored: Stored, service: str) -> str:
+    return hmac.digest(stored.nats_password.encode(), service.encode(), "sha256").hex()
+
+
+def nats_accounts(stored: Stored, issued: Sequence[Record]) -> Json:
+    """In plain configuration, not signed, so that NATS_URL alone lets any client in."""
+    users: list[Json] = [{"user": "kubebus", "password": stored.nats_password}]
+    others: Json = {}
+    for name, profile in profiles().items():
+        login = {"user": _user(name), "password": _password(stored, name)}
+        if profile.role == "agent":
+            claims = accounts.agent_account("hub", CLUSTER, profile, None)
+            others[f"agent {name}"] = accounts.configured_account(claims, [login])
+        else:
+            permissions = accounts.configured_permissions(accounts.user(*profile.subjects(CLUSTER)))
+            users.append(login | {"permissions": permissions})
+    for name, password in stored.members.items():
+        claims = accounts.agent_account("hub", CLUSTER, find_service(ON_MEMBERS).profile(), name)
+        login = {"user": name, "password": password}
+        others[f"member {name}"] = accounts.configured_account(claims, [login])
+    for record in issued:
+        if record.user and not record.revoked:
+            claims = payload_of(record.token)["nats"]
+            others[record.account] = accounts.configured_account(claims, [{"nkey": record.user}])
+    return {"hub": accounts.configured_account(accounts.hub_account(CLUSTER), users)} | others
+
+
+async def install_roles(kube: Kube, folder: Folder, stored: Stored) -> None:
+    """And writes each service's kubeconfig."""
+
+    async def apply(manifest: Json) -> None:
+        group, _, version = manifest["apiVersion"].rpartition("/")
+        kind, key = manifest["kind"], Key.of(manifest)
+        api = Api(group, version, kind, f"{kind.lower()}s", bool(key.namespace))
+        await kube.patch(api, key, manifest, type="apply")
+
+    async def write_kubeconfig(service: str) -> None:
+        path = resource_path(ServiceAccount.api, HOME, f"kubebus-{service}", "token")
+        body = msgspec.json.encode({"spec": {"expirationSeconds": _TOKEN_SECONDS}})
+        token = (await kube.call(Request("POST", path, body=body)))["status"]["token"]
+        text = folder.kubeconfig_for(stored.ports["api"], token)
+        write_private(folder.pki / f"{service}.kubeconfig", text)
+
+    await apply({"apiVersion": "v1", "kind": Namespace.api.kind, "metadata": {"name": HOME}})
+    await together(*(apply(m) for name, p in profiles().items() for m in _manifests(name, p)))
+    await together(*map(write_kubeconfig, profiles()))
+
+
+def _manifests(service: str, profile: Profile) -> Iterator[Json]:
+    name, rules = f"kubebus-{service}", [*profile.rules, *profile.cluster_rules]
+    account = {"kind": "ServiceAccount", "metadata": {"namespace": HOME, "name": name}}
+    yield account | {"apiVersion": "v1"}
+    if service == "bridge":
+        rules += [rule for each in profiles().values() for rule in each.bridge_rules]
+        yield from _bound(name, "kubebus-local-bridge", policy_rules(_FOR_ANY_CONTROLLER))
+    yield from _bound(name, name, rules)
+    yield from _bound(name, name, profile.home_rules, HOME)
+    yield from profile.manifests
+
+
+def _bound(account: str, name: str, rules: Sequence[Json], namespace: str = "") -> Iterator[Json]:
+    kind = "Role" if namespace else "ClusterRole"
+    metadata = {"name": name} | ({"namespace": namespace} if namespace else {})
+    common = {"apiVersion": f"{_RBAC}/v1", "metadata": metadata}
+    if rules:
+        yield common | {"kind": kind, "rules": rules}
+        yield common | {
+            "kind": f"{kind}Binding",
+            "roleRef": {"apiGroup": _RBAC, "kind": kind, "name": name},
+            "subjects": [{"kind": "ServiceAccount", "namespace": HOME, "name": account}],
+        }
