@@ -51,6 +51,8 @@ class Pacemaker:
         changed: Callable[[], None],
     ) -> None:
         self.state: Literal["member", "leaving", "gone"] = "member"
+        self.revivals = 0
+        """How often a beat has come after the lease had run out."""
         self._client = client
         self._service = service
         self._needs = needs
@@ -116,6 +118,7 @@ class Pacemaker:
         self._sequence = await self._client.put(
             self._subject, msgspec.json.encode(heartbeat), replacing=self._sequence, seconds=0.5
         )
+        self.revivals += not self.valid
         self._valid_until = sent_at + self._lease_seconds * _TRUSTED_SHARE
 
     async def _recover(self) -> None:

@@ -43,7 +43,7 @@ class Holder(Protocol):
     """The work that a lease permits."""
 
     def lease_changed(self) -> None:
-        """`owned`, `active` or `valid` is different. Work that is not held any more must stop."""
+        """`owned`, `active` or `valid` has changed. Work that is not held any more must stop."""
 
     def busy(self, shard: int) -> bool:
         """Whether a handover of the shard should wait."""
@@ -238,7 +238,9 @@ class Lease:
         self.owned, self.active = owned, active
         moment = time.monotonic()
         self._draining_since = {s: self._draining_since.get(s, moment) for s in owned - active}
-        if self._told != (state := (self.replica, owned, active, self.valid)):
+        # Work may have met a lapse that began and ended between two of these calls.
+        state = (self.replica, owned, active, self.valid, self._pacemaker.revivals)
+        if self._told != state:
             self._told = state
             self._holder.lease_changed()
 

@@ -10,8 +10,10 @@ import pytest
 
 import kubebus as kb
 from kubebus.catalog import find_service
+from kubebus.controller.replica import Replica
 from kubebus.host import hosting
 from kubebus.testing import eventually
+from kubebus.timing import alongside
 from kubebus_schemas.kinds import ConfigMap, Pod
 from kubebus_schemas.views import SHARDS, shard_of
 from kubebus_services.collaset.scale import controller
@@ -311,3 +313,21 @@ async def test_a_first_replica_waits_on_a_bus_that_is_younger_than_its_lease(wor
         await widgets.create(size=1)
         await widgets.status(size=1)
         assert "waiting to take shards" in early.health.unready()
+
+
+async def test_work_that_meets_a_brief_lapse_of_the_lease_is_not_lost(world, widgets):
+    service, key = widgets.service(), widgets.key()
+    async with hosting(service.name, world.settings) as host:
+        replica = Replica(host, service.name, service.controllers)
+        (runner,), pacemaker = replica._runners, replica.lease._pacemaker
+        async with alongside(replica.run()):
+            await widgets.create(size=1)
+            await widgets.status(size=1)
+            await eventually(lambda: replica.at_rest)
+            for _ in range(3):  # the lease's own check may chance upon one
+                async with pacemaker._lock:
+                    before, pacemaker._valid_until = runner.reconciles, 0
+                    await runner._work(key)
+                    assert "cannot reach NATS" in runner.progress(key).blocked_by
+                    await pacemaker._publish()
+                await eventually(lambda before=before: runner.reconciles > before, 20)
