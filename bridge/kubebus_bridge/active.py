@@ -85,7 +85,7 @@ class ActiveBridge:
             if name not in self._mirrors:
                 self._add(view)
         await self._follow_extra_feeds(moment)
-        for name in [name for name in self._mirrors if self._expired(name)]:
+        for name in [name for name in self._mirrors if self._expired(name) or self._futile(name)]:
             await self._remove(name)
         for mirror in self._mirrors.values():
             view = mirror.view
@@ -122,6 +122,12 @@ class ActiveBridge:
         moment = self._roster.working_seconds
         undeclared_for = moment - self._declared_at.setdefault(name, moment)
         return undeclared_for > self._host.settings.view_expiry_seconds
+
+    def _futile(self, name: str) -> bool:
+        """The bridge's right to watch for a service goes when that is switched off."""
+        undeclared_for = self._roster.working_seconds - self._declared_at[name]
+        abandoned = undeclared_for > self._host.settings.lease_seconds
+        return abandoned and self._mirrors[name].health().state == "failed"
 
     def _retired(self, service: str) -> bool:
         moment = self._roster.working_seconds

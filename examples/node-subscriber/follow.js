@@ -1,12 +1,17 @@
 // Prints each object's current conditions, then every change.
 //   npm install && node follow.js 'apps_kusionstack_io.collasets.>'
+// NATS_CREDS may name a file from `kubebus credentials issue`.
+import { readFileSync } from "node:fs";
 import { jetstream } from "@nats-io/jetstream";
-import { connect } from "@nats-io/transport-node";
+import { connect, credsAuthenticator } from "@nats-io/transport-node";
 
 const url = new URL(process.env.NATS_URL ?? "nats://127.0.0.1:4222");
-const login = url.username
-  ? { user: decodeURIComponent(url.username), pass: decodeURIComponent(url.password) }
-  : {};
+let login = {};
+if (process.env.NATS_CREDS) {
+  login = { authenticator: credsAuthenticator(readFileSync(process.env.NATS_CREDS)) };
+} else if (url.username) {
+  login = { user: decodeURIComponent(url.username), pass: decodeURIComponent(url.password) };
+}
 const nats = await connect({ servers: url.host, ...login });
 
 const consumer = await jetstream(nats).consumers.get("kubebus_status_hub", {

@@ -8,6 +8,7 @@ import signal
 import sys
 import time
 from collections.abc import AsyncIterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import NoReturn
 
@@ -97,14 +98,15 @@ class LocalCluster:
         def reloads() -> int:
             return server.log.read_text(errors="replace").count("Reloaded server configuration")
 
-        async def reloaded() -> None:
+        async def reloaded(before: int) -> None:
             if reloads() == before:
                 raise KubebusError("it has not reloaded its configuration")
 
         self.write_nats_config()
-        before = reloads()
-        server.process.send_signal(signal.SIGHUP)
-        await server.until_ready(reloaded)
+        for _ in range(2):  # NATS 2.10 connects a new account's imports only at the next reload
+            before = reloads()
+            server.process.send_signal(signal.SIGHUP)
+            await server.until_ready(partial(reloaded, before))
 
     async def keep_credentials(self) -> NoReturn:
         """Does for `kubebus credentials` what the gateway does for a NATS with signed accounts."""

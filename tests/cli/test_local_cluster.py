@@ -99,6 +99,9 @@ async def test_up_keeps_its_state_across_down_and_is_private(tmp_path, env):
         await shell("kubectl --cache-dir=/dev/null apply -f examples/collaset.yaml")
         await shell(f"{wait}.status.availableReplicas=3")
         before = await shell(pods)
+        reader = f'"$0" -m kubebus ps --nats-credentials {tmp_path}/me.creds'
+        await shell(f'"$0" -m kubebus credentials issue me --role operator > {tmp_path}/me.creds')
+        assert "collaset-scale" in await shell(reader)
         servers = 7 + ("sedna-agent" in installed_names())
         assert listening_addresses(env) == ["127.0.0.1"] * servers
         assert stat.S_IMODE(folder.stat().st_mode) == 0o700
@@ -115,6 +118,7 @@ async def test_up_keeps_its_state_across_down_and_is_private(tmp_path, env):
         await up()
         assert await shell(pods) == before
         assert await place(2) == placed_before
+        await shell(f'{reader} && "$0" -m kubebus credentials revoke me && ! {reader}')
         await shell("kubectl --cache-dir=/dev/null scale cls/web --replicas=4")
         await shell(f"{wait}.status.availableReplicas=4")
     finally:

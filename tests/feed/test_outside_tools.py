@@ -2,8 +2,6 @@
 
 import asyncio
 import json
-import os
-import shutil
 import sys
 
 import jsonschema
@@ -16,9 +14,9 @@ import kubebus as kb
 from kubebus.local.folder import free_port
 from kubebus.testing import eventually
 from tests.generated import generated
-from tests.support.tools import ROOT, program
+from tests.support.tools import ROOT, node_subscriber
 from tests.support.witness import tapped
-from tests.support.world import SUBJECTS, run
+from tests.support.world import SUBJECTS
 
 
 def test_generated_files_are_current():
@@ -51,14 +49,10 @@ async def test_real_events_fit_the_asyncapi_document_and_the_cloudevents_sdk(spa
 
 
 async def test_the_node_js_example_gets_current_status_then_changes(space, world, tmp_path):
-    node = await program("node", "nodejs>=20")
-    project = shutil.copytree(ROOT / "examples/node-subscriber", tmp_path / "project")
-    env = world.cluster.environment() | {"PATH": f"{node.parent}{os.pathsep}{os.environ['PATH']}"}
-    installed = await run("npm", "install", "--no-audit", "--ignore-scripts", cwd=project, env=env)
-    assert installed.returncode == 0, installed.stderr
     await space.running(replicas=1)
-    command = [node, project / "follow.js", f"apps_kusionstack_io.collasets.{space.namespace}.*"]
-    following = world.cluster.group.spawn("node-subscriber", list(map(str, command)), env)
+    wanted = f"apps_kusionstack_io.collasets.{space.namespace}.*"
+    command, env = [*await node_subscriber(tmp_path), wanted], world.cluster.environment()
+    following = world.cluster.group.spawn("node-subscriber", command, env)
 
     def printed(text):
         assert text in following.log.read_text()

@@ -4,7 +4,6 @@ import asyncio
 import signal
 
 import msgspec
-import nats
 import pytest
 import yaml
 
@@ -21,6 +20,7 @@ from kubebus_services.membership.agent.service import Options
 from kubebus_services.membership.hub.service import service
 from tests.membership.works import FLEET, KARMADA, Works, owners, uid
 from tests.support.sets import upstream
+from tests.support.visitors import Visitor
 from tests.support.witness import tapped
 
 KEY_SECRET = Key("kubebus-system", "member-agent-key")
@@ -120,25 +120,21 @@ async def test_another_key_gets_nothing_until_a_person_pins_it(works, world):
     await works.reported("w")
 
 
-async def test_a_members_nats_user_reaches_only_its_own_subjects(members):
-    refusals = []
-
-    async def note(error):
-        refusals.append(str(error))
-
-    client = await nats.connect(members["m2"].nats_url, error_cb=note)
+async def test_a_members_nats_user_reaches_only_its_own_subjects(members, world):
+    foreign = ["kubebus.signal.hub.m1.member-result.x", "kubebus.order.hub.m2.x", "$JS.API.INFO"]
+    orders = [f"kubebus.order.hub.{name}.member-forget" for name in ("m1", "m2")]
+    await members["m1"].stop_agent()
+    await members["m2"].stop_agent()
     try:
-        await client.subscribe("kubebus.order.hub.m2.>")
-        foreign = ["kubebus.order.hub.m1.>", "kubebus.signal.hub.>", "_inbox_m1.>"]
-        for subject in ["kubebus.order.hub.m1.>", "kubebus.signal.hub.>", "_INBOX_m1.>"]:
-            await client.subscribe(subject)
-        for subject in ["kubebus.signal.hub.m1.x", "kubebus.order.hub.m2.x", "$JS.API.INFO"]:
-            await client.publish(subject)
-            foreign.append(subject.lower())
-        await eventually(lambda: len(refusals) >= len(foreign))
+        async with Visitor(members["m2"].nats_url) as m2, Visitor(world.settings.nats_url) as hub:
+            await m2.listen(">")
+            assert await m2.refused(foreign) == foreign
+            for subject in orders:
+                await hub.client.publish(subject)
+            await eventually(lambda: orders[1] in m2.heard)
+            assert all(each.startswith("kubebus.order.hub.m2.") for each in m2.heard)
     finally:
-        await client.close()
-    assert sorted(each.lower().split('"')[1] for each in refusals) == sorted(foreign)
+        await asyncio.gather(members["m1"].start_agent(), members["m2"].start_agent())
 
 
 async def test_leaving_keeps_fleets_objects_and_removes_karmadas(members, world):
@@ -193,8 +189,7 @@ async def test_what_join_and_leave_say_and_refuse(members, world):
     joined = await world.kubebus("join", "edge", "--api", "karmada", "--wait", "--timeout", "0")
     try:
         assert (joined.returncode, "stopped waiting" in joined.stderr) == (1, True)
-        assert "publish to    kubebus.signal.hub.edge.>" in joined.stdout
-        assert "kubebus run member-agent --name edge" in joined.stdout
+        assert "kubebus join edge --values-for NATS_URL" in joined.stdout
         assert not (await view(world, Cluster, "edge", "Ready", "ClusterStatusNeverUpdated")).usable
         assert len(await joining.registered(world.kube, "edge")) == 1
     finally:

@@ -1,5 +1,9 @@
 """Programs that only tests need, from PATH or else from conda-forge."""
 
+import asyncio
+import fcntl
+import os
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -13,10 +17,24 @@ ROOT = Path(__file__).parents[2]
 async def program(name, spec):
     if found := shutil.which(name):
         return Path(found)
-    prefix = programs.cache_folder() / f"test-{name}"
-    if not (prefix / "bin" / name).exists():
-        await programs.from_conda_forge([spec], prefix)
+    prefix = programs.cache_folder() / f"test-{re.split('[<=>]', spec)[0]}"
+    prefix.mkdir(parents=True, exist_ok=True)
+    with prefix.with_suffix(".lock").open("w") as lock:
+        await asyncio.to_thread(fcntl.flock, lock, fcntl.LOCK_EX)
+        if not (prefix / "bin" / name).exists():
+            await programs.from_conda_forge([spec], prefix)
     return prefix / "bin" / name
+
+
+async def node_subscriber(folder):
+    """Installs the Node.js example in `folder`. Returns its command."""
+    node = await program("node", "nodejs>=20")
+    project = shutil.copytree(ROOT / "examples/node-subscriber", folder / "project")
+    env = os.environ | {"PATH": f"{node.parent}{os.pathsep}{os.environ['PATH']}"}
+    flags = ["--no-audit", "--ignore-scripts", "--prefer-offline"]
+    installed = await run("npm", "install", *flags, cwd=project, env=env)
+    assert installed.returncode == 0, installed.stderr
+    return [str(node), str(project / "follow.js")]
 
 
 async def installed_wheel(folder):

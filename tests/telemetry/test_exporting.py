@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 from collections import defaultdict
 
 import aiohttp
@@ -13,6 +14,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from kubebus.local.folder import free_port
 from kubebus.testing import eventually
 from tests.faults.test_bus_loss import PODS
+from tests.generated import CHART
 from tests.support.sets import template
 from tests.support.tools import program
 from tests.support.world import BRIDGE, SCALE, UPDATE
@@ -110,6 +112,16 @@ async def test_one_trace_spans_the_bridge_and_two_services(space, world, collect
     assert [child.process.returncode for child in collector.children.values()] == [0, 0, 0]
 
 
+def dashboard_queries():
+    panels = json.loads((CHART / "monitoring/dashboard.json").read_text())["panels"]
+    return [target["expr"] for panel in panels for target in panel["targets"]]
+
+
+def metrics_of_the_dashboard_and_the_alerts():
+    text = "".join([*dashboard_queries(), (CHART / "monitoring/alerts.yaml").read_text()])
+    return set(re.findall(r"kubebus_\w+", text))
+
+
 async def test_a_real_prometheus_scrapes_the_metrics(space, world, tmp_path):
     await space.running(replicas=1)
     targets = [f"127.0.0.1:{world.replicas(each)[0].health_port}" for each in (BRIDGE, SCALE)]
@@ -146,6 +158,10 @@ async def test_a_real_prometheus_scrapes_the_metrics(space, world, tmp_path):
         async with world.stream(PODS) as mirror:
             await mirror.purge()  # so that it is listed again
         await eventually(scraped)
+        for name in metrics_of_the_dashboard_and_the_alerts():
+            assert await value(f"count({name})") > 0
+        for query in dashboard_queries():
+            await eventually(lambda query=query: value(f"count({query})"))
     finally:
         await server.stop()
 

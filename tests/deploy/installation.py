@@ -1,0 +1,112 @@
+"""The chart's NATS, with its hook's credentials, and a bridge and a gateway on it."""
+
+import base64
+import dataclasses
+import shutil
+import signal
+
+from kubebus.access import accounts
+from kubebus.access.issuer import Issuer
+from kubebus.bus.connection import connected
+from kubebus.inspection import overview
+from kubebus.local.folder import free_port, write_private
+from kubebus.testing import eventually
+from kubebus_schemas.kinds import Secret
+from kubebus_schemas.objects import Key
+from tests.deploy.charts import EVERY_SERVICE, container_of, named, rendered
+from tests.support.visitors import Visitor
+
+
+class Installation:
+    def __init__(self, world, namespace, own_service):
+        self.world, self.namespace = world, namespace
+        self.folder = world.path / f"installation-{namespace}"
+        self.url = f"nats://127.0.0.1:{free_port()}"
+        own = {own_service.name: {"target": "own.py", "rights": own_service.profile()}}
+        self.values = {"services": EVERY_SERVICE["services"] | own}
+        self._services = []
+
+    async def start(self):
+        self.objects = await rendered(self.namespace, self.values)
+        await self.run_hook()
+        self.issuer = await Issuer.find(self.world.kube, self.namespace)
+        (self.folder / "secret").mkdir(parents=True)
+        authority = self.issuer.authority
+        write_private(self.file("all"), authority.login(authority.hub, "all", accounts.user()))
+        write_private(self.file("system"), (await self.secret("nats-gateway"))["system.creds"])
+        for name in self.values["services"].keys() | {"bridge", "gateway", "collaset-scale"}:
+            write_private(self.file(name), (await self.secret(f"nats-{name}"))["nats.creds"])
+        await self.start_nats()
+        home = [f"--system-credentials={self.file('system')}", f"--home={self.namespace}"]
+        for name, flags in (("bridge", []), ("gateway", home)):
+            env = {
+                "NATS_URL": self.url,
+                "KUBEBUS_NATS_CREDENTIALS": str(self.file(name)),
+                "KUBECONFIG": str(self.world.settings.kubeconfig),
+            }
+            spawn = self.world.cluster.spawn_service
+            self._services.append(spawn(name, *flags, log_as=f"signed-{name}", env=env))
+        await eventually(self.is_ready)
+
+    async def is_ready(self):
+        async with connected(self.settings("all"), "tests") as bus:
+            seen = await overview(bus)
+        return seen.service("bridge").ready and seen.service("gateway").ready
+
+    async def run_hook(self):
+        job = container_of(named(self.objects, "Job", "kubebus-credentials"))
+        env = {each["name"]: each["value"] for each in job["env"]}
+        result = await self.world.kubebus(*job["args"], env=env)
+        assert result.returncode == 0, result.stderr
+
+    async def start_nats(self):
+        config = named(self.objects, "ConfigMap", "kubebus-nats")["data"]["nats.conf"]
+        config = config.replace("port: 4222", f'listen: "{self.url.removeprefix("nats://")}"')
+        (self.folder / "nats.conf").write_text(config.replace("/data/", f"{self.folder}/data/"))
+        included = (await self.secret("nats"))["accounts.conf"]
+        write_private(self.folder / "secret/accounts.conf", included)
+        cluster = self.world.cluster
+        command = [cluster.programs["nats-server"], "--config", self.folder / "nats.conf"]
+        self.nats = cluster.group.spawn("signed-nats", command, {"POD_NAME": "nats-0"})
+
+        async def connect():
+            async with connected(self.settings("all"), "tests"):
+                pass
+
+        await self.nats.until_ready(connect)
+
+    async def wipe_nats(self):
+        await self.nats.stop(signal.SIGKILL)
+        shutil.rmtree(self.folder / "data")
+        await self.start_nats()
+
+    async def stop(self):
+        for child in [*self._services, self.nats]:
+            await child.stop()
+
+    async def secret(self, name):
+        stored = await self.world.kube.get(Secret.api, Key(self.namespace, f"kubebus-{name}"))
+        return {file: base64.b64decode(data).decode() for file, data in stored["data"].items()}
+
+    def file(self, name):
+        return self.folder / f"{name}.creds"
+
+    def settings(self, name):
+        return dataclasses.replace(
+            self.world.settings, nats_url=self.url, nats_credentials=self.file(name)
+        )
+
+    def visitor(self, name, **options):
+        return Visitor(self.url, self.file(name), **options)
+
+    async def issue(self, name, role, namespaces=()):
+        write_private(self.file(name), await self.issuer.issue(name, role, namespaces))
+        await self.issuer.until_in_force(name, 60)
+
+    async def kubebus(self, name, *arguments):
+        """With a credential and nothing else."""
+        env = {"NATS_URL": self.url, "KUBECONFIG": "/nonexistent"}
+        return await self.world.kubebus(*arguments, "--nats-credentials", self.file(name), env=env)
+
+    async def credentials(self, *arguments):
+        return await self.world.kubebus("credentials", *arguments, "-n", self.namespace)

@@ -1,0 +1,145 @@
+"""The chart, as Helm renders it and a real API server judges it."""
+
+import json
+import re
+
+import pytest
+import yaml
+
+from kubebus import Key
+from kubebus_schemas.kinds import Namespace
+from tests.deploy.charts import EVERY_SERVICE, as_list, container_of, helm, named, rendered
+from tests.generated import CHART
+from tests.support.tools import ROOT, program
+from tests.support.world import run
+
+OWN_NATS = {"bundled": False, "url": "tls://nats.test:4222"}
+PROFILES = {
+    "default": {},
+    "hub": EVERY_SERVICE
+    | {
+        "nats": {"replicas": 3, "service": {"type": "LoadBalancer"}, "tls": {"secret": "tls"}},
+        "defaults": {"autoscaling": {"enabled": True}},
+        "monitoring": {"grafanaDashboard": True},
+    },
+    "member": {
+        "hub": False,
+        "member": {"name": "edge"},
+        "nats": OWN_NATS | {"credentials": "a file's text", "tls": {"ca": "a certificate"}},
+    },
+    "own-nats": {"nats": OWN_NATS | {"passwordSecret": "login", "streamReplicas": 3}},
+}
+BY_DEFAULT = {"bridge", "collaset-scale", "collaset-update", "pod-lifecycle"}
+WORKLOADS = {
+    "default": {*BY_DEFAULT, "gateway", "nats", "credentials"},
+    "hub": {*BY_DEFAULT, "gateway", "nats", "credentials", *EVERY_SERVICE["services"]},
+    "member": {"member-agent"},
+    "own-nats": BY_DEFAULT,
+}
+
+
+@pytest.mark.parametrize("profile", PROFILES)
+async def test_each_profile_passes_lint_and_a_dry_run_at_the_restricted_level(space, profile):
+    world, values = space.world, PROFILES[profile]
+    linted = await helm("lint", "--strict", values=values)
+    assert linted.returncode == 0, linted.stdout
+
+    warn = {"metadata": {"labels": {"pod-security.kubernetes.io/warn": "restricted"}}}
+    await space.kube.patch(Namespace.api, Key("", space.namespace), warn)
+    objects = await rendered(space.namespace, values)
+    flags = ["--server-side", "--force-conflicts", "--dry-run=server", "--validate=strict"]
+    applied = await world.kubectl("apply", *flags, "-f-", stdin=as_list(objects))
+    assert applied.returncode == 0, applied.stderr
+    violations = re.findall(r"would violate PodSecurity.*", applied.stderr)
+    assert ["hostNetwork=true" in each for each in violations] == [True] * (profile == "hub")
+
+    workloads = [each for each in objects if "template" in each.get("spec", {})]
+    assert {each["metadata"]["name"][len("kubebus-") :] for each in workloads} == WORKLOADS[profile]
+    for workload in workloads:
+        assert container_of(workload)["resources"]["requests"]
+        assert workload["kind"] == "Job" or container_of(workload)["readinessProbe"]
+
+
+async def test_crds_outlast_the_chart_and_can_be_left_to_another_install():
+    async def crds(**values):
+        objects = await rendered("home", {"crds": values})
+        found = [each["metadata"] for each in objects if each["kind"] == "CustomResourceDefinition"]
+        assert all(each["annotations"]["helm.sh/resource-policy"] == "keep" for each in found)
+        return {each["name"].partition(".")[0] for each in found}
+
+    assert await crds() == {"collasets", "resourcecontexts", "podtransitionrules"}
+    skipped = await crds(skip=["collasets.apps.kusionstack.io"])
+    assert skipped == {"resourcecontexts", "podtransitionrules"}
+    assert await crds(install=False) == set()
+
+
+async def test_a_users_own_controller_is_deployed_with_the_rights_that_it_declares(world):
+    printed = await world.kubebus("rights", ROOT / "examples/tutorial/websites.py")
+    values = yaml.safe_load(printed.stdout)
+    values["services"]["websites"] |= {"image": "mine:1", "target": "/app/websites.py"}
+    objects = await rendered("home", values)
+    container = container_of(named(objects, "Deployment", "kubebus-websites"))
+    assert (container["image"], container["args"]) == ("mine:1", ["run", "/app/websites.py"])
+    assert "deployments" in json.dumps(named(objects, "ClusterRole", "kubebus:websites"))
+    mirrored = named(objects, "ClusterRole", "kubebus:websites:mirrored")
+    assert "websites/status" in json.dumps(mirrored)
+    hook = container_of(named(objects, "Job", "kubebus-credentials"))
+    assert "websites" in json.loads(hook["env"][0]["value"])
+
+
+@pytest.mark.parametrize(
+    ("values", "complaint"),
+    [
+        ({"replicas": 2}, "replicas"),
+        ({"nats": {"replicas": 2}}, "replicas"),
+        ({"nats": {"service": {"type": "NodePort"}}}, "set nats.tls.secret"),
+        ({"nats": {"url": "nats://mine:4222"}}, "set nats.bundled to false"),
+        ({"nats": OWN_NATS}, "has no login for NATS"),
+        ({"services": {"colaset-scale": {"replicas": 2}}}, "colaset-scale is not built in"),
+        ({"services": {"placement": {"enabled": True}}}, "placement needs membership"),
+        ({"services": {"bridge": {"namespaces": ["a"]}}}, "bridge.namespaces does not apply"),
+    ],
+)
+async def test_a_value_that_would_not_work_is_refused(values, complaint):
+    result = await helm("template", "kubebus", values=values)
+    assert (result.returncode, complaint in result.stderr) == (1, True), result.stderr
+
+
+async def test_the_alerts_fire_for_faults_and_not_for_health(tmp_path):
+    def case(series, alerts):
+        names = [rule["alert"] for rule in yaml.safe_load(rules.read_text())["groups"][0]["rules"]]
+        firing = 'count by (alertname) (ALERTS{alertstate="firing"})'
+        assert set(alerts) <= set(names)
+        samples = [{"labels": f'{{alertname="{name}"}}', "value": 1} for name in alerts]
+        return {
+            "interval": "1m",
+            "input_series": [{"series": s, "values": v} for s, v in (healthy | series).items()],
+            "promql_expr_test": [{"expr": firing, "eval_time": "30m", "exp_samples": samples}],
+        }
+
+    rules, scale = CHART / "monitoring/alerts.yaml", '{service="collaset-scale"}'
+    reconciles = 'kubebus_reconcile_duration_seconds_count{{resource="r",outcome="{}"}}'.format
+    healthy = {
+        'kubebus_shards{service="bridge"}': "1x30",
+        f"kubebus_shards{scale}": "16x30",
+        f"kubebus_problems{scale}": "0x30",
+        f"kubebus_queue_lag_seconds{scale}": "1x30",
+        reconciles("done"): "0+10x30",
+        reconciles("failed"): "0+1x30",
+        'kubebus_lists_total{resource="pods"}': "1x30",
+    }
+    cases = [
+        case({}, []),
+        case({'kubebus_shards{service="bridge"}': "0x30"}, ["KubebusNoActiveBridge"]),
+        case({f"kubebus_shards{scale}": "8x30"}, ["KubebusShardsUnheld"]),
+        case({f"kubebus_shards{scale}": "16x10"}, ["KubebusServiceGone"]),
+        case({f"kubebus_problems{scale}": "1x30"}, ["KubebusNotReady"]),
+        case({f"kubebus_queue_lag_seconds{scale}": "90x30"}, ["KubebusFallingBehind"]),
+        case({reconciles("failed"): "0+20x30"}, ["KubebusReconcilesFailing"]),
+        case({'kubebus_lists_total{resource="pods"}': "0+1x30"}, ["KubebusRelisting"]),
+    ]
+    (tmp_path / "cases.yaml").write_text(json.dumps({"rule_files": [str(rules)], "tests": cases}))
+    promtool = await program("promtool", "prometheus")
+    for arguments in (["check", "rules", rules], ["test", "rules", tmp_path / "cases.yaml"]):
+        result = await run(promtool, *arguments)
+        assert result.returncode == 0, result.stdout + result.stderr
