@@ -2,13 +2,19 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test lint chaos bench generate lock
+.PHONY: demo test test-all e2e lint chaos bench generate lock
 
 demo: $(INSTALLED)
 	$(BIN)/kubebus demo
 
 test: $(INSTALLED)
 	$(BIN)/pytest --numprocesses 2 --dist worksteal $(TESTS)
+
+test-all: $(INSTALLED)
+	$(BIN)/pytest --numprocesses 2 --dist worksteal -m "" $(TESTS)
+
+e2e: $(INSTALLED)
+	$(BIN)/python -m tests.e2e $(TESTS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

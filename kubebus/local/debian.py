@@ -19,7 +19,7 @@ def unpack(program: str, destination: Path, progress: Callable[[str], None]) -> 
         folder = Path(scratch)
         for each in ("lists/partial", "cache/archives/partial", "no-sources"):
             (folder / each).mkdir(parents=True)
-        (folder / "sources.list").write_text(f"deb {_mirror(folder)} {_SUITE} main\n")
+        (folder / "sources.list").write_text(f"deb {mirror()} {_SUITE} main\n")
         private = {
             "Dir::Etc::sourcelist": folder / "sources.list",
             "Dir::Etc::sourceparts": folder / "no-sources",
@@ -38,15 +38,15 @@ def unpack(program: str, destination: Path, progress: Callable[[str], None]) -> 
             Path(shutil.copy(path, destination / f"{program}.part")).rename(destination / program)
 
 
-def _mirror(folder: Path) -> str:
+def mirror() -> str:
     command = ["apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI)"]
-    mirrors = [each for each in _run(command, folder).split() if each.endswith("/debian/")]
+    mirrors = [each for each in _run(command).split() if each.endswith("/debian/")]
     if not mirrors:
         raise KubebusError("apt has no Debian mirror")
     return mirrors[0]
 
 
-def _run(command: list[str], folder: Path) -> str:
+def _run(command: list[str], folder: Path | None = None) -> str:
     result = subprocess.run(command, cwd=folder, capture_output=True, text=True)
     if result.returncode:
         last_line = (result.stderr.strip().splitlines() or ["no output"])[-1]

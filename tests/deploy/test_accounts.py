@@ -73,7 +73,8 @@ async def names_seen(hub, credential, last, durable=None):
             if not isinstance(item, kb.Gap):
                 names.add(item.key.name)
             if last in names:
-                return names
+                break
+    return names
 
 
 @pytest.mark.parametrize("durable", [None, "mine"])

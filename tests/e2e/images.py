@@ -1,0 +1,98 @@
+"""Builds the images with no registry: from Debian's packages, wheels and the project's own files."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import tomllib
+from pathlib import Path
+
+from kubebus.local import debian
+from kubebus.local.programs import cache_folder
+from tests.support.tools import ROOT
+
+SUITE = {(3, 11): "bookworm", (3, 13): "trixie"}.get(sys.version_info[:2])
+BASE, NATS = "localhost/base:local", "localhost/nats:local"
+KUBEBUS, NEXT_KUBEBUS = "localhost/kubebus:this", "localhost/kubebus:next"
+OLD_APP, NEW_APP = "localhost/app:v1", "localhost/app:v2"
+
+APP = """
+FROM scratch
+COPY busybox /
+COPY index.html /www/
+ENTRYPOINT ["/busybox", "sh", "-c", "trap 'exit 0' TERM; /busybox httpd -f -h /www & wait"]
+"""
+SERVER = f'FROM {BASE}\nCOPY nats-server /\nENTRYPOINT ["/nats-server"]\n'
+
+
+def quietly(*command, **options):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    if done.returncode:
+        sys.exit(f"{' '.join(done.args)} failed:\n{done.stdout[-3000:]}{done.stderr[-3000:]}")
+    return done.stdout.strip()
+
+
+def base_folder():
+    return cache_folder() / f"e2e-{SUITE}"
+
+
+def fetch_base():
+    if base_folder().exists():
+        return
+    cache_folder().mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=cache_folder()) as scratch:
+        root = Path(scratch, "root")
+        flags = ["--variant=minbase", "--include=python3,python3-venv"]
+        # It mounts /proc in the folder, which must not outlive it.
+        quietly("unshare", "--mount", "debootstrap", *flags, SUITE, root, debian.mirror())
+        shutil.rmtree(root / "var/cache/apt")
+        root.rename(base_folder())
+
+
+def fetch_wheels(folder):
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())
+    wanted = [*project["project"]["dependencies"], *project["build-system"]["requires"]]
+    pip = [sys.executable, "-m", "pip", "wheel", "--constraint", ROOT / "constraints.txt"]
+    quietly(*pip, "--wheel-dir", folder, *wanted)
+
+
+def build(inside, folder):
+    """`inside` starts a command in the node."""
+    # Without this, buildah makes /etc/cni on the host.
+    (folder / "containers.conf").write_text(f'[network]\nnetwork_config_dir = "{folder}/cni"\n')
+    env = os.environ | {"CONTAINERS_CONF": str(folder / "containers.conf")}
+
+    def buildah(*arguments):
+        return quietly(*inside, "buildah", "--storage-driver=overlay", *arguments, env=env)
+
+    def load(image, context, *flags):
+        print(f"building {image}", flush=True)
+        buildah("build", "--isolation=chroot", "--pull-never", f"--tag={image}", *flags, context)
+        buildah("push", image, f"docker-archive:{folder}/image.tar:{image}")
+        quietly(*inside, "ctr", "--namespace=k8s.io", "images", "import", folder / "image.tar")
+        (folder / "image.tar").unlink()
+
+    container = buildah("from", "scratch")
+    buildah("add", container, base_folder(), "/")
+    buildah("commit", "--rm", container, BASE)
+
+    (small := folder / "small").mkdir()
+    for program in (shutil.which("busybox"), folder / "bin/nats-server"):
+        shutil.copy(program, small)
+    for image, recipe in ((OLD_APP, APP), (NEW_APP, APP), (NATS, SERVER)):
+        (small / "Dockerfile").write_text(recipe)
+        (small / "index.html").write_text(image)
+        load(image, small)
+
+    source = shutil.copytree(
+        ROOT, folder / "source", ignore=shutil.ignore_patterns(".venv", ".git")
+    )
+    shutil.copytree(folder / "wheels", source / "deploy/wheels", dirs_exist_ok=True)
+    flags = [f"--build-arg=BASE={BASE}", "--build-arg=PIP_NO_INDEX=1", "--layers"]
+    flags.append(f"--file={source}/deploy/Dockerfile")
+    load(KUBEBUS, source, *flags)
+    # The hardest upgrade: to a build that shares no mirror with this one.
+    views = source / "schemas/kubebus_schemas/views.py"
+    views.write_text(f"{views.read_text()}\nFORMAT += 1\n")
+    load(NEXT_KUBEBUS, source, *flags)

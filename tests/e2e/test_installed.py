@@ -1,0 +1,160 @@
+"""One installation with the chart's defaults, from `helm install` to `helm uninstall`, in order."""
+
+import asyncio
+import json
+
+import pytest
+
+from kubebus import Key
+from kubebus.testing import eventually
+from kubebus_schemas.kinds import Pod
+from tests.e2e.images import KUBEBUS, NEW_APP, NEXT_KUBEBUS, OLD_APP
+from tests.e2e.node import HOME, page_of
+from tests.support.sets import (
+    AVAILABLE,
+    Space,
+    conditions,
+    image_of,
+    labels_of,
+    name_of,
+    template,
+    uids,
+    was_drained,
+)
+from tests.support.world import SCALE, UPDATE
+
+
+def app(image, name="web"):
+    probe = {"httpGet": {"port": 80}, "periodSeconds": 1}
+    return template(image, name, imagePullPolicy="Never", readinessProbe=probe)
+
+
+def restarts(pods):
+    return [pod["status"]["containerStatuses"][0]["restartCount"] for pod in pods]
+
+
+async def pages(pods):
+    return [await page_of(pod) for pod in pods]
+
+
+@pytest.fixture(scope="module")
+async def hub(node):
+    assert await node.kubebus("check") == "Nothing is in the way.\n"
+    await node.namespace(HOME, "restricted")
+    await node.add_volume()
+    await node.install()
+    node.subscriber, node.operator = await asyncio.gather(
+        node.issue("subscriber"), node.issue("operator")
+    )
+    return node
+
+
+@pytest.fixture
+async def space(hub, request):
+    space = Space(hub, "-".join(request.node.name.split("_")[1:5]))
+    await hub.namespace(space.namespace)
+    yield space
+    await space.clear()
+
+
+async def wait(space, goal):
+    target = ["collaset/web", f"--namespace={space.namespace}", "--timeout=90s"]
+    await space.world.kubebus("wait", *target, f"--for={goal}", env=space.world.subscriber)
+
+
+async def shares(hub, service):
+    seen = json.loads(await hub.kubebus("ps", "-o", "json", env=hub.operator))
+    (state,) = (each for each in seen["services"] if each["name"] == service)
+    return sorted(len(replica["shards"]) for replica in state["replicas"])
+
+
+async def test_an_update_outlives_a_failing_scale(space):
+    await space.quota(pods=3)
+    originals = await space.running(template=app(OLD_APP))
+    assert await pages(originals) == [OLD_APP] * 3
+
+    await space.edit(replicas=5, template=app(NEW_APP))
+    await wait(space, "condition=Scale=False")
+    status = await space.status(replicas=3, updatedAvailableReplicas=3)
+    assert "exceeded quota" in conditions(status)["Scale"]["message"]
+    updated = await space.pods()
+    assert (uids(updated), await pages(updated)) == (uids(originals), [NEW_APP] * 3)
+
+    await space.quota(pods=5)
+    await wait(space, "rollout")
+    assert await pages(await space.pods()) == [NEW_APP] * 5
+
+
+async def test_three_pods_share_a_service_and_survive_the_loss_of_one(hub, space):
+    async def are_even():
+        assert await shares(hub, SCALE) == [5, 5, 6]
+
+    await hub.upgrade(f"services.{SCALE}.replicas=3")
+    await eventually(are_even)
+    names = [f"web-{index}" for index in range(6)]
+    for name in names:
+        await space.create(name, replicas=0, template=app(OLD_APP, name))
+    async with space.witness() as witness:
+        await hub.kube.delete(Pod.api, Key.of((await hub.pods_of(SCALE))[0]))
+        for name in names:
+            await space.edit(name, replicas=1)
+        for name in names:
+            await space.settled(name, 1)
+        await eventually(are_even)
+        await witness.catch_up()
+    assert (len(witness.of_type("ADDED")), witness.of_type("DELETED")) == (6, [])
+
+
+async def test_an_upgrade_and_a_rollback_in_mid_rollout_disturb_no_workload(hub, space):
+    async def let_go(pod):
+        await space.unprotect([pod])
+        await space.pods_where(
+            lambda each: (
+                name_of(each) == name_of(pod)
+                and image_of(each) == NEW_APP
+                and AVAILABLE in labels_of(each)
+            ),
+            1,
+        )
+
+    async def builds():
+        return {pod["spec"]["containers"][0]["image"] for pod in await hub.pods_of(UPDATE)}
+
+    await hub.upgrade(f"services.{SCALE}.replicas=1")
+    await space.running("other", replicas=1, template=app(OLD_APP, "other"))
+    pods = await space.running(replicas=4, template=app(OLD_APP))
+    bystanders, bus = await space.pods("other"), uids(await hub.pods_of("nats"))
+    await space.protect(pods)
+    await space.edit(template=app(NEW_APP))
+    await space.pods_where(was_drained, 4)
+
+    async with space.witness() as witness:
+        await asyncio.gather(hub.upgrade(f"image={NEXT_KUBEBUS}"), let_go(pods[0]))
+        await let_go(pods[1])
+        assert await builds() == {NEXT_KUBEBUS}
+        await asyncio.gather(hub.helm("rollback"), let_go(pods[2]))
+        assert await builds() == {KUBEBUS}
+        assert await page_of(pods[3]) == OLD_APP
+        await let_go(pods[3])
+        await wait(space, "rollout")
+        await witness.catch_up()
+    assert witness.of_type("ADDED") + witness.of_type("DELETED") == []
+    assert restarts(await space.pods()) == [1] * 4
+    assert await pages(pods) == [NEW_APP] * 4
+    assert (await space.pods("other"), uids(await hub.pods_of("nats"))) == (bystanders, bus)
+
+
+async def test_after_release_and_uninstall_pods_serve_and_namespaces_go(hub, space):
+    pods = await space.running(template=app(OLD_APP))
+    await space.protect(pods)
+    await space.edit(template=app(NEW_APP))
+    await space.pods_where(was_drained, 3)
+
+    await hub.kubebus("release")
+    await hub.helm("uninstall")
+    ready = await space.pods_where(
+        lambda p: conditions(p["status"])["Ready"]["status"] == "True", 3
+    )
+    assert (uids(ready), await pages(ready)) == (uids(pods), [OLD_APP] * 3)
+    await space.unprotect(pods)
+    await asyncio.gather(hub.delete_namespace(space.namespace), hub.delete_namespace(HOME))
