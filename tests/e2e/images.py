@@ -1,4 +1,4 @@
-"""Builds the images with no registry: from Debian's packages, wheels and the project's own files."""
+"""Builds the images with no registry: from Debian's packages, wheels and this checkout."""
 
 import os
 import shutil
