@@ -1,32 +1,38 @@
 """`python -m bench [NAME ...]`"""
 
 import argparse
-import asyncio
-import tempfile
 from pathlib import Path
 
-from bench import failover, scaling
-from tests.support.world import new_world
+import uvloop
+
+from bench import creation, crowd, events, failover, fleet, isolation, rest, scaling
+from bench.harness import Plan
 
 BENCHMARKS = {
+    "creation": creation.beside_peers,
+    "size": creation.at_larger_sizes,
+    "events": events.cost_and_latency,
+    "isolation": isolation.update_amid_failures,
+    "crowd": crowd.many_pods,
+    "fleet": fleet.pick_among_many,
+    "rest": rest.at_rest,
+    "churn": rest.under_churn,
     "failover": failover.replicas,
     "election": failover.nats_leader,
     "scaling": scaling.one_to_four,
 }
 
-
-async def main(names: list[str], trials: int) -> None:
-    for name in names:
-        print(f"== {name}", flush=True)
-        with tempfile.TemporaryDirectory(prefix="kubebus-bench-") as folder:
-            async with new_world(Path(folder)) as world:
-                await BENCHMARKS[name](world, trials)
-
-
 parser = argparse.ArgumentParser(prog="make bench BENCH=")
 parser.add_argument("names", nargs="*", help=f"from {', '.join(BENCHMARKS)}; all by default")
+parser.add_argument("--rounds", type=int, default=3, help="each on a fresh cluster")
 parser.add_argument("--trials", type=int, default=20, help="for failover and election")
-options = parser.parse_args()
-if unknown := set(options.names) - BENCHMARKS.keys():
+parser.add_argument("--minutes", type=float, default=15, help="of churn")
+parser.add_argument("--only", action="append", default=[], help="a contender; may be repeated")
+parser.add_argument("--chart", type=Path, help="an SVG file for creation's figures")
+options = vars(parser.parse_args())
+names = options.pop("names") or list(BENCHMARKS)
+if unknown := set(names) - BENCHMARKS.keys():
     parser.error(f"there is no benchmark {unknown.pop()}")
-asyncio.run(main(options.names or list(BENCHMARKS), options.trials))
+for name in names:
+    print(f"== {name}", flush=True)
+    uvloop.run(BENCHMARKS[name](Plan(**options)))

@@ -9,15 +9,16 @@ import contextlib
 import itertools
 import json
 import random
+import re
 import signal
-import statistics
 import time
-from collections.abc import Sequence
 from functools import partial
 
+from bench.harness import Plan, fresh_world, summary
 from kubebus.bus.connection import Bus, connected
 from kubebus.bus.errors import BusError
 from kubebus.bus.streams import stream_names
+from kubebus.local.processes import Child
 from kubebus.settings import Settings
 from kubebus.testing import eventually
 from kubebus_schemas.collaset import CollaSet
@@ -26,17 +27,10 @@ from kubebus_schemas.views import SHARDS, shard_of
 from tests.support.nats_nodes import NatsNodes
 from tests.support.sets import Space
 from tests.support.witness import Witness
-from tests.support.world import BRIDGE, SCALE, SERVICES, SUBJECTS, World
+from tests.support.world import BRIDGE, SCALE, SERVICES, SUBJECTS, World, probe
 
 
-def summary(label: str, seconds: Sequence[float]) -> None:
-    figures = (
-        f"median {statistics.median(seconds):.2f} s, {min(seconds):.2f} to {max(seconds):.2f} s"
-    )
-    print(f"{label:<36}{figures}, {len(seconds)} trials", flush=True)
-
-
-class Probe:
+class Edits:
     def __init__(self, space: Space, witness: Witness) -> None:
         self._space, self._witness = space, witness
         by_shard = {shard_of(Key("default", f"set-{i}")): f"set-{i}" for i in range(200)}
@@ -63,35 +57,52 @@ class Probe:
         return time.monotonic() - began
 
 
-async def replicas(world: World, trials: int) -> None:
+async def replicas(plan: Plan) -> None:
+    async with fresh_world(scheduling=True) as world:
+        await _lose_replicas(world, plan.trials)
+
+
+async def nats_leader(plan: Plan) -> None:
+    async with fresh_world(scheduling=True) as world:
+        await _lose_nats_leaders(world, plan.trials)
+
+
+async def _lose_replicas(world: World, trials: int) -> None:
     await world.start(*SERVICES, SCALE, BRIDGE)
     space = Space(world, "default")
     async with space.witness(CollaSet.api) as witness:
-        probe = Probe(space, witness)
-        await probe.create()
-        summary("undisturbed", [await probe.round_trip() for _ in range(trials)])
+        edits = Edits(space, witness)
+        await edits.create()
+        summary("undisturbed", [await edits.round_trip() for _ in range(trials)])
         for service, number in itertools.product((SCALE, BRIDGE), (signal.SIGKILL, signal.SIGTERM)):
             seconds = []
             for _ in range(trials):
                 await asyncio.sleep(random.random())  # any moment between two heartbeats
-                victim = world.replicas(service)[0]  # the oldest bridge is the active one
+                victim = await _a_holder(world, service)
                 began = time.monotonic()
                 victim.process.send_signal(number)
                 await asyncio.sleep(0.05)
-                await probe.round_trip()
+                await edits.round_trip()
                 seconds.append(time.monotonic() - began)
                 await victim.stop()
                 await world.start(service)
             summary(f"{service}, {number.name}", seconds)
 
 
-async def nats_leader(world: World, trials: int) -> None:
+async def _a_holder(world: World, service: str) -> Child:
+    for child in world.replicas(service):
+        if re.search(r"^kubebus_shards\S* [1-9]", (await probe(child, "/metrics"))[1], re.M):
+            return child
+    raise AssertionError(f"no replica of {service} holds a shard")
+
+
+async def _lose_nats_leaders(world: World, trials: int) -> None:
     space, elections, resumptions = Space(world, "default"), [], []
     async with NatsNodes(world, 3) as nats, space.witness(CollaSet.api) as witness:
         nats.serve(world)
         await world.start(*SERVICES)
-        probe = Probe(space, witness)
-        await probe.create()
+        edits = Edits(space, witness)
+        await edits.create()
         for _ in range(trials):
             victim = await nats.leader_of(SUBJECTS.presence)
             survivor = Settings(nats_url=nats.url([nats.ports[victim - 1]]))
@@ -101,7 +112,7 @@ async def nats_leader(world: World, trials: int) -> None:
                 began = time.monotonic()
                 await nats.kill(victim)
                 elected = asyncio.gather(*(_elected(bus, name) for name in ["", *streams]))
-                await probe.round_trip()
+                await edits.round_trip()
                 resumptions.append(time.monotonic() - began)
                 elections.append(max(await elected) - began)
             await nats.start(victim)

@@ -4,7 +4,8 @@ import asyncio
 import time
 from collections import Counter
 
-from bench import poller
+from bench.harness import Plan, fresh_world
+from bench.programs import poller
 from kubebus.timing import together
 from kubebus_schemas.crd import custom_resource_definition
 from tests.support.witness import Witness
@@ -14,7 +15,13 @@ OBJECTS = 800
 WINDOW_SECONDS = 15
 
 
-async def one_to_four(world: World, trials: int) -> None:
+async def one_to_four(plan: Plan) -> None:
+    for _ in range(plan.rounds):
+        async with fresh_world() as world:
+            await _add_replicas(world)
+
+
+async def _add_replicas(world: World) -> None:
     api = poller.Target.api
     await world.cluster.install_crd(custom_resource_definition(poller.Target))
     await world.start(BRIDGE)
@@ -32,6 +39,5 @@ async def one_to_four(world: World, trials: int) -> None:
             done = Counter(target["status"]["polledBy"] for _, target in witness.events)
             rates.append(done.total() / (time.monotonic() - began))
             shares = ", ".join(f"{count / done.total():.0%}" for count in done.values())
-            watches = await world.watches(api.plural)
-            print(f"{replicas} replicas: {rates[-1]:.0f} a second ({shares}); {watches} watches")
+            print(f"{replicas} replicas: {rates[-1]:.0f} a second ({shares})")
     print(f"four replicas do {rates[1] / rates[0]:.2f} times as much as one", flush=True)

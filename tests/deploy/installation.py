@@ -8,6 +8,7 @@ import signal
 from kubebus.access import accounts
 from kubebus.access.issuer import Issuer
 from kubebus.bus.connection import connected
+from kubebus.errors import KubebusError
 from kubebus.inspection import overview
 from kubebus.local.folder import free_port, write_private
 from kubebus.testing import eventually
@@ -49,8 +50,11 @@ class Installation:
         await eventually(self.is_ready)
 
     async def is_ready(self):
-        async with connected(self.settings("all"), "tests") as bus:
-            seen = await overview(bus)
+        try:
+            async with connected(self.settings("all"), "tests") as bus:
+                seen = await overview(bus)
+        except KubebusError as error:
+            raise AssertionError(str(error)) from None
         return seen.service("bridge").ready and seen.service("gateway").ready
 
     async def run_hook(self):

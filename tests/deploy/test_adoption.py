@@ -97,8 +97,7 @@ async def test_check_names_the_status_fields_that_upstreams_crd_drops(world):
     await world.cluster.install_crd(yaml.safe_load(theirs.read_text()))
     try:
         (found,) = await conflicts.findings(world.kube, [CollaSet])
-        assert (found.severity, "status.terminatingReplicas" in found.problem) == ("warning", True)
-        assert "status.replicas" not in found.problem
+        assert (found.severity, found.problem) == ("warning", "it drops status.selector")
     finally:
         await world.cluster.install_crd(custom_resource_definition(CollaSet))
 

@@ -82,7 +82,7 @@ async def test_a_users_own_controller_is_deployed_with_the_rights_that_it_declar
     assert (container["image"], container["args"]) == ("mine:1", ["run", "/app/websites.py"])
     assert "deployments" in json.dumps(named(objects, "ClusterRole", "kubebus:websites"))
     mirrored = named(objects, "ClusterRole", "kubebus:websites:mirrored")
-    assert "websites/status" in json.dumps(mirrored)
+    assert '"sites/status"' in json.dumps(mirrored)
     hook = container_of(named(objects, "Job", "kubebus-credentials"))
     assert "websites" in json.loads(hook["env"][0]["value"])
 
@@ -139,7 +139,7 @@ async def test_the_alerts_fire_for_faults_and_not_for_health(tmp_path):
         case({'kubebus_lists_total{resource="pods"}': "0+1x30"}, ["KubebusRelisting"]),
     ]
     (tmp_path / "cases.yaml").write_text(json.dumps({"rule_files": [str(rules)], "tests": cases}))
-    promtool = await program("promtool", "prometheus")
+    promtool = await program("promtool")
     for arguments in (["check", "rules", rules], ["test", "rules", tmp_path / "cases.yaml"]):
         result = await run(promtool, *arguments)
         assert result.returncode == 0, result.stdout + result.stderr

@@ -141,6 +141,25 @@ async def test_a_watch_that_is_refused_is_retried_with_patience(world, widgets, 
     assert tries[4] - tries[3] >= (1.0 if answer == "429" else 0.3)
 
 
+async def test_a_failed_view_that_nobody_needs_any_more_leaves_the_bridge_ready(
+    world, widgets, proxy
+):
+    async def forbid(request, forward):
+        return refusal(403, "Forbidden") if widgets.tag in request.path else await forward()
+
+    async def bridge_is_troubled():
+        (bridge,) = (await world.overview()).service(BRIDGE).replicas
+        assert any(widgets.tag in each for each in bridge.activity.problems)
+
+    await world.stop(BRIDGE)
+    proxy.meddle = forbid
+    world.spawn_custom(BRIDGE, "--kubeconfig", proxy.kubeconfig, "--view-expiry-seconds=600")
+    await world.ready(BRIDGE)
+    async with world.running(widgets.service(), wait=False):
+        await eventually(bridge_is_troubled)
+    await world.ready(BRIDGE)
+
+
 async def test_a_crd_may_be_missing_then_installed_deleted_and_installed_again(space, world):
     widgets = Widgets(space)
     async with tapped(world) as tap, world.running(widgets.service(), wait=False) as host:

@@ -1,4 +1,4 @@
-"""Programs that only tests need, from PATH or else from conda-forge."""
+"""Programs that only tests need, from PATH or else downloaded."""
 
 import asyncio
 import fcntl
@@ -8,21 +8,25 @@ import shutil
 import sys
 from pathlib import Path
 
-from kubebus.local import programs
+from kubebus.local import debian, programs
 from tests.support.world import run
 
 ROOT = Path(__file__).parents[2]
 
 
-async def program(name, spec):
+async def program(name, spec=""):
+    """`spec` is its package in conda-forge. Without one, it comes from Debian's of its name."""
     if found := shutil.which(name):
         return Path(found)
-    prefix = programs.cache_folder() / f"test-{re.split('[<=>]', spec)[0]}"
+    prefix = programs.cache_folder() / f"test-{re.split('[<=>]', spec or name)[0]}"
     prefix.mkdir(parents=True, exist_ok=True)
     with prefix.with_suffix(".lock").open("w") as lock:
         await asyncio.to_thread(fcntl.flock, lock, fcntl.LOCK_EX)
         if not (prefix / "bin" / name).exists():
-            await programs.from_conda_forge([spec], prefix)
+            if spec:
+                await programs.from_conda_forge([spec], prefix)
+            else:
+                await asyncio.to_thread(debian.unpack, name, prefix / "bin", print)
     return prefix / "bin" / name
 
 

@@ -1,6 +1,8 @@
 {{- define "kubebus.natsConfig" -}}
 server_name: $POD_NAME
 port: 4222
+# A login lists its subjects, and can outgrow the default of 4 KiB.
+max_control_line: 65536
 jetstream { store_dir: /data/jetstream }
 include ./secret/accounts.conf
 resolver { type: full, dir: /data/accounts, interval: "5s" }

@@ -1,0 +1,97 @@
+"""Pods a second, from the first set's creation until all pods exist. No pod is scheduled."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from functools import partial
+
+from bench.chart import bar_chart
+from bench.harness import Plan, alternating, fresh_world, ratio, start_kopf, summary, until_quiet
+from bench.programs import kopf_sets
+from kubebus.kube.client import resource_path
+from kubebus.kube.transport import Request
+from kubebus.local import commands
+from kubebus.timing import alongside, together
+from kubebus_schemas.collaset import CollaSet
+from kubebus_schemas.crd import custom_resource_definition
+from kubebus_schemas.kinds import Pod
+from kubebus_schemas.objects import Api
+from tests.support.sets import manifest, template
+from tests.support.world import BRIDGE, LIFECYCLE, SCALE, UPDATE, World
+
+REPLICA_SETS = Api("apps", "v1", "ReplicaSet", "replicasets")
+Contender = Callable[[World], Awaitable[Api]]
+"""Gets ready, and returns the kind to create."""
+
+
+async def direct(world: World) -> Api:
+    return Pod.api
+
+
+async def replica_sets(world: World, *, throttled: bool) -> Api:
+    cluster, name = world.cluster, "kube-controller-manager"
+    await cluster.servers[name].stop()
+    flags = [each for each in commands.controller_manager(cluster.folder) if "-api-" not in each]
+    cluster.spawn_server(name, flags if throttled else [*flags, "--kube-api-qps=-1"])
+    await world.namespace("controllers-have-started")
+    return REPLICA_SETS
+
+
+async def kopf(world: World) -> Api:
+    await world.cluster.install_crd(custom_resource_definition(kopf_sets.PodSet))
+    await start_kopf(world, kopf_sets)
+    return kopf_sets.PodSet.api
+
+
+async def kubebus(world: World, *, lifecycle: bool = False) -> Api:
+    await world.start(BRIDGE, SCALE, UPDATE, *[LIFECYCLE] * lifecycle)
+    return CollaSet.api
+
+
+async def count_pods(world: World) -> int:
+    page = await world.kube.call(Request("GET", resource_path(Pod.api, "default"), {"limit": "1"}))
+    return len(page["items"]) + page["metadata"].get("remainingItemCount", 0)
+
+
+async def pods_a_second(contender: Contender, sets: int = 100, pods: int = 20) -> float:
+    async with fresh_world() as world:
+        api = await contender(world)
+        manifests = [manifest("default", f"set-{i}", replicas=pods) for i in range(sets)]
+        if api == Pod.api:
+            metadata = {"namespace": "default", "generateName": "pod-", "labels": {"app": "web"}}
+            manifests = [template() | {"metadata": metadata}] * sets * pods
+        await until_quiet(world)
+        began = time.monotonic()
+        async with alongside(together(*(world.kube.create(api, m) for m in manifests), limit=32)):
+            while left := sets * pods - await count_pods(world):
+                await asyncio.sleep(min(max(left / 2000, 0.02), 2))  # counting costs etcd a scan
+        return round(sets * pods / (time.monotonic() - began), 1)
+
+
+async def beside_peers(plan: Plan) -> None:
+    contenders: dict[str, Contender] = {
+        "direct": direct,
+        "replicaset": partial(replica_sets, throttled=False),
+        "kopf": kopf,
+        "kubebus": kubebus,
+        "kubebus+lifecycle": partial(kubebus, lifecycle=True),
+        "replicaset-default": partial(replica_sets, throttled=True),
+    }
+    runs = {name: partial(pods_a_second, each) for name, each in contenders.items()}
+    rates = await alternating(plan, runs)
+    medians = {name: summary(name, each, "pods a second") for name, each in rates.items()}
+    for peer in ("kopf", "replicaset", "replicaset-default", "direct"):
+        ratio(medians, "kubebus", peer)
+    if plan.chart:
+        plan.chart.write_text(bar_chart("Pods created a second, in 100 sets of 20", rates))
+
+
+async def at_larger_sizes(plan: Plan) -> None:
+    shapes = {f"{sets}x{pods}": (sets, pods) for sets, pods in ((100, 20), (1000, 20), (1, 2000))}
+    runs = {name: partial(pods_a_second, kubebus, *shape) for name, shape in shapes.items()}
+    medians = {
+        name: summary(name, [1000 / each for each in rates], "ms a pod")
+        for name, rates in (await alternating(plan, runs)).items()
+    }
+    for name in ("1000x20", "1x2000"):
+        ratio(medians, name, "100x20")

@@ -1,0 +1,127 @@
+"""PickN 100 of 1,000 members. Their agents are simulated: they decrypt and answer, and no more."""
+
+import asyncio
+import contextlib
+import itertools
+import time
+from typing import NamedTuple, NoReturn
+
+import msgspec
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
+
+from bench.harness import Plan, alternating, at_a_rate, fresh_world, summary
+from kubebus import joining
+from kubebus.agent.outbox import Outbox
+from kubebus.bus.connection import Bus, Message, connected
+from kubebus.bus.errors import BusError
+from kubebus.testing import eventually
+from kubebus.timing import alongside, together
+from kubebus_schemas.channels import Assembly, Part
+from kubebus_schemas.fleet_cluster import MemberCluster
+from kubebus_schemas.fleet_placement import ClusterResourcePlacement
+from kubebus_schemas.kinds import ConfigMap
+from kubebus_schemas.membership import Delivery, Heartbeat, Outcome, Profile, Result, Verdict
+from kubebus_schemas.objects import Key
+from kubebus_schemas.work import Identifier
+from kubebus_services.membership import channels
+from kubebus_services.membership.sealing import public_key_of, unseal
+from tests.support.sets import conditions
+from tests.support.world import BRIDGE, SUBJECTS
+
+MEMBERS, PICKED, HEARTBEAT_SECONDS = 1000, 100, 5.0
+APPLIED = Verdict(True, "Simulated", "nothing was applied")
+
+
+class Reading(NamedTuple):
+    joined: float
+    delivered: float
+    reported: float
+
+
+class Agents:
+    def __init__(self, bus: Bus) -> None:
+        self.outboxes = {f"m-{i}": Outbox(bus, f"m-{i}") for i in range(MEMBERS)}
+        self.reached: set[str] = set()
+        self._bus, self._key = bus, X25519PrivateKey.generate()
+        self.public_key = public_key_of(self._key)
+
+    async def run(self) -> NoReturn:
+        outboxes, encode = list(self.outboxes.values()), msgspec.json.encode
+        for each in outboxes:
+            each.put(channels.PROFILE.name, channels.AGENT, encode(Profile("1", self.public_key)))
+        orders = SUBJECTS.all_orders.subject("*", channels.DELIVERY.name)
+        beats = itertools.count()
+
+        async def beat(index: int) -> None:
+            heartbeat = Heartbeat(self.public_key, True, HEARTBEAT_SECONDS, next(beats))
+            outboxes[index].put(channels.HEARTBEAT.name, channels.AGENT, encode(heartbeat))
+
+        async with (
+            self._bus.link.subscribed(orders, self._receive),
+            alongside(*map(self._deliver, outboxes)),
+        ):
+            while True:
+                await at_a_rate(MEMBERS / HEARTBEAT_SECONDS, MEMBERS, beat)
+
+    async def _deliver(self, outbox: Outbox) -> NoReturn:
+        while True:
+            with contextlib.suppress(BusError):
+                await outbox.deliver(self._bus.link)
+            await asyncio.sleep(1)
+
+    async def _receive(self, message: Message) -> None:
+        member = message.subject.split(".")[-2]
+        encoded = Assembly().add(msgspec.msgpack.decode(message.data, type=Part))
+        envelope = unseal(msgspec.json.decode(encoded, type=Delivery), self._key)
+        ordinals = range(len(envelope.manifests))
+        outcomes = tuple(Outcome(Identifier(each), APPLIED, APPLIED) for each in ordinals)
+        result = msgspec.json.encode(Result(envelope.work, "1", envelope.stamp, outcomes))
+        key = channels.result_key(envelope.work.uid)
+        self.outboxes[member].put(channels.RESULT.name, key, result)
+        self.reached.add(member)
+
+
+async def measure() -> Reading:
+    async with fresh_world() as world, connected(world.settings, "agents") as bus:
+        kube, agents = world.kube, Agents(bus)
+        await world.start(BRIDGE, "membership", "placement")
+        await world.namespace("shop")
+        settings = {"metadata": {"namespace": "shop", "name": "settings"}, "data": {"a": "b"}}
+        await kube.create(ConfigMap.api, settings)
+
+        async def all_have_joined() -> bool:
+            await asyncio.sleep(2)
+            members = msgspec.convert(await kube.list(MemberCluster.api), list[MemberCluster])
+            return sum(each.eligible for each in members) == MEMBERS
+
+        async def is_available() -> bool:
+            status = (await kube.get(ClusterResourcePlacement.api, Key("", "shop"))).get("status")
+            available = conditions(status or {}).get("ClusterResourcePlacementAvailable", {})
+            return available.get("status") == "True"
+
+        async with alongside(agents.run()):
+            began, key = time.monotonic(), agents.public_key
+            await together(
+                *(joining.register(kube, m, ["fleet"], {}, key) for m in agents.outboxes)
+            )
+            await eventually(all_have_joined, 600)
+            joined = time.monotonic() - began
+            spec = {
+                "resourceSelectors": [
+                    {"group": "", "version": "v1", "kind": "Namespace", "name": "shop"}
+                ],
+                "policy": {"placementType": "PickN", "numberOfClusters": PICKED},
+            }
+            began, placement = time.monotonic(), {"metadata": {"name": "shop"}, "spec": spec}
+            await kube.create(ClusterResourcePlacement.api, placement)
+            await eventually(lambda: len(agents.reached) == PICKED, 600)
+            delivered = time.monotonic() - began
+            await eventually(is_available, 600)
+            return Reading(*(round(s, 1) for s in (joined, delivered, time.monotonic() - began)))
+
+
+async def pick_among_many(plan: Plan) -> None:
+    (runs,) = (await alternating(plan, {"simulated": measure})).values()
+    summary(f"{MEMBERS} members joined", [each.joined for each in runs])
+    summary(f"{PICKED} scheduled and delivered", [each.delivered for each in runs])
+    summary("Available in the status", [each.reported for each in runs])

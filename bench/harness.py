@@ -1,0 +1,111 @@
+"""What the benchmarks share: fresh clusters, alternating rounds, and readings of processes."""
+
+import asyncio
+import contextlib
+import os
+import statistics
+import sys
+import tempfile
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from types import ModuleType
+from typing import TypeVar
+
+from kubebus.local.cluster import local_cluster
+from kubebus.local.folder import free_port
+from kubebus.local.processes import Child
+from kubebus.testing import eventually
+from tests.support.world import World, probe
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Plan:
+    rounds: int
+    trials: int
+    minutes: float
+    only: Sequence[str]
+    chart: Path | None
+
+
+@contextlib.asynccontextmanager
+async def fresh_world(*, scheduling: bool = False) -> AsyncIterator[World]:
+    """All have the administrator's kubeconfig, as the local controller manager does."""
+    with tempfile.TemporaryDirectory(prefix="kubebus-bench-") as folder:
+        async with local_cluster(Path(folder, "cluster"), durable=False) as cluster:
+            if not scheduling:
+                await cluster.servers["kube-scheduler"].stop()
+            world = World(cluster, Path(folder))
+            world.env = {
+                "KUBECONFIG": str(cluster.settings.kubeconfig),
+                "PYTHONPATH": os.pathsep.join(sys.path),
+            }
+            yield world
+
+
+async def start_kopf(world: World, program: ModuleType) -> Child:
+    port = free_port()
+    flags = ["--standalone", "--all-namespaces", "--quiet", f"--liveness=http://127.0.0.1:{port}/"]
+    command = [sys.executable, "-m", "kopf", "run", *flags, program.__file__]
+    child = world.cluster.group.spawn("kopf", command, world.cluster.environment() | world.env)
+    child.health_port = port
+    await eventually(lambda: probe(child, "/"))
+    return child
+
+
+async def until_quiet(world: World) -> None:
+    """So that nobody's start is charged to what is measured next."""
+    for _ in range(30):
+        before = cpu_seconds(*world.cluster.group.children)
+        await asyncio.sleep(0.5)
+        if cpu_seconds(*world.cluster.group.children) - before < 0.15:
+            return
+
+
+async def alternating(
+    plan: Plan, contenders: Mapping[str, Callable[[], Awaitable[T]]]
+) -> dict[str, list[T]]:
+    names = [name for name in contenders if not plan.only or name in plan.only]
+    results: dict[str, list[T]] = {name: [] for name in names}
+    for number in range(plan.rounds):
+        for name in names[:: -1 if number % 2 else 1]:
+            results[name].append(await contenders[name]())
+            print(f"  round {number + 1}, {name}: {results[name][-1]}", file=sys.stderr, flush=True)
+    return results
+
+
+def summary(label: str, values: Sequence[float], unit: str = "s") -> float:
+    """Prints the median and the spread, and returns the former."""
+    middle = statistics.median(values)
+    spread = f"{min(values):.4g} to {max(values):.4g}, {len(values)} runs"
+    print(f"{label:<44}median {middle:.4g} {unit} ({spread})", flush=True)
+    return middle
+
+
+def ratio(medians: Mapping[str, float], one: str, other: str) -> None:
+    if one in medians and other in medians:
+        print(f"{one} / {other}: {medians[one] / medians[other]:.2f}", flush=True)
+
+
+def cpu_seconds(*children: Child) -> float:
+    running = (each.process.pid for each in children if each.running)
+    fields = (Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split() for pid in running)
+    return sum(int(each[11]) + int(each[12]) for each in fields) / os.sysconf("SC_CLK_TCK")
+
+
+def resident_bytes(child: Child) -> int:
+    pages = int(Path(f"/proc/{child.process.pid}/statm").read_text().split()[1])
+    return pages * os.sysconf("SC_PAGE_SIZE")
+
+
+async def at_a_rate(
+    per_second: float, count: int, step: Callable[[int], Awaitable[object]]
+) -> None:
+    began = time.monotonic()
+    async with asyncio.TaskGroup() as tasks:
+        for number in range(count):
+            await asyncio.sleep(began + number / per_second - time.monotonic())
+            tasks.create_task(step(number))

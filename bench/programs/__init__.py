@@ -1,0 +1,1 @@
+"""The controllers that the benchmarks run, on kubebus and on kopf."""

@@ -1,0 +1,62 @@
+"""Every service, on three NATS nodes behind TLS, with a member that dials in."""
+
+import json
+
+import pytest
+import yaml
+
+from kubebus import Key
+from kubebus.testing import eventually
+from kubebus_schemas.kinds import Pod
+from tests.deploy.charts import EVERY_SERVICE, OPT_IN
+from tests.e2e.images import NEW_APP, OLD_APP
+from tests.e2e.node import HOME, page_of
+from tests.support.sets import Space, template
+
+SERVER = f"kubebus-nats.{HOME}.svc"
+
+
+async def make_certificate(node):
+    certificate, key = node.path / "tls.crt", node.path / "tls.key"
+    request = ["req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=nats"]
+    names = ["-addext", f"subjectAltName=DNS:{SERVER}"]
+    await node.succeed("openssl", *request, *names, "-out", certificate, "-keyout", key)
+    files = [f"--cert={certificate}", f"--key={key}"]
+    await node.succeed("kubectl", "create", "secret", "tls", "tls", "-n", HOME, *files)
+    return certificate
+
+
+@pytest.mark.long
+@pytest.mark.timeout(1200)
+async def test_all_services_run_a_member_joins_and_a_nats_node_can_go(node):
+    await node.namespace(HOME)
+    certificate = await make_certificate(node)
+    for _ in range(3):
+        await node.add_volume()
+    counting = {"enabled": True, "hostFolders": [str(node.path / "datasets")]}
+    await node.install(
+        services=EVERY_SERVICE["services"] | {"sedna-agent": counting},
+        defaults={"resources": {"requests": {"cpu": "10m"}}},
+        nats={"replicas": 3, "tls": {"secret": "tls", "ca": certificate.read_text()}},
+    )
+    operator = await node.issue("operator", scheme="tls")
+    operator |= {"KUBEBUS_NATS_CA": str(certificate), "KUBEBUS_NATS_SERVER_NAME": SERVER}
+    seen = json.loads(await node.kubebus("ps", "-o", "json", env=operator))
+    assert {each["name"] for each in seen["services"]} >= set(OPT_IN) - {"sedna-agent"}
+
+    dialling = [f"--values-for=tls://{SERVER}:4222", f"--nats-ca={certificate}", "-n", HOME]
+    values = yaml.safe_load(await node.kubebus("join", "east", *dialling))
+    await node.namespace("east", "restricted")
+    await node.install("east", **values)
+    await node.kubebus("join", "east", "--wait", "--timeout=90")
+
+    space = Space(node, "default")
+    await space.running(template=template(OLD_APP, imagePullPolicy="Never"))
+    await node.kube.delete(Pod.api, Key(HOME, "kubebus-nats-0"))
+    await space.edit(template=template(NEW_APP, imagePullPolicy="Never"))
+    await node.kubebus("wait", "collaset/web", "--for=rollout", "--timeout=2m", env=operator)
+
+    async def serve_the_new_page():
+        assert [await page_of(pod) for pod in await space.pods()] == [NEW_APP] * 3
+
+    await eventually(serve_the_new_page)
