@@ -30,6 +30,7 @@ Message: TypeAlias = Msg
 Reply: TypeAlias = "asyncio.Future[bytes | BusError]"
 
 REQUEST_SECONDS = 2.0
+FORBIDDEN = "permissions violation"
 _REPEATS = 8
 _OLDEST_SERVER = (2, 10)
 # Headers count against max_payload, and going over it closes the connection.
@@ -78,7 +79,7 @@ class Link:
         async def on_error(error: Exception) -> None:
             if connecting:
                 raise error  # nats-py would otherwise retry here, for ever
-            if "permissions violation" in str(error):
+            if FORBIDDEN in str(error):
                 self._refusal = f" ({error}; grant it to this NATS user)"
 
         async def on_closed() -> None:

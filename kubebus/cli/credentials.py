@@ -11,6 +11,7 @@ import uvloop
 
 from kubebus.access import setup as setting_up
 from kubebus.access.issuer import HOME, ISSUED, Issuer
+from kubebus.catalog import find_service
 from kubebus.cli import options
 from kubebus.cli.options import HomeFlag, Output, OutputFlag, TimeoutFlag
 from kubebus.cli.terminal import print_json, print_table, say
@@ -116,6 +117,7 @@ def list_(
 def setup(
     settings: Settings,
     profiles: Annotated[str, typer.Option(envvar="KUBEBUS_PROFILES")],
+    same_build: str = "",
     seed_secret: str = "",
     namespace: HomeFlag = HOME,
 ) -> None:
@@ -126,6 +128,14 @@ def setup(
         raise KubebusError(
             f"a service's rights are not valid: {error}; see `kubebus rights`"
         ) from None
+    # Their pods would take shards, and then be refused the mirrors.
+    for name in options.split_list(same_build):
+        needed, given = find_service(name).profile(), decoded[name]
+        if {*needed.publish} - {*given.publish} or {*needed.subscribe} - {*given.subscribe}:
+            raise KubebusError(
+                f"this image's {name} needs rights that the chart does not give; "
+                "use the chart of the checkout from which the image was built"
+            )
 
     async def run() -> None:
         async with opened(settings) as kube:

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 import msgspec
 
-from kubebus.bus.connection import Message
+from kubebus.bus.connection import FORBIDDEN, Message
 from kubebus.bus.errors import BusError
 from kubebus.bus.streams import StreamClient
 from kubebus.controller.attempt import Attempts
@@ -131,7 +131,7 @@ class Replica:
                 state = marker.state if marker and cache.reader.stores else None
                 if state == "absent" and cache.view.name in self._required:
                     health.problem(topic, not_served(cache.view.api))
-                elif state == "failed":
+                elif state == "failed" or FORBIDDEN in cache.reader.obstacle():
                     health.problem(topic, cache.reader.obstacle())
                 elif cache.reader.obstacle() and waited >= _PATIENCE_SECONDS:
                     remedy = "check `kubebus ps`, and start `kubebus run bridge` if none is running"

@@ -7,7 +7,7 @@ from typing import NamedTuple, NoReturn
 
 import msgspec
 
-from kubebus.bus.connection import Bus
+from kubebus.bus.connection import FORBIDDEN, Bus
 from kubebus.bus.follower import Follower
 from kubebus.bus.streams import StreamClient
 from kubebus.mirror.store import Slot, Store
@@ -59,6 +59,8 @@ class ViewReader:
             return ""
         if self.marker and self.marker.state == "failed":
             return self.marker.message
+        if FORBIDDEN in self.follower.trouble:
+            return f"cannot read the mirror of {self.view.api.resource}: {self.follower.trouble}"
         return f"waiting for the bridge to mirror {self.view.api.resource}"
 
     def follow(self, shards: Iterable[int]) -> None:

@@ -195,6 +195,13 @@ async def test_a_service_writes_only_as_itself(hub):
             assert await service.refused([own, *others], subscribing=True) == others, name
 
 
+async def test_a_service_with_outdated_rights_says_which_it_lacks(hub):
+    changed = kb.Service(hub.widgets.service().name, kb.Controller(Secret))
+    settings = {"nats_url": hub.url, "nats_credentials": hub.file(changed.name)}
+    async with hub.world.running(changed, wait=False, **settings) as host:
+        await eventually(lambda: any("grant it" in each for each in host.health.unready()))
+
+
 async def test_nobody_gets_in_without_a_credential(hub):
     with pytest.raises(BusError, match="refused the credentials"):
         async with connected(kb.Settings(nats_url=hub.url), "tests"):

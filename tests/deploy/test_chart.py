@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from kubebus import Key
-from kubebus_schemas.kinds import Namespace
+from kubebus_schemas.kinds import Namespace, Secret
 from tests.deploy.charts import EVERY_SERVICE, as_list, container_of, helm, named, rendered
 from tests.generated import CHART
 from tests.support.tools import ROOT, program
@@ -85,6 +85,14 @@ async def test_a_users_own_controller_is_deployed_with_the_rights_that_it_declar
     assert '"sites/status"' in json.dumps(mirrored)
     hook = container_of(named(objects, "Job", "kubebus-credentials"))
     assert "websites" in json.loads(hook["env"][0]["value"])
+
+
+async def test_the_hook_stops_an_image_that_needs_other_rights_than_the_chart_gives(space):
+    hook = container_of(named(await rendered(space.namespace, {}), "Job", "kubebus-credentials"))
+    older = hook["env"][0]["value"].replace("_pods-", "_pods-older")
+    result = await space.world.kubebus(*hook["args"], env={"KUBEBUS_PROFILES": older})
+    assert (result.returncode, "use the chart of the checkout" in result.stderr) == (1, True)
+    assert await space.kube.list(Secret.api, space.namespace) == []
 
 
 @pytest.mark.parametrize(

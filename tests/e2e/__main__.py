@@ -79,7 +79,7 @@ def main(arguments):
         node = [NODE, "-d", folder / "node", "-b", folder / "bin"]
         try:
             subprocess.run([*node, "up"], check=True)
-            images.build([*node, "exec"], folder)
+            os.environ["NEXT_CHART"] = str(images.build([*node, "exec"], folder))
             pytest = [sys.executable, "-m", "pytest", "tests/e2e", "-o", "addopts="]
             tests = [*node, "exec", *pytest, "-m", "not long", *arguments]
             return subprocess.run(tests, cwd=ROOT).returncode

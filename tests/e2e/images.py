@@ -58,7 +58,7 @@ def fetch_wheels(folder):
 
 
 def build(inside, folder):
-    """`inside` starts a command in the node."""
+    """`inside` starts a command in the node. Returns the next build's chart."""
     # Without this, buildah makes /etc/cni on the host.
     (folder / "containers.conf").write_text(f'[network]\nnetwork_config_dir = "{folder}/cni"\n')
     env = os.environ | {"CONTAINERS_CONF": str(folder / "containers.conf")}
@@ -96,3 +96,7 @@ def build(inside, folder):
     views = source / "schemas/kubebus_schemas/views.py"
     views.write_text(f"{views.read_text()}\nFORMAT += 1\n")
     load(NEXT_KUBEBUS, source, *flags)
+    paths = os.pathsep.join([".", "schemas", "bridge", "services"])
+    generate = [sys.executable, "-m", "tests.generated"]
+    quietly(*generate, cwd=source, env=os.environ | {"PYTHONPATH": paths})
+    return source / "deploy/chart"

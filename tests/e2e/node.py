@@ -35,7 +35,7 @@ class Node:
         return "".join(each.stdout + each.stderr for each in shown)
 
     async def helm(self, command, *arguments, home=HOME, **options):
-        flags = ["--namespace", home, "--wait", "--timeout=5m"]
+        flags = ["--namespace", home, "--wait", "--timeout=4m"]
         return await self.succeed("helm", command, "kubebus", *arguments, *flags, **options)
 
     async def install(self, home=HOME, **values):
@@ -43,8 +43,8 @@ class Node:
         stdin = json.dumps(OFFLINE | values)
         await self.helm("install", CHART, "--values=-", home=home, stdin=stdin)
 
-    async def upgrade(self, *settings):
-        await self.helm("upgrade", CHART, "--reuse-values", *(f"--set={s}" for s in settings))
+    async def upgrade(self, *settings, chart=CHART):
+        await self.helm("upgrade", chart, "--reuse-values", *(f"--set={s}" for s in settings))
 
     async def kubebus(self, *arguments, **options):
         return await self.succeed(sys.executable, "-m", "kubebus", *arguments, **options)

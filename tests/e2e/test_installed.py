@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 
 import pytest
 
@@ -129,7 +130,8 @@ async def test_an_upgrade_and_a_rollback_in_mid_rollout_disturb_no_workload(hub,
     await space.pods_where(was_drained, 4)
 
     async with space.witness() as witness:
-        await asyncio.gather(hub.upgrade(f"image={NEXT_KUBEBUS}"), let_go(pods[0]))
+        upgrade = hub.upgrade(f"image={NEXT_KUBEBUS}", chart=os.environ["NEXT_CHART"])
+        await asyncio.gather(upgrade, let_go(pods[0]))
         await let_go(pods[1])
         assert await builds() == {NEXT_KUBEBUS}
         await asyncio.gather(hub.helm("rollback"), let_go(pods[2]))

@@ -33,9 +33,11 @@ annotations:
 
 {{- if include "kubebus.bundled" . }}
 {{- $profiles := dict }}
+{{- $sameBuild := list }}
 {{- range $name, $service := include "kubebus.services" . | fromJson }}
 {{- if include "kubebus.issues" (dict "root" $ "name" $name) }}
 {{- $_ := set $profiles $name (pick .rights "role" "publish" "subscribe") }}
+{{- if not (or .image .target) }}{{ $sameBuild = append $sameBuild $name }}{{ end }}
 {{- end }}
 {{- end }}
 {{- $first := include "kubebus.hook" (dict "root" . "weight" 0) }}
@@ -83,6 +85,7 @@ spec:
             - setup
             - --namespace={{ .Release.Namespace }}
             - {{ printf "--cluster=%s" .Values.cluster | quote }}
+            - --same-build={{ join "," $sameBuild }}
             - {{ printf "--seed-secret=%s" .Values.nats.seedSecret | quote }}
           env:
             - name: KUBEBUS_PROFILES
