@@ -14,6 +14,7 @@ from kubebus.local.folder import free_port, write_private
 from kubebus.settings import Settings
 from kubebus.testing import eventually
 from kubebus_schemas.subjects import Stream
+from tests.support.containers import NatsContainer, docker_answers
 
 
 class NatsNodes:
@@ -57,8 +58,11 @@ class NatsNodes:
             name: value for name, value in (config | self.config).items() if value is not None
         }
         write_private(path, json.dumps(merged, indent=1))
-        command = [self._cluster.programs["nats-server"], "--config", path]
-        self.children[index] = self._cluster.group.spawn(f"nats-{self.ports[index]}", command, {})
+        if docker_answers():
+            self.children[index] = NatsContainer(path, self._folder.parents[1])
+        else:
+            name, program = f"nats-{self.ports[index]}", self._cluster.programs["nats-server"]
+            self.children[index] = self._cluster.group.spawn(name, [program, "--config", path], {})
         return self.children[index]
 
     async def start(self, *indexes):
