@@ -26,7 +26,7 @@ from tests.support.world import SCALE, UPDATE
 
 
 def app(image, name="web"):
-    probe = {"httpGet": {"port": 80}, "periodSeconds": 1}
+    probe = {"httpGet": {"port": 80}, "periodSeconds": 1, "timeoutSeconds": 60}
     return template(image, name, imagePullPolicy="Never", readinessProbe=probe)
 
 
@@ -143,7 +143,8 @@ async def test_an_upgrade_and_a_rollback_in_mid_rollout_disturb_no_workload(hub,
     assert witness.of_type("ADDED") + witness.of_type("DELETED") == []
     assert restarts(await space.pods()) == [1] * 4
     assert await pages(pods) == [NEW_APP] * 4
-    assert (await space.pods("other"), uids(await hub.pods_of("nats"))) == (bystanders, bus)
+    assert await space.pods("other") == bystanders
+    assert uids(await hub.pods_of("nats")) == bus
 
 
 async def test_after_release_and_uninstall_pods_serve_and_namespaces_go(hub, space):

@@ -48,28 +48,6 @@ metadata:
 {{- $rule := dict "apiGroups" (list ($parts._1 | default "")) "resources" (list $parts._0) "verbs" (list "get" "list" "watch") }}
 {{- $mirrored = append $mirrored $rule }}
 {{- end }}
-{{- with $mirrored }}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: kubebus:{{ $name }}:mirrored
-  labels:
-    {{- include "kubebus.selector" $name | nindent 4 }}
-    kubebus.dev/aggregate-to-bridge: "true"
-rules: {{- toYaml . | nindent 2 }}
-{{- end }}
-
-{{- if eq $name "bridge" }}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: kubebus:mirrored
-  labels: {{- include "kubebus.selector" $name | nindent 4 }}
-aggregationRule:
-  clusterRoleSelectors:
-    - matchLabels: {kubebus.dev/aggregate-to-bridge: "true"}
-{{- include "kubebus.binding" (merge (dict "name" "kubebus:mirrored") $of) }}
-{{- end }}
+{{- /* Not aggregated: Kubernetes can make such a role again just after Helm has deleted it. */}}
+{{- include "kubebus.role" (merge (dict "name" (printf "kubebus:%s:mirrored" $name) "rules" $mirrored "service" "bridge") $of) }}
 {{- end }}
