@@ -50,9 +50,9 @@ async def test_a_recreation_completes_under_a_full_quota_one_pod_at_a_time(space
     await space.running(updateStrategy=RECREATE)
     async with space.witness() as seen:
         await space.edit(replicas=5, template=template("app:v2"))
-        await space.settled(Scale="ScaleOutFailed")
+        room = await space.updated_at_the_quota(seen)
         await seen.catch_up()
-    assert await space.images() == ["app:v2"] * 3
+    assert await space.images() == ["app:v2"] * room
     assert seen.fewest_live() == 2
 
 

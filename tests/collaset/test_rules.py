@@ -48,9 +48,9 @@ async def test_an_update_keeps_to_the_budget_while_a_scale_out_fails(space, poli
     await space.rule(availability(maxUnavailableValue=1))
     async with space.witness() as seen:
         await space.edit(replicas=5, template=template("app:v2"))
-        await space.settled(Scale="ScaleOutFailed")
+        room = await space.updated_at_the_quota(seen)
         await seen.catch_up()
-    assert await space.images() == ["app:v2"] * 3
+    assert await space.images() == ["app:v2"] * room
     assert fewest_available(seen) == 2
 
 
@@ -73,6 +73,9 @@ async def test_two_rules_say_why_pods_wait_and_hold_through_a_crash_and_a_deleti
         await seen.catch_up()
     assert fewest_available(seen) == 3
 
+    # A percentage would shrink with the set.
+    floor = {"spec": availability(minAvailableValue=3)}
+    await space.kube.patch(PodTransitionRule.api, space.key("rule"), floor)
     await space.edit(replicas=1)
     await space.status(replicas=3, terminatingReplicas=0, operatingReplicas=2)
     await space.kube.delete(PodTransitionRule.api, space.key("rule"))

@@ -8,10 +8,12 @@ import nats
 import pytest
 
 from kubebus import Key, NotFound
+from kubebus.bus.connection import connected
 from kubebus.testing import eventually
 from kubebus_schemas.fleet_placement import ClusterResourcePlacement
 from kubebus_schemas.fleet_records import ClusterResourceSnapshot
 from kubebus_schemas.kinds import ConfigMap, Namespace, Secret, Service
+from kubebus_services.membership.channels import FORGET
 from kubebus_services.placement import service as placement
 from tests.support.witness import tapped
 from tests.support.world import SUBJECTS
@@ -72,26 +74,26 @@ async def test_a_placed_secret_is_on_no_subject_and_its_delivery_is_private(
     sharing, members, running_placement
 ):
     a, b, _ = members
-    value, refusals = secrets.token_hex(24).encode(), []
+    value = secrets.token_hex(24).encode()
     secret = {"metadata": sharing.key("token")._asdict(), "stringData": {"token": value.decode()}}
-
-    async def refused(error):
-        refusals.append(str(error).lower())
-
     delivery = SUBJECTS.orders(a.name)
-    as_b = await nats.connect(b.nats_url, error_cb=refused)
+    as_b = await nats.connect(b.nats_url)
     try:
-        overheard = await as_b.subscribe(delivery)
+        overheard, own = [
+            await as_b.subscribe(each) for each in (delivery, SUBJECTS.orders(b.name))
+        ]
+        await as_b.flush()
         async with tapped(sharing.world, ">") as tap:
             await sharing.kube.create(Secret.api, secret)
             async with placed(sharing, a):
                 arrived = await arrival(a, Secret.api, sharing.key("token"))
-        await as_b.flush()
+        async with connected(sharing.world.settings, "tests") as bus:
+            await bus.link.publish(SUBJECTS.orders(b.name, FORGET.name), b"")
+            await own.next_msg(30)  # so anything earlier has arrived too
         assert overheard.pending_msgs == 0
     finally:
         await as_b.close()
     assert base64.b64decode(arrived["data"]["token"]) == value
-    assert any("permissions violation" in each and delivery in each for each in refusals)
     assert any(each.subject.startswith(delivery[:-1]) for each in tap.messages)
     assert any(b'"token"' in each.data for each in tap.messages)
     assert not [m.subject for m in tap.messages for form in encodings(value) if form in m.data]

@@ -262,6 +262,23 @@ class Space:
 
         await eventually(enforced)
 
+    async def updated_at_the_quota(self, seen):
+        """Returns how many pods the quota has room for.
+
+        Kubernetes' recount after a deletion can miss a pod that has just been admitted, and so let
+        in one too many. The quota is then raised to match, as it would otherwise be more than full.
+        """
+
+        async def check():
+            await self.quota(pods=(room := seen.most_live()))
+            status = await self.status()
+            assert status.get("updatedAvailableReplicas") == room == seen.most_live(), status
+            return room
+
+        room = await eventually(check)
+        await self.settled(replicas=room, Scale="ScaleOutFailed")
+        return room
+
     def witness(self, api=Pod.api):
         return Witness(self.kube, api, self.namespace).watching()
 

@@ -66,6 +66,9 @@ class Witness:
     def names_ever(self, holds):
         return {document["metadata"]["name"] for _, document in self.events if holds(document)}
 
+    def most_live(self):
+        return max(sum(map(is_live, pods)) for pods in self.states())
+
     def fewest_live(self):
         return min(sum(map(is_live, pods)) for pods in self.states())
 
