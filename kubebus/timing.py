@@ -11,6 +11,8 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 _CLEAN_UP_SECONDS = 5.0
+# uvloop's timers can fire this much early.
+_CLOCK_STEP_SECONDS = 0.005
 
 
 def now() -> datetime:
@@ -20,6 +22,16 @@ def now() -> datetime:
 def retry_delay(failures: int, first: float, longest: float) -> float:
     """Doubles with each failure. Jitter keeps the victims of one outage from retrying together."""
     return min(longest, first * 2.0 ** min(failures - 1, 32)) * random.uniform(0.8, 1.0)
+
+
+def until_tick(seconds: float) -> float:
+    """The time to the next multiple of `seconds`. Loops that keep to it share one wake-up."""
+    left = seconds - time.monotonic() % seconds
+    return left if left > _CLOCK_STEP_SECONDS else left + seconds
+
+
+async def tick(seconds: float) -> None:
+    await asyncio.sleep(until_tick(seconds))
 
 
 async def wait_up_to(event: asyncio.Event, seconds: float) -> bool:

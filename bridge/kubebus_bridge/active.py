@@ -11,7 +11,7 @@ from kubebus.controller.events import Recorder
 from kubebus.host import Host
 from kubebus.sharding.lease import NotHolder
 from kubebus.sharding.roster import Roster
-from kubebus.timing import cancel
+from kubebus.timing import cancel, tick
 from kubebus_bridge.changes import announce_changes
 from kubebus_bridge.confirmations import answer_confirmations
 from kubebus_bridge.extra_feeds import ExtraFeeds
@@ -66,7 +66,7 @@ class ActiveBridge:
                 self._group.create_task(announce_changes(self._host, self._everything_is_wanted))
                 while True:
                     await self._follow_declarations()
-                    await asyncio.sleep(0.1)
+                    await tick(0.125)
         finally:
             for mirror in self._mirrors.values():
                 mirror.close()
@@ -173,7 +173,7 @@ class ActiveBridge:
             else:
                 failures = 0
                 host.health.resolved("streams")
-                await asyncio.sleep(2)
+                await tick(2)
 
     async def _delete_undeclared(self) -> None:
         """Finds mirrors by their streams, so that those an earlier bridge left are found too."""

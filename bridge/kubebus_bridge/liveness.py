@@ -1,6 +1,5 @@
 """Puts on the feed whether each service has a live replica."""
 
-import asyncio
 import contextlib
 import time
 from collections.abc import Callable
@@ -12,7 +11,7 @@ from kubebus.bus.errors import BusError
 from kubebus.host import Host
 from kubebus.sharding.lease import NotHolder
 from kubebus.sharding.roster import Roster
-from kubebus.timing import alongside, now
+from kubebus.timing import alongside, now, tick
 from kubebus_bridge.feed import Feed
 from kubebus_schemas.feed import SERVICES, ObjectStatus
 from kubebus_schemas.objects import Api, Json, Key, timestamp
@@ -40,17 +39,17 @@ class Liveness:
             while True:
                 with contextlib.suppress(BusError, NotHolder):
                     await self.publish()
-                await asyncio.sleep(0.25)
+                await tick(0.25)
 
     async def publish(self, leaving: str = "") -> None:
         if not (self._roster.current and self._feed.current):
             return
         heard = {peer.heartbeat.service for peer in self._roster.peers.values()}
+        resources = msgspec.json.decode(msgspec.json.encode(self._resources()))
         for service in sorted(heard | {key.name for key in self._feed.published()}):
             beats = self._roster.replicas(service)
             replicas = sum(beat.state == "member" and beat.replica != leaving for beat in beats)
             last = self._feed.last(Key("", service))
-            resources = msgspec.json.decode(msgspec.json.encode(self._resources()))
             due = service == BRIDGE and (
                 time.monotonic() - self._renewed_at >= RENEW_SECONDS
                 or (last and last.status.get("resources") != resources)

@@ -42,12 +42,18 @@ _LINK_ERRORS = (nats.errors.Error, OSError, RuntimeError)
 class _Client(Client):
     nkey = ""
 
+    def __init__(self, closing: Callable[[], None]) -> None:
+        super().__init__()
+        self._tell_of_closing = closing
+
     def _connect_command(self) -> bytes:
         # With both, one .creds file does for a server that checks tokens and one that lists keys.
         key = f'"nkey": "{self.nkey}", ' if self.nkey and "nonce" in self._server_info else ""
         return super()._connect_command().replace(b"{", b"{" + key.encode(), 1)
 
     async def _close(self, status: int, do_cbs: bool = True) -> None:
+        # Its own callbacks wait for the socket to close, which a stalled link puts off.
+        self._tell_of_closing()
         # nats-py writes what is unsent before it closes. On a dead socket that raises or hangs, and
         # the subscriptions and callbacks are never seen to. Nobody counts on an unanswered message.
         self._pending, self._pending_data_size = [], 0
@@ -60,7 +66,7 @@ class Link:
     def __init__(self, address: str) -> None:
         self.address = address
         self.lost = asyncio.Event()
-        self._client = _Client()
+        self._client = _Client(self._fail_pending)
         self._inbox = ""
         self._tokens = itertools.count()
         self._pending: dict[str, tuple[Reply, asyncio.TimerHandle]] = {}
@@ -82,9 +88,6 @@ class Link:
             if FORBIDDEN in str(error):
                 self._refusal = f" ({error}; grant it to this NATS user)"
 
-        async def on_closed() -> None:
-            self._fail_pending()
-
         await self._client.connect(
             url,
             allow_reconnect=False,
@@ -92,8 +95,6 @@ class Link:
             ping_interval=2,
             max_outstanding_pings=2,
             error_cb=on_error,
-            closed_cb=on_closed,
-            disconnected_cb=on_closed,
             **options,
         )
         connecting = False
@@ -122,9 +123,7 @@ class Link:
             )
 
     async def until_lost(self) -> None:
-        # The callbacks wait for the socket to close, which a stalled link puts off.
-        while self._client.is_connected and not await wait_up_to(self.lost, 0.25):
-            pass
+        await self.lost.wait()
 
     async def close(self) -> None:
         self._fail_pending()

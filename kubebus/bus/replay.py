@@ -14,7 +14,7 @@ from typing import NoReturn
 from kubebus.bus.connection import Link, Message, is_stored
 from kubebus.bus.errors import BusError
 from kubebus.bus.streams import Listing, StreamClient
-from kubebus.timing import alongside, cancel, wait_up_to
+from kubebus.timing import alongside, cancel, tick, wait_up_to
 from kubebus_schemas.views import TOMBSTONE_SECONDS
 
 _HEARTBEAT_SECONDS = 0.8
@@ -186,7 +186,7 @@ class Replay:
         # Ticks are counted, not timed, so a busy event loop is not taken for a silent server.
         while self._silent_ticks <= _MISSED_HEARTBEATS:
             self._silent_ticks += 1
-            await asyncio.sleep(_HEARTBEAT_SECONDS)
+            await tick(_HEARTBEAT_SECONDS)
             if time.monotonic() - self._level_at > TOMBSTONE_SECONDS / 2:
                 raise self._broken("is too far ahead of this reader")
         raise self._broken("fell silent")

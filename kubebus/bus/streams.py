@@ -65,15 +65,15 @@ class StreamClient:
             raise kind(f"NATS stream {self.stream.name}: {description}")
         return reply
 
-    async def ensure(self, *, scale: bool = False, **overrides: Any) -> None:
+    async def ensure(self, *, scale: bool = False, **overrides: Any) -> str:
         """Creates the stream if it is missing; by default one that keeps each subject's last value.
 
         Limits that an operator has put on an existing stream are kept. With `scale`, its number
-        of replicas is brought in line with the settings.
+        of replicas is brought in line with the settings. Returns its identity.
         """
         replicas = self.bus.settings.stream_replicas
         try:
-            config = (await self.call("STREAM.INFO", {}))["config"]
+            info = await self.call("STREAM.INFO", {})
         except NotStored:
             config = {
                 "name": self.stream.name,
@@ -84,9 +84,10 @@ class StreamClient:
                 "discard": "new",  # when full, refuse: never evict a live object
             }
             await self.call("STREAM.CREATE", config | overrides)
-        else:
-            if scale and config["num_replicas"] != replicas:
-                await self.call("STREAM.UPDATE", config | {"num_replicas": replicas})
+            return await self.identity()
+        if scale and info["config"]["num_replicas"] != replicas:
+            await self.call("STREAM.UPDATE", info["config"] | {"num_replicas": replicas})
+        return str(info["created"])
 
     async def identity(self) -> str:
         return str((await self.call("STREAM.INFO", {}))["created"])

@@ -1,6 +1,5 @@
 """One replica of a service: its lease, its caches and a runner for each controller."""
 
-import asyncio
 import contextlib
 from collections.abc import Sequence
 from typing import Any, NoReturn
@@ -25,7 +24,7 @@ from kubebus.mirror.signals import SignalListener
 from kubebus.sharding.heartbeat import Needs
 from kubebus.sharding.lease import Lease
 from kubebus.telemetry import metrics
-from kubebus.timing import alongside, wait_up_to
+from kubebus.timing import alongside, tick
 from kubebus_schemas.channels import Signal
 from kubebus_schemas.objects import Object
 from kubebus_schemas.presence import Activity, Question
@@ -123,7 +122,7 @@ class Replica:
         """Logs why this replica is doing nothing, once that has lasted too long to be start-up."""
         health, waited = self._host.health, 0
         while True:
-            await asyncio.sleep(1)
+            await tick(1)
             waited = waited + 1 if self._obstacles() else 0
             self._check_namesakes()
             for cache in self._caches:
@@ -157,12 +156,11 @@ class Replica:
         client, known = StreamClient(self._host.bus, self._host.subjects.reports), None
         while True:
             with contextlib.suppress(BusError):
-                await client.ensure()
-                if (identity := await client.identity()) != known:
+                if (identity := await client.ensure()) != known:
                     known = identity
                     for runner in self._runners:
                         runner.report_again()
-            await asyncio.sleep(2 if known else 0.2)
+            await tick(2 if known else 0.2)
 
     async def _answer_questions(self) -> NoReturn:
         bus = self._host.bus
@@ -179,7 +177,7 @@ class Replica:
                 link, replica = bus.link, self.lease.replica
                 subject = self._host.subjects.inspection(self._service, replica)
                 async with link.subscribed(subject, answer):
-                    while self.lease.replica == replica and not await wait_up_to(link.lost, 1):
-                        pass
+                    while self.lease.replica == replica and not link.lost.is_set():
+                        await tick(1)
             except BusError:
                 await bus.pause_after_failure(5)

@@ -12,6 +12,7 @@ from kubebus.kube.client import Kube, resource_path
 from kubebus.kube.errors import Unreachable, api_error
 from kubebus.kube.nesting import shallow
 from kubebus.kube.transport import Request
+from kubebus.timing import until_tick
 from kubebus_schemas.objects import Api, Json
 
 _IDLE_SECONDS = 0.25
@@ -57,7 +58,7 @@ async def watch(
         if metadata_only:
             yield []
         while True:
-            received = await _read(response, None if metadata_only else _IDLE_SECONDS)
+            received = await _read(response, None if metadata_only else until_tick(_IDLE_SECONDS))
             if received == b"":
                 return
             unfinished += received or b""

@@ -73,6 +73,10 @@ class Pacemaker:
         """Whether it is certain that nobody has taken this replica's shards."""
         return time.monotonic() < self._valid_until
 
+    @property
+    def valid_for(self) -> float:
+        return self._valid_until - time.monotonic()
+
     async def run(self, health: Health) -> NoReturn:
         failures = 0
         while True:

@@ -146,7 +146,7 @@ class Lease:
     async def _notice_lapses(self) -> None:
         while True:
             self._update(self.owned, self.active)
-            await asyncio.sleep(0.2)
+            await asyncio.sleep(max(self._pacemaker.valid_for, 0.2))
 
     async def _keep_balanced(self, health: Health) -> None:
         while True:
@@ -160,7 +160,7 @@ class Lease:
                     await self._evict_the_silent()
                     await self._rebalance()
                     await self._tidy()
-            await wait_up_to(self._wake, 0.02 if self.owned != self.active else 0.5)
+            await wait_up_to(self._wake, 0.02 if self.owned != self.active else 2.0)
 
     def _table(self) -> tuple[list[str], int]:
         """Each shard's owner, blank if it has gone, and the table's sequence."""
