@@ -99,8 +99,8 @@ class Attempts:
                 subject = await cache.get(key, key)
         except Undecodable as error:
             slot = cache.store(key).get(key)
-            assert slot and isinstance(slot.content, bytes)
-            unreadable = msgspec.json.decode(slot.content, type=_Unreadable)
+            assert slot
+            unreadable = msgspec.json.decode(slot.json(), type=_Unreadable)
             return unreadable, Stalled("InvalidObject", str(error))
         return subject, None
 

@@ -18,6 +18,8 @@ from kubebus_schemas.selectors import LabelSelector, is_label_value
 
 T = TypeVar("T", bound=Object)
 
+_MOST_DECODED = 5_000
+
 
 class ViewIncomplete(Exception):
     """The view cannot say what exists. The reconcile runs again when it can.
@@ -50,7 +52,9 @@ class Cache(Generic[T]):
         self.reader = reader
         self.view = reader.view
         self._kube = kube
-        self._keeps_encoded = False
+        self._decoded: dict[Key, int] = {}
+        """How many children each parent has decoded, with the last to be read at the end."""
+        self._decoded_count = 0
 
     @property
     def absent(self) -> bool:
@@ -84,9 +88,22 @@ class Cache(Generic[T]):
             slots = [(key, slot) for key in store.children(parent) if (slot := store.get(key))]
             partial = [key for key, slot in slots if slot.content is None]
             if not partial:
-                return [self._typed(key, slot) for key, slot in slots]
+                self._make_room(parent, len(slots))
+                return [self._typed(key, slot, keep=True) for key, slot in slots]
             for key in partial:
                 await self.resolved(parent, key)
+
+    def _make_room(self, parent: Key, count: int) -> None:
+        """A decoded pod takes several times the memory of a compressed one."""
+        self._decoded_count += count - self._decoded.pop(parent, 0)
+        while self._decoded and self._decoded_count > _MOST_DECODED:
+            oldest = next(iter(self._decoded))
+            self._decoded_count -= self._decoded.pop(oldest)
+            if (store := self.reader.stores.get(self.view.route.shard(oldest))) is not None:
+                for slot in filter(None, map(store.get, store.children(oldest))):
+                    slot.decoded = None
+        if count:
+            self._decoded[parent] = count
 
     async def resolved(self, parent: Key, key: Key) -> Slot | None:
         """An object's slot, with content that the bus did not carry fetched into it."""
@@ -99,28 +116,23 @@ class Cache(Generic[T]):
 
     async def document(self, parent: Key, key: Key) -> Json | None:
         """An object with all its fields, not only those of its type."""
-        self._keeps_encoded = True
         if (slot := await self.resolved(parent, key)) is None:
             return None
-        encoded = slot.content if isinstance(slot.content, bytes) else slot.encoded
-        if encoded and self.view.projection == "whole":
-            return msgspec.json.decode(encoded, type=Json)
-        document = await self.refresh(key)
-        if document and version_of(document) == slot.version:
-            slot.encoded = self._encoded(document)
-        return document
+        if self.view.projection == "whole":
+            return msgspec.json.decode(slot.json(), type=Json)
+        return await self.refresh(key)
 
     def _encoded(self, document: Json) -> bytes:
         if self.view.projection in ("metadata", "redacted"):
             return msgspec.json.encode(project(document, self.view)[0])
         return msgspec.json.encode(without_managed_fields(document))
 
-    def _typed(self, key: Key, slot: Slot) -> T:
-        if isinstance(slot.content, bytes):
-            slot.encoded = slot.content if self._keeps_encoded else None
-            slot.content = decoded(self.kind, key, slot.content, self.view.api.kind)
-        assert isinstance(slot.content, self.kind)
-        return slot.content
+    def _typed(self, key: Key, slot: Slot, *, keep: bool = False) -> T:
+        if isinstance(slot.decoded, self.kind):
+            return slot.decoded
+        typed = decoded(self.kind, key, slot.json(), self.view.api.kind)
+        slot.decoded = typed if keep else None
+        return typed
 
     async def refresh(self, key: Key) -> Json | None:
         return await refresh(self._kube, self.view.api, key, [self])

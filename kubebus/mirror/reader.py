@@ -18,6 +18,7 @@ from kubebus_schemas.views import EVERYWHERE, SHARDS, Entry, Marker, View
 
 # A tombstone is remembered for longer than any request takes, so a late reply cannot undo it.
 _TOMBSTONE_MEMORY_SECONDS = 60.0
+_MOST_UNCOMPRESSED = 10_000
 _entries = msgspec.json.Decoder(Entry)
 
 
@@ -118,6 +119,8 @@ class ViewReader:
         content = None if entry.partial else bytes(entry.body)
         known = store.get(entry.key)
         slot = Slot(entry.uid, entry.version, entry.parents, content)
+        if len(self._keys) > _MOST_UNCOMPRESSED:
+            slot.compress()
         parents = store.mirror(entry.key, slot)
         self._keys[subject] = entry.key
         if entry.parents:

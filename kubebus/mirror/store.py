@@ -4,6 +4,7 @@ Mirror entries are applied in stream order and never compared with one another, 
 whose resourceVersions went backwards, needs no special case.
 """
 
+import zlib
 from dataclasses import dataclass
 
 from kubebus_schemas.objects import Key, Object
@@ -16,12 +17,23 @@ class Slot:
     uid: str
     version: int
     parents: tuple[Key, ...] = ()
-    content: bytes | Object | None = None
-    """Encoded until first read; `None` if it has to be fetched from the API server."""
+    content: bytes | None = None
+    """`None` if it has to be fetched from the API server."""
     deleted: bool = False
     """We know that this UID is gone for good, though not at which version."""
-    encoded: bytes | None = None
-    """Outlasts the first read only for kinds that the controller applies."""
+    compressed: bool = False
+    decoded: Object | None = None
+    """Kept while its parent is among those whose children were last read."""
+
+    def json(self) -> bytes:
+        assert self.content is not None
+        return zlib.decompress(self.content) if self.compressed else self.content
+
+    def compress(self) -> None:
+        if self.content:
+            # A small window and table are enough, and are quicker to set up.
+            packer = zlib.compressobj(1, wbits=12, memLevel=4)
+            self.content, self.compressed = packer.compress(self.content) + packer.flush(), True
 
 
 class Store:

@@ -5,11 +5,13 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from kubebus.bus.connection import Bus
+from kubebus.mirror.cache import Cache
 from kubebus.mirror.reader import ViewReader
 from kubebus.mirror.store import Slot, Store
 from kubebus.settings import Settings
 from kubebus_bridge.entries import Ledger
 from kubebus_schemas.collaset import CollaSet, ResourceContext
+from kubebus_schemas.kinds import Pod
 from kubebus_schemas.objects import Key
 from kubebus_schemas.subjects import Subjects
 from kubebus_schemas.views import Entry, Marker, Route, View, shard_of
@@ -107,3 +109,27 @@ def test_a_reader_trusts_a_shard_only_when_both_the_list_and_the_replay_are_whol
     assert whole_after("marker", Marker(7, "absent", listed_through=8))
     reader.interrupted()
     assert not reader.whole(3)
+
+
+async def test_a_large_cache_is_compressed_and_keeps_only_recent_children_decoded(monkeypatch):
+    monkeypatch.setattr("kubebus.mirror.reader._MOST_UNCOMPRESSED", 3)
+    monkeypatch.setattr("kubebus.mirror.cache._MOST_DECODED", 4)
+    view = View(Pod.api, Route("label", CollaSet.api, labels=("set",)))
+    reader, ledger = ViewReader(Bus(Settings(), "unconnected"), view), Ledger(view)
+    cache, stream = Cache(Pod, reader, None), Subjects("hub").mirror(view.name)
+    reader.follow(range(16))
+    reader.put(stream.subject("marker"), 0, msgspec.json.encode(Marker(1, "complete")))
+    reader.caught_up(0)
+    names = [f"{parent}{index}" for parent in "abc" for index in (1, 2)]
+    for name in names:
+        metadata = {"namespace": "ns", "name": name, "uid": name, "resourceVersion": "1"}
+        ((shard, entry),) = ledger.changed({"metadata": metadata | {"labels": {"set": name[0]}}}, 1)
+        reader.put(stream.subject(shard, "ns", name), 0, msgspec.json.encode(entry))
+
+    for parent in "abcbca":
+        children = await cache.children(Key("ns", parent))
+        assert [pod.name for pod in children] == [f"{parent}1", f"{parent}2"]
+    slots = [cache.known(Key("ns", name))[0] for name in names]
+    assert [each.decoded.name for each in slots if each.decoded] == ["a1", "a2", "c1", "c2"]
+    assert [each.compressed for each in slots] == [False] * 4 + [True] * 2
+    assert (await cache.document(Key("ns", "c"), Key("ns", "c2")))["metadata"]["uid"] == "c2"
