@@ -29,6 +29,9 @@ log = logging.getLogger(__name__)
 # Short watches cost little, and bound how long one that has died silently goes unnoticed.
 _WATCH_SECONDS = (20, 30)
 _ABSENT_POLL_SECONDS = 2.0
+# Events that follow one closely go as one batch, which wakes NATS and each reader only once.
+_GATHER_SECONDS = 0.01
+_FULL_BATCH = 16
 
 
 class Source:
@@ -139,6 +142,7 @@ class Source:
         batches = watch(self._host.kube, self._api, self._selector, min(positions), seconds)
         async with contextlib.aclosing(batches):
             async for events in batches:
+                gathered_at = time.monotonic() + _GATHER_SECONDS
                 traces = [self._traced(event) for event in events]
                 await self._each(mirrors, partial(_apply, events, traces))
                 if time.monotonic() - began > 1:
@@ -149,6 +153,8 @@ class Source:
                 if any(mirror.due for mirror in self.mirrors.values()):
                     self._history_in_doubt = False
                     return
+                if events and len(events) < _FULL_BATCH:
+                    await asyncio.sleep(gathered_at - time.monotonic())
         self._history_in_doubt = time.monotonic() - began < seconds - 3
 
     def _traced(self, event: WatchEvent) -> str:

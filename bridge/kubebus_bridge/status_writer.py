@@ -44,6 +44,10 @@ log = logging.getLogger(__name__)
 
 _MESSAGE_ONLY_SECONDS = 30.0
 _SWEEP_SECONDS = 10.0
+# One object's writes are spaced by a multiple of how long the last took, so they thin out just when
+# the API server is busy.
+_SPACING = 8
+_LONGEST_SPACING_SECONDS = 2.0
 
 
 class Stored(Object):
@@ -67,6 +71,7 @@ class _Memory:
     uid: str
     failures: int = 0
     written_at: float | None = None
+    due_at: float = 0.0
     futile: tuple[Json, list[Report]] | None = None
     """A status and reports for which the API server is known to keep no more than it has."""
 
@@ -149,7 +154,7 @@ class StatusWriter:
     async def _attempt(self, key: Key, confirming: bool) -> Confirmation | None:
         try:
             document = await self._cache.refresh(key) if confirming else None
-            settled = await self._settle(key)
+            settled = await self._settle(key, urgent=confirming)
         except ViewIncomplete:
             return None
         except Exception as error:
@@ -166,7 +171,7 @@ class StatusWriter:
             self._memories[key].failures = 0
         return confirmation(document, self._feed.last(key)) if confirming and settled else None
 
-    async def _settle(self, key: Key) -> bool:
+    async def _settle(self, key: Key, *, urgent: bool) -> bool:
         """Returns whether the feed now has what is stored."""
         if not self.covers(key):
             await self._feed.withdraw(key)
@@ -187,6 +192,9 @@ class StatusWriter:
         reports = current_reports(reports, stored.metadata.uid, stored.basis)
         required = required_writers([each for each in reports if not self._retired(each.service)])
         reports = [r for r in reports if r.service in required or not self._retired(r.service)]
+        if not urgent and (wait := self._respite(stored, reports)):
+            self.queue.add_after(key, wait)
+            return False
         try:
             written = await self._store(stored, reports)
         except (Conflict, NotFound):
@@ -202,6 +210,15 @@ class StatusWriter:
             raise
         await self._publish(written, reports, required)
         return True
+
+    def _respite(self, stored: Stored, reports: list[Report]) -> float:
+        """How long a write can wait for more news. That of a new generation never does."""
+        memory = self._memories.get(stored.key)
+        if memory is None or (wait := memory.due_at - time.monotonic()) <= 0:
+            return 0.0
+        merged, field = merge(stored.basis, reports, now()), "observedGeneration"
+        progress = merged != stored.fields and merged.get(field) == stored.fields.get(field)
+        return wait if progress else 0.0
 
     async def _check_version(self) -> None:
         """An object that seems gone may only be served in another version."""
@@ -248,8 +265,10 @@ class StatusWriter:
         if untried and (await self._patch(stored, merged, dry_run=True)).fields == stored.fields:
             written = stored
         else:
+            began = time.monotonic()
             written = await self._patch(stored, merged)
-            memory.written_at = time.monotonic()
+            memory.written_at = ended = time.monotonic()
+            memory.due_at = ended + min(_SPACING * (ended - began), _LONGEST_SPACING_SECONDS)
         if written.fields != merged:
             memory.futile = written.fields, _essence(reports)
             for name in merged.keys() - written.fields.keys():

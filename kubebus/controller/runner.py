@@ -10,6 +10,7 @@ from opentelemetry.trace import StatusCode
 
 from kubebus.controller.attempt import Attempts, Result
 from kubebus.controller.outcomes import Failed, Outdated, Stalled, Waiting
+from kubebus.controller.pacing import Pacing
 from kubebus.controller.queue import WorkQueue
 from kubebus.controller.sources import Dependency, Memory
 from kubebus.controller.wakes import Wakes
@@ -40,6 +41,7 @@ class Runner:
         self._memories: dict[Key, Memory] = {}
         self._wakes = Wakes(attempts.controller, attempts.sources, self._wake)
         self._causes = Causes[Key]()
+        self._pacing = Pacing()
         self._parked: dict[Key, str] = {}
         """Objects that cannot run until the lease or a view changes, and why."""
         self._primary = attempts.sources.primary.reader
@@ -92,7 +94,11 @@ class Runner:
 
     def _child_changed(self, change: Change) -> None:
         for parent in change.parents:
-            self._wake(parent, change.trace)
+            if parent not in self.queue.running and (delay := self._pacing.delay(parent)):
+                self._causes.add(parent, change.trace)
+                self.queue.add_after(parent, delay)
+            else:
+                self._wake(parent, change.trace)
 
     def _start_afresh(self, shards: frozenset[int]) -> None:
         keys = {key for key in self._memories if shard_of(key) in shards}
@@ -132,6 +138,8 @@ class Runner:
                 span.set_status(StatusCode.ERROR, memory.last_error)
         if outcome == "restarted":
             self._causes.add(key, *causes)
+        owned = self.attempts.sources.owns.values()
+        self._pacing.reconciled(key, sum(cache.count(key) for cache in owned))
         labels = {"resource": api.resource, "outcome": outcome}
         metrics.reconcile_seconds.record(time.monotonic() - began, labels)
 

@@ -60,14 +60,14 @@ def nats_accounts(stored: Stored, issued: Sequence[Record]) -> Json:
         login = {"user": _user(name), "password": _password(stored, name)}
         if profile.role == "agent":
             claims = accounts.agent_account("hub", CLUSTER, profile, None)
-            others[f"agent {name}"] = accounts.configured_account(claims, [login])
+            others[f"agent_{name}"] = accounts.configured_account(claims, [login])
         else:
             permissions = accounts.configured_permissions(accounts.user(*profile.subjects(CLUSTER)))
             users.append(login | {"permissions": permissions})
     for name, password in stored.members.items():
         claims = accounts.agent_account("hub", CLUSTER, find_service(ON_MEMBERS).profile(), name)
         login = {"user": name, "password": password}
-        others[f"member {name}"] = accounts.configured_account(claims, [login])
+        others[f"member_{name}"] = accounts.configured_account(claims, [login])
     for record in issued:
         if record.user and not record.revoked:
             claims = payload_of(record.token)["nats"]

@@ -65,6 +65,10 @@ class Cache(Generic[T]):
         stores = self.reader.stores.values()
         return [key for s in stores for parent in s.parents() for key in s.children(parent)]
 
+    def count(self, parent: Key) -> int:
+        store = self.reader.stores.get(self.view.route.shard(parent))
+        return 0 if store is None else store.count(parent)
+
     def peek(self, key: Key) -> T | None:
         """The object, if it can be had without a request."""
         with contextlib.suppress(Undecodable):

@@ -54,6 +54,9 @@ class Store:
     def children(self, parent: Key) -> list[Key]:
         return sorted(self._children.get(parent, ()))
 
+    def count(self, parent: Key) -> int:
+        return len(self._children.get(parent, ()))
+
     def parents(self) -> list[Key]:
         return list(self._children)
 

@@ -196,7 +196,8 @@ async def test_a_service_writes_only_as_itself(hub):
 
 
 async def test_a_service_with_outdated_rights_says_which_it_lacks(hub):
-    changed = kb.Service(hub.widgets.service().name, kb.Controller(Secret))
+    changed = kb.Service(hub.widgets.service().name, (controller := kb.Controller(Secret)))
+    controller.reconciler(lambda secret, ctx: None)
     settings = {"nats_url": hub.url, "nats_credentials": hub.file(changed.name)}
     async with hub.world.running(changed, wait=False, **settings) as host:
         await eventually(lambda: any("grant it" in each for each in host.health.unready()))

@@ -110,7 +110,9 @@ async def test_watch_is_a_table_on_a_terminal_and_json_lines_in_a_pipe(space, wo
     screen, terminal = pty.openpty()
     os.set_blocking(screen, False)
     table = subprocess.Popen(command, stdout=terminal, stdin=subprocess.DEVNULL, env=env)
-    piped = world.cluster.group.spawn("piped-watch", command, env)
+    lines = world.path / "piped-watch.json"
+    with lines.open("wb") as output:
+        piped = subprocess.Popen(command, stdout=output, env=env)
     drawn = bytearray()
 
     def shows(text):
@@ -121,18 +123,18 @@ async def test_watch_is_a_table_on_a_terminal_and_json_lines_in_a_pipe(space, wo
         return text in drawn
 
     try:
-        await eventually(lambda: shows(b"availableReplicas=1") and piped.log.stat().st_size > 0)
+        await eventually(lambda: shows(b"availableReplicas=1") and lines.stat().st_size > 0)
         await space.edit(replicas=2)
         await eventually(lambda: shows(b"availableReplicas=2"))
     finally:
-        table.kill()
-        table.wait()
-        await piped.stop()
+        for each in (table, piped):
+            each.kill()
+            each.wait()
         os.close(screen)
         os.close(terminal)
     assert b"NAMESPACE" in drawn
     assert b"\x1b[2K" in drawn, "it is not redrawn in place"
-    assert json.loads(piped.log.read_text().splitlines()[0])["data"]["name"] == "web"
+    assert json.loads(lines.read_text().splitlines()[0])["data"]["name"] == "web"
 
 
 async def test_what_the_feed_can_no_longer_see_is_not_called_deleted(space, world, widgets):
