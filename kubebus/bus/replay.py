@@ -65,6 +65,8 @@ class Replay:
         listening: dict[str, contextlib.AsyncExitStack] = {}
         try:
             answered: set[asyncio.Task[object]] = set()
+            # A lone server is only slow, and each consumer more would make it slower.
+            patience = _ASK_AGAIN_SECONDS if self._client.bus.settings.stream_replicas > 1 else None
             while not answered:
                 inbox = self._link.new_inbox()
                 listening[inbox] = await subscriptions.enter_async_context(
@@ -75,7 +77,7 @@ class Replay:
                 )
                 creations[asyncio.create_task(self._create_consumer(inbox))] = inbox
                 answered, _ = await asyncio.wait(
-                    creations, timeout=_ASK_AGAIN_SECONDS, return_when=asyncio.FIRST_COMPLETED
+                    creations, timeout=patience, return_when=asyncio.FIRST_COMPLETED
                 )
             first = answered.pop()
             first.result()

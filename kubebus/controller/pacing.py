@@ -27,9 +27,10 @@ class Pacing:
         while next(iter(self._ended.values())) < moment - _GAP_SECONDS:
             self._ended.popitem(last=False)
 
-    def delay(self, key: Key) -> float:
+    def delay(self, key: Key, *, running: bool = False) -> float:
         """For a child's change. It is none for the first after a pause, or while there are few."""
         moment = self._clock()
-        if key not in self._ended or (self._repaid_at - moment) * _REFILL_A_SECOND <= _ALLOWANCE:
+        ended = moment if running else self._ended.get(key)
+        if ended is None or (self._repaid_at - moment) * _REFILL_A_SECOND <= _ALLOWANCE:
             return 0.0
-        return max(0.0, self._ended[key] + _GAP_SECONDS - moment)
+        return max(0.0, ended + _GAP_SECONDS - moment)

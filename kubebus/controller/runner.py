@@ -94,7 +94,7 @@ class Runner:
 
     def _child_changed(self, change: Change) -> None:
         for parent in change.parents:
-            if parent not in self.queue.running and (delay := self._pacing.delay(parent)):
+            if delay := self._pacing.delay(parent, running=parent in self.queue.running):
                 self._causes.add(parent, change.trace)
                 self.queue.add_after(parent, delay)
             else:

@@ -15,6 +15,7 @@ from typing import Literal, NoReturn
 
 import msgspec
 
+from kubebus.bus.connection import REQUEST_SECONDS
 from kubebus.bus.errors import BusError, NoResponders, SequenceMismatch
 from kubebus.bus.streams import StreamClient
 from kubebus.telemetry.health import Health
@@ -81,6 +82,7 @@ class Pacemaker:
         failures = 0
         while True:
             health.pulse("heartbeat")
+            due = time.monotonic() + min(_BEAT_SECONDS, self._lease_seconds / 6)
             try:
                 await self.beat()
             except BusError as error:
@@ -91,7 +93,7 @@ class Pacemaker:
             else:
                 failures = 0
                 health.resolved("lease")
-                await asyncio.sleep(min(_BEAT_SECONDS, self._lease_seconds / 6))
+                await asyncio.sleep(due - time.monotonic())
 
     async def beat(self) -> None:
         async with self._lock:
@@ -119,11 +121,24 @@ class Pacemaker:
             self._needs.everything,
         )
         sent_at = time.monotonic()
-        self._sequence = await self._client.put(
-            self._subject, msgspec.json.encode(heartbeat), replacing=self._sequence, seconds=0.5
-        )
+        self._sequence = await self._store(msgspec.json.encode(heartbeat))
         self.revivals += not self.valid
         self._valid_until = sent_at + self._lease_seconds * _TRUSTED_SHARE
+
+    async def _store(self, body: bytes) -> int:
+        """Repeats it while there is no answer, which may be lost, or only queued behind a replay.
+
+        At most one copy is stored, and answers come in order.
+        """
+        deadline, replies = time.monotonic() + REQUEST_SECONDS, []
+        while True:
+            left = deadline - time.monotonic()
+            sent = self._client.send(self._subject, body, replacing=self._sequence, seconds=left)
+            replies.append(await sent)
+            await asyncio.wait(replies, timeout=_BEAT_SECONDS, return_when=asyncio.FIRST_COMPLETED)
+            for reply in replies:
+                if reply.done():
+                    return await self._client.stored(reply)
 
     async def _recover(self) -> None:
         last = await self._client.last(self._subject)

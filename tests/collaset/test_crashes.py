@@ -66,13 +66,14 @@ async def update_and_delete(space):
     ("service", "story", "fewest_writes"),
     [
         (SCALE, scale_out_in_and_delete, 12),
-        pytest.param(SCALE, recreate, 10, marks=pytest.mark.long),
-        pytest.param(SCALE, replace_with_claims, 12, marks=pytest.mark.long),
+        (SCALE, recreate, 10),
+        (SCALE, replace_with_claims, 12),
         (UPDATE, update_in_place_and_roll_back, 9),
-        pytest.param(UPDATE, recreate, 6, marks=pytest.mark.long),
-        pytest.param(LIFECYCLE, update_and_delete, 10, marks=pytest.mark.long),
+        (UPDATE, recreate, 6),
+        (LIFECYCLE, update_and_delete, 10),
     ],
 )
+@pytest.mark.long
 async def test_a_crash_after_any_write_changes_nothing(world, service, story, fewest_writes):
     async def scenario(namespace):
         await world.namespace(namespace)

@@ -39,6 +39,8 @@ def obstacle():
         return "it needs root"
     if not Path("/sys/fs/cgroup/memory/memory.limit_in_bytes").exists():
         return "it needs cgroup v1"
+    if not shutil.which("dpkg"):
+        return "it needs Debian's packages"
     if not images.SUITE:
         return "no Debian release has this Python, for which the wheels are fetched"
     if subprocess.run(["unshare", "--net", "--mount", "--cgroup", "true"]).returncode:

@@ -331,3 +331,23 @@ async def test_work_that_meets_a_brief_lapse_of_the_lease_is_not_lost(world, wid
                     assert "cannot reach NATS" in runner.progress(key).blocked_by
                     await pacemaker._publish()
                 await eventually(lambda before=before: runner.reconciles > before, 20)
+
+
+async def test_heartbeats_whose_answers_come_late_keep_the_lease(world, widgets):
+    """As behind the replay of a large mirror."""
+    async with world.running(widgets.service(), lease_seconds=6) as host:
+        link, delayed, loop = host.bus.link, [], asyncio.get_running_loop()
+        settle, name = link._settle, widgets.service().name
+        (before,) = (await world.overview()).service(name).replicas
+
+        def settle_late(token, outcome):
+            if isinstance(outcome, bytes) and b'presence_hub","seq"' in outcome.replace(b" ", b""):
+                delayed.append(loop.call_later(0.7, settle, token, outcome))
+            else:
+                settle(token, outcome)
+
+        link._settle, began = settle_late, loop.time()
+        await eventually(lambda: loop.time() - began > 7)
+        link._settle, troubles = settle, host.health.unready()
+        (after,) = (await world.overview()).service(name).replicas
+    assert (after.name, troubles, len(delayed) > 4) == (before.name, [], True)

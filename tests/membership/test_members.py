@@ -185,6 +185,7 @@ async def test_deleting_a_members_namespace_removes_nothing_from_it(members, wor
         await view(world, kind, "m3", "ReadyToJoin", f"{kind.api.kind}ReadyToJoin")
 
 
+@pytest.mark.long
 async def test_what_join_and_leave_say_and_refuse(members, world):
     joined = await world.kubebus("join", "edge", "--api", "karmada", "--wait", "--timeout", "0")
     try:

@@ -23,6 +23,7 @@ async def sharing(space, members):
         await sharing.cleared()
 
 
+@pytest.mark.long
 async def test_a_wiped_bus_and_a_restart_delete_and_write_nothing(world, sharing, members):
     a, b, _ = members
     async with world.running(service):

@@ -152,6 +152,7 @@ async def test_an_unjoining_provider_is_withdrawn_without_waiting_for_it(sharing
     assert await sharing.service(a)
 
 
+@pytest.mark.long
 async def test_heartbeats_cause_no_work_and_a_flip_only_where_it_matters(
     sharing, members, monkeypatch
 ):

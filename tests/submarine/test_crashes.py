@@ -32,7 +32,8 @@ async def applied(lab):
     await eventually(check)
 
 
-@pytest.mark.parametrize("kind", [Submarine, pytest.param(Submarine2021, marks=pytest.mark.long)])
+@pytest.mark.parametrize("kind", [Submarine, Submarine2021])
+@pytest.mark.long
 async def test_a_crash_after_any_write_of_create_edit_or_delete_changes_nothing(world, kind):
     spec, edit, fewest_writes = STORIES[kind]
 
