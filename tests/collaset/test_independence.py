@@ -49,7 +49,7 @@ async def test_a_recreation_completes_under_a_full_quota_one_pod_at_a_time(space
     await space.quota(pods=3)
     await space.running(updateStrategy=RECREATE)
     async with space.witness() as seen:
-        await space.edit(replicas=5, template=template("app:v2"))
+        await space.edit(replicas=12, template=template("app:v2"))
         room = await space.updated_at_the_quota(seen)
         await seen.catch_up()
     assert await space.images() == ["app:v2"] * room

@@ -47,7 +47,7 @@ async def test_an_update_keeps_to_the_budget_while_a_scale_out_fails(space, poli
     await space.running(updateStrategy={"podUpgradePolicy": policy})
     await space.rule(availability(maxUnavailableValue=1))
     async with space.witness() as seen:
-        await space.edit(replicas=5, template=template("app:v2"))
+        await space.edit(replicas=12, template=template("app:v2"))
         room = await space.updated_at_the_quota(seen)
         await seen.catch_up()
     assert await space.images() == ["app:v2"] * room

@@ -1,6 +1,7 @@
 """Workers' reports and Datasets' counts, from the node to the status."""
 
 import socket
+from datetime import UTC, datetime
 
 from kubebus.local.folder import free_port
 from kubebus.testing import eventually
@@ -43,9 +44,11 @@ async def test_a_job_shows_its_highest_round_and_its_model_the_latest_metrics(si
     async with agent_on() as node:
         for name, round in [(first, 1), (first, 3), (first, 2), (second, 2)]:
             metrics = {"round": round, "by": name, "loss": [0.5, 1.0]}
+            last_sent = datetime.now(UTC)
             await node.report(trainer_report(name, site.namespace, round, metrics))
         expected = [("by", second), ("loss", "[0.5,1]"), ("round", "2")]
-        assert "updateTime" in await site.metrics(Model, "big", expected)
+        shown = (await site.metrics(Model, "big", expected))["updateTime"]
+        assert datetime.fromisoformat(shown) >= last_sent
         status = await site.round("fl", 3)
         last = status["conditions"][-1]
         assert (last["type"], last["reason"], status["phase"]) == (

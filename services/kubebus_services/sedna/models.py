@@ -25,4 +25,5 @@ async def reconcile(model: Model, ctx: kb.Context) -> ModelStatus:
     # A time in the future comes from a node's wrong clock, and must not shut out the other nodes.
     if measured is None or (shown and measured.received_at < shown <= ctx.now):
         raise kb.Waiting("NoNewMetrics", "no trainer has reported newer metrics")
-    return ModelStatus(measured.received_at.replace(microsecond=0), measured.metrics)
+    # With its fraction, or an earlier report of the same second would win once this trainer went.
+    return ModelStatus(measured.received_at, measured.metrics)
