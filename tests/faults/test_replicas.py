@@ -336,9 +336,10 @@ async def test_work_that_meets_a_brief_lapse_of_the_lease_is_not_lost(world, wid
 async def test_heartbeats_whose_answers_come_late_keep_the_lease(world, widgets):
     """As behind the replay of a large mirror."""
     async with world.running(widgets.service(), lease_seconds=6) as host:
+        name = widgets.service().name
+        (before,) = (await world.ready(name)).service(name).replicas
         link, delayed, loop = host.bus.link, [], asyncio.get_running_loop()
-        settle, name = link._settle, widgets.service().name
-        (before,) = (await world.overview()).service(name).replicas
+        settle = link._settle
 
         def settle_late(token, outcome):
             if isinstance(outcome, bytes) and b'presence_hub","seq"' in outcome.replace(b" ", b""):
