@@ -32,6 +32,7 @@ Reply: TypeAlias = "asyncio.Future[bytes | BusError]"
 REQUEST_SECONDS = 2.0
 FORBIDDEN = "permissions violation"
 _REPEATS = 8
+_GATEWAY_HANDOVER_SECONDS = 10
 _OLDEST_SERVER = (2, 10)
 # Headers count against max_payload, and going over it closes the connection.
 _HEADER_ROOM = 1024
@@ -108,19 +109,24 @@ class Link:
             )
 
     async def check_jetstream(self, through_gateway: bool) -> None:
-        try:
-            disabled = b"not enabled" in await self.request("$JS.API.INFO", b"", seconds=0.5)
-        except BusError as error:
-            disabled = isinstance(error, NoResponders)  # silence is a cluster without a leader
-        if disabled and through_gateway:
-            raise BusError(
-                f"no gateway runs on NATS at {self.address}; start `kubebus run gateway`"
-            )
+        deadline = time.monotonic() + _GATEWAY_HANDOVER_SECONDS
+        while (disabled := await self._lacks_jetstream()) and through_gateway:
+            if time.monotonic() > deadline:
+                raise BusError(
+                    f"no gateway runs on NATS at {self.address}; start `kubebus run gateway`"
+                )
+            await asyncio.sleep(0.2)
         if disabled:
             raise BusError(
                 f"JetStream is off on NATS at {self.address}; start nats-server with --jetstream "
                 "and enable it for this account"
             )
+
+    async def _lacks_jetstream(self) -> bool:
+        try:
+            return b"not enabled" in await self.request("$JS.API.INFO", b"", seconds=0.5)
+        except BusError as error:
+            return isinstance(error, NoResponders)  # silence is a cluster without a leader
 
     async def until_lost(self) -> None:
         await self.lost.wait()

@@ -25,7 +25,7 @@ class Installation:
         self.url = f"nats://127.0.0.1:{free_port()}"
         own = {own_service.name: {"target": "own.py", "rights": own_service.profile()}}
         self.values = {"services": EVERY_SERVICE["services"] | own}
-        self._services = []
+        self.services = {}
 
     async def start(self):
         self.objects = await rendered(self.namespace, self.values)
@@ -38,16 +38,19 @@ class Installation:
         for name in self.values["services"].keys() | {"bridge", "gateway", "collaset-scale"}:
             write_private(self.file(name), (await self.secret(f"nats-{name}"))["nats.creds"])
         await self.start_nats()
-        home = [f"--system-credentials={self.file('system')}", f"--home={self.namespace}"]
-        for name, flags in (("bridge", []), ("gateway", home)):
-            env = {
-                "NATS_URL": self.url,
-                "KUBEBUS_NATS_CREDENTIALS": str(self.file(name)),
-                "KUBECONFIG": str(self.world.settings.kubeconfig),
-            }
-            spawn = self.world.cluster.spawn_service
-            self._services.append(spawn(name, *flags, log_as=f"signed-{name}", env=env))
+        self.spawn("bridge")
+        self.spawn("gateway")
         await eventually(self.is_ready)
+
+    def spawn(self, name):
+        home = [f"--system-credentials={self.file('system')}", f"--home={self.namespace}"]
+        env = {
+            "NATS_URL": self.url,
+            "KUBEBUS_NATS_CREDENTIALS": str(self.file(name)),
+            "KUBECONFIG": str(self.world.settings.kubeconfig),
+        }
+        flags, spawn = home if name == "gateway" else [], self.world.cluster.spawn_service
+        self.services[name] = spawn(name, *flags, log_as=f"signed-{name}", env=env)
 
     async def is_ready(self):
         try:
@@ -85,7 +88,7 @@ class Installation:
         await self.start_nats()
 
     async def stop(self):
-        for child in [*self._services, self.nats]:
+        for child in [*self.services.values(), self.nats]:
             await child.stop()
 
     async def secret(self, name):

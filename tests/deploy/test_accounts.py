@@ -217,6 +217,15 @@ async def admitted(hub, name):
         return False
 
 
+async def test_a_subscriber_that_arrives_between_two_gateways_is_let_in(hub):
+    await hub.services["gateway"].stop()
+    hub.spawn("gateway")
+    try:
+        assert await admitted(hub, "reader")
+    finally:
+        await eventually(hub.is_ready)
+
+
 async def test_revoking_disconnects_at_once_and_outlasts_a_wipe_and_an_upgrade(hub):
     issued = await hub.credentials("issue", "brief", "--only", "a,b")
     write_private(hub.file("brief"), issued.stdout)
