@@ -128,9 +128,6 @@ class Link:
         except BusError as error:
             return isinstance(error, NoResponders)  # silence is a cluster without a leader
 
-    async def until_lost(self) -> None:
-        await self.lost.wait()
-
     async def close(self) -> None:
         self._fail_pending()
         with contextlib.suppress(Exception):
@@ -296,7 +293,7 @@ class Bus:
             failures = 0
             health.resolved("NATS")
             assert self._link is not None
-            await self._link.until_lost()
+            await self._link.lost.wait()
             health.problem("NATS", self._trouble)
             await self.close()
 

@@ -27,7 +27,7 @@ async def keep_accounts(host: Host, namespace: str, credentials: Path) -> NoRetu
             try:
                 await bus.connect()
                 async with alongside(keep_in_force(host.kube, namespace, _Courier(host, bus.link))):
-                    await bus.link.until_lost()
+                    await bus.link.lost.wait()
                 failures = 0
             except KubebusError as error:
                 failures += 1
