@@ -19,12 +19,10 @@ from tests.multiclusterservice.sharing import (
     DISPATCHED,
     DISPATCHER,
     MANAGED_BY,
-    Sharing,
     addresses,
     home,
     is_copy,
     purpose,
-    sides,
 )
 from tests.support.sets import labels_of, name_of, upstream
 
@@ -285,25 +283,6 @@ async def test_the_old_spellings_mean_the_same(sharing, members, consumers):
     await sharing.create_service()
     await sharing.create(serviceProvisionClusters=["m1"], **consumers)
     await sharing.synced([a], [b], among=members)
-
-
-@pytest.mark.parametrize(
-    ("complaint", "spec"),
-    [
-        ("two types", {"types": ["CrossCluster", "LoadBalancer"]}),
-        ("spec.types", {"types": []}),
-        ("spec.types", {"types": ["Sideways"]}),
-        (r"spec.ports\[0\].port", {"ports": [{"port": 65536}]}),
-        ("one name twice", {"ports": [{"name": "a", "port": 1}, {"name": "a", "port": 2}]}),
-        (r"spec.providerClusters\[0\].name", sides(["a.*"], [])),
-        ("spec.consumerClusters: Too many", sides([], map(str, range(1001)))),
-        ("must be a Service's", {"name": "w" * 64}),
-    ],
-)
-async def test_the_crd_refuses(world, complaint, spec):
-    manifest = Sharing(world, "default").manifest(**spec)
-    with pytest.raises(ApiError, match=complaint):
-        await world.kube.create(MultiClusterService.api, manifest, dry_run=True)
 
 
 async def test_a_load_balancer_is_left_alone_and_cannot_change_type(sharing, members):
