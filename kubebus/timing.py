@@ -12,7 +12,7 @@ T = TypeVar("T")
 
 _CLEAN_UP_SECONDS = 5.0
 # uvloop's timers can fire this much early.
-_CLOCK_STEP_SECONDS = 0.005
+CLOCK_STEP_SECONDS = 0.005
 
 
 def now() -> datetime:
@@ -27,7 +27,7 @@ def retry_delay(failures: int, first: float, longest: float) -> float:
 def until_tick(seconds: float) -> float:
     """The time to the next multiple of `seconds`. Loops that keep to it share one wake-up."""
     left = seconds - time.monotonic() % seconds
-    return left if left > _CLOCK_STEP_SECONDS else left + seconds
+    return left if left > CLOCK_STEP_SECONDS else left + seconds
 
 
 async def tick(seconds: float) -> None:

@@ -43,7 +43,8 @@ class ActiveBridge:
         self._sources: dict[tuple[str, ...], Source] = {}
         self._tasks: dict[object, asyncio.Task[None]] = {}
         self._declared_at: dict[str, float] = {}
-        self._heard: set[int] = set()
+        self._heard: dict[str, tuple[int, dict[str, View]]] = {}
+        """Each replica's last beat, and its views by name."""
         self._alive_at: dict[str, float] = {}
         self._extra = ExtraFeeds(host)
         self._extra_only: set[str] = set()
@@ -56,6 +57,8 @@ class ActiveBridge:
         return [writer.view.api for _, writer in sorted(self.status_writers.items())]
 
     async def run(self) -> NoReturn:
+        news = asyncio.Event()
+        self._roster.on_news.append(news.set)
         try:
             async with asyncio.TaskGroup() as self._group:
                 self._group.create_task(self.liveness.run())
@@ -65,9 +68,12 @@ class ActiveBridge:
                 self._group.create_task(answer_confirmations(self._host, self.status_writers))
                 self._group.create_task(announce_changes(self._host, self._everything_is_wanted))
                 while True:
+                    news.clear()
                     await self._follow_declarations()
-                    await tick(0.125)
+                    self.liveness.reconsider()
+                    await news.wait()
         finally:
+            self._roster.on_news.remove(news.set)
             for mirror in self._mirrors.values():
                 mirror.close()
             self._host.health.forget("streams")
@@ -78,8 +84,7 @@ class ActiveBridge:
             if peer.heartbeat.state != "gone":
                 service = peer.heartbeat.service
                 self._alive_at[service] = max(peer.heard_at, self._alive_at.get(service, 0))
-        for view in self._newly_heard():
-            name = view.name
+        for name, view in self._newly_heard().items():
             self._declared_at[name] = moment
             self._extra_only.discard(name)
             if name not in self._mirrors:
@@ -113,10 +118,16 @@ class ActiveBridge:
     def _everything_is_wanted(self) -> bool:
         return any(peer.heartbeat.watches_everything for peer in self._roster.peers.values())
 
-    def _newly_heard(self) -> list[View]:
-        peers, before = self._roster.peers.values(), self._heard
-        self._heard = {peer.sequence for peer in peers}
-        return [view for p in peers if p.sequence not in before for view in p.heartbeat.views]
+    def _newly_heard(self) -> dict[str, View]:
+        before, self._heard, declared = self._heard, {}, dict[str, View]()
+        for subject, peer in self._roster.peers.items():
+            sequence, views = before.get(subject, (0, {}))
+            if tuple(views.values()) != peer.heartbeat.views:  # a name costs a hash
+                views = {view.name: view for view in peer.heartbeat.views}
+            self._heard[subject] = peer.sequence, views
+            if sequence != peer.sequence:
+                declared |= views
+        return declared
 
     def _expired(self, name: str) -> bool:
         moment = self._roster.working_seconds
@@ -140,7 +151,8 @@ class ActiveBridge:
             self._sources[key] = source = Source(self._host, view.api, str(view.selector))
             self._tasks[key] = self._group.create_task(source.run())
         mirror = Mirror(self._host, view, self._guard)
-        self._mirrors[view.name] = self._sources[key].mirrors[view.name] = mirror
+        self._mirrors[mirror.name] = mirror
+        self._sources[key].add(mirror)
 
     async def _remove(self, name: str) -> None:
         mirror = self._mirrors.pop(name)

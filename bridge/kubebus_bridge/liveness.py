@@ -1,5 +1,6 @@
 """Puts on the feed whether each service has a live replica."""
 
+import asyncio
 import contextlib
 import time
 from collections.abc import Callable
@@ -11,7 +12,7 @@ from kubebus.bus.errors import BusError
 from kubebus.host import Host
 from kubebus.sharding.lease import NotHolder
 from kubebus.sharding.roster import Roster
-from kubebus.timing import alongside, now, tick
+from kubebus.timing import alongside, now
 from kubebus_bridge.feed import Feed
 from kubebus_schemas.feed import SERVICES, ObjectStatus
 from kubebus_schemas.objects import Api, Json, Key, timestamp
@@ -31,15 +32,20 @@ class Liveness:
     ) -> None:
         self._resources = resources
         self._roster = roster
-        self._feed = Feed(host, SERVICES, guard, lambda: None)
+        self._news = asyncio.Event()
+        self._feed = Feed(host, SERVICES, guard, self._news.set)
         self._renewed_at = float("-inf")
 
     async def run(self) -> NoReturn:
         async with alongside(self._feed.follower.run()):
             while True:
+                self._news.clear()
                 with contextlib.suppress(BusError, NotHolder):
                     await self.publish()
-                await tick(0.25)
+                await self._news.wait()
+
+    def reconsider(self) -> None:
+        self._news.set()
 
     async def publish(self, leaving: str = "") -> None:
         if not (self._roster.current and self._feed.current):

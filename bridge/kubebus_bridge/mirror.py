@@ -34,6 +34,11 @@ class Mirror:
         """Whether it is waiting to be opened."""
         return self.writer is None and time.monotonic() >= self._retry_at
 
+    @property
+    def attention_at(self) -> float:
+        """When it is next to be opened, or given a checkpoint."""
+        return self.writer.checkpoint_at if self.writer else self._retry_at
+
     def health(self) -> ViewHealth:
         name, resource = self.name, self.view.api.resource
         if self.writer is None:

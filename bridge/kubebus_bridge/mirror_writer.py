@@ -4,6 +4,7 @@ Every message names the sequence that it must follow. So the stream is always on
 story: a bridge that has been replaced, or whose stream has, is refused at its next message.
 """
 
+import math
 import time
 from collections import deque
 from collections.abc import Callable
@@ -16,7 +17,7 @@ from kubebus.bus.errors import SequenceMismatch
 from kubebus.bus.replay import Replay
 from kubebus.bus.streams import StreamClient
 from kubebus.host import Host
-from kubebus.timing import together
+from kubebus.timing import together, until_tick
 from kubebus_bridge.entries import Ledger, encoded
 from kubebus_schemas.objects import Json, Key
 from kubebus_schemas.subjects import key_tokens
@@ -27,8 +28,9 @@ STATUS_OF = "kubebus.status-of"
 
 _IN_FLIGHT = 256
 _MARK_PROGRESS_SECONDS = 1.0
-# An idle view still writes its marker, which is how it finds that its stream was deleted or purged.
-_MARK_IDLE_SECONDS = 3.0
+# How an idle view finds that its stream was deleted or purged.
+_AUDIT_SECONDS = 3.0
+_SWEEP_SECONDS = 0.25
 _SWEPT_AT_ONCE = 200
 
 
@@ -50,6 +52,7 @@ class MirrorWriter:
         self._sequence = 0
         self._marker_sequence = 0
         self._marked_at = 0.0
+        self._audit_at = 0.0
         self._unacknowledged: deque[Reply] = deque()
         self._tombstones: deque[tuple[float, int, int, Entry]] = deque()
         self._unlisted: set[Key] = set()
@@ -122,18 +125,29 @@ class MirrorWriter:
     async def checkpoint(self) -> None:
         """Waits until all that was sent is stored, and now and then records how far that is."""
         await self._settle(0)
-        moved = self.marker.whole and self.position != self.marker.position
-        due = _MARK_PROGRESS_SECONDS if moved else _MARK_IDLE_SECONDS
-        if time.monotonic() - self._marked_at >= due:
+        if time.monotonic() >= self._audit_at:
             await self._audit()
-            await self._mark(replace(self.marker, position=self.position) if moved else self.marker)
+        if time.monotonic() >= self._mark_at:
+            await self._mark(replace(self.marker, position=self.position))
         await self._sweep()
+
+    @property
+    def checkpoint_at(self) -> float:
+        """When a checkpoint is due, even if nothing happens."""
+        oldest = self._tombstones[0][0] if self._tombstones else math.inf
+        return min(self._audit_at, self._mark_at, oldest + TOMBSTONE_SECONDS + _SWEEP_SECONDS)
+
+    @property
+    def _mark_at(self) -> float:
+        moved = self.marker.whole and self.position != self.marker.position
+        return self._marked_at + _MARK_PROGRESS_SECONDS if moved else math.inf
 
     async def _audit(self) -> None:
         """Lowering a stream's limit, or deleting a message by hand, tells nobody."""
-        held = (await self._client.call("STREAM.INFO", {}))["state"]["messages"]
-        if held < self.ledger.subjects + 1:
-            raise SequenceMismatch(f"NATS stream {self._client.stream.name} has lost messages")
+        state = (await self._client.call("STREAM.INFO", {}))["state"]
+        if state["messages"] < self.ledger.subjects + 1 or state["last_seq"] != self._sequence:
+            raise SequenceMismatch(f"NATS stream {self._client.stream.name} is not as it was left")
+        self._audit_at = time.monotonic() + until_tick(_AUDIT_SECONDS)
 
     async def _send(self, messages: list[tuple[int, Entry]], trace: str = "") -> None:
         client = self._client

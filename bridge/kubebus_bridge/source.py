@@ -7,6 +7,7 @@ oldest position among them until the watch ends or another mirror is due.
 import asyncio
 import contextlib
 import logging
+import math
 import random
 import time
 from collections.abc import Awaitable, Callable
@@ -16,9 +17,9 @@ from typing import NoReturn
 from kubebus.errors import explain
 from kubebus.host import Host
 from kubebus.kube.errors import ApiError, Expired, KubeError, NotServed
-from kubebus.kube.watch import WatchEvent, watch
+from kubebus.kube.watch import Alarm, WatchEvent, watch
 from kubebus.telemetry import metrics
-from kubebus.telemetry.traces import begun
+from kubebus.telemetry.traces import begun, tracing
 from kubebus.timing import retry_delay
 from kubebus_bridge.mirror import Mirror
 from kubebus_bridge.mirror_writer import MirrorWriter
@@ -28,6 +29,7 @@ log = logging.getLogger(__name__)
 
 # Short watches cost little, and bound how long one that has died silently goes unnoticed.
 _WATCH_SECONDS = (20, 30)
+_PROOF_SECONDS = 0.25
 _ABSENT_POLL_SECONDS = 2.0
 # Events that follow one closely go as one batch, which wakes NATS and each reader only once.
 _GATHER_SECONDS = 0.01
@@ -43,6 +45,16 @@ class Source:
         self._topic = f"watch of {api.resource} {selector}".strip()
         self._failures = 0
         self._history_in_doubt = True
+        self._proven_at = math.inf
+        """When the watch will have run for long enough to show that it was not refused."""
+        self._alarm = Alarm(self._attention_at)
+
+    def add(self, mirror: Mirror) -> None:
+        self.mirrors[mirror.name] = mirror
+        self._alarm.reset()
+
+    def _attention_at(self) -> float:
+        return min([self._proven_at, *(mirror.attention_at for mirror in self.mirrors.values())])
 
     async def run(self) -> NoReturn:
         try:
@@ -139,10 +151,12 @@ class Source:
             return
         seconds, began = random.randint(*_WATCH_SECONDS), time.monotonic()
         self._history_in_doubt = True
-        batches = watch(self._host.kube, self._api, self._selector, min(positions), seconds)
+        self._proven_at = began + _PROOF_SECONDS
+        kube, position = self._host.kube, min(positions)
+        batches = watch(kube, self._api, self._selector, position, seconds, alarm=self._alarm)
         async with contextlib.aclosing(batches):
             async for events in batches:
-                gathered_at = time.monotonic() + _GATHER_SECONDS
+                gathered_at, self._proven_at = time.monotonic() + _GATHER_SECONDS, math.inf
                 traces = [self._traced(event) for event in events]
                 await self._each(mirrors, partial(_apply, events, traces))
                 if time.monotonic() - began > 1:
@@ -158,13 +172,14 @@ class Source:
         self._history_in_doubt = time.monotonic() - began < seconds - 3
 
     def _traced(self, event: WatchEvent) -> str:
-        if event.type == "BOOKMARK":
+        if event.type == "BOOKMARK" or not tracing():
             return ""
         return begun(f"watch {self._api.resource}", Key.of(event.object), event.type)
 
     async def _mark_absent(self) -> None:
-        await self._host.kube.check_ready()  # a server that is starting may not know its CRDs yet
         mirrors = [m for m in self._open() if m.writer and m.writer.marker.state != "absent"]
+        if mirrors:
+            await self._host.kube.check_ready()  # one that is starting may not know its CRDs yet
         await self._each(mirrors, MirrorWriter.begin_list)
         await self._each(mirrors, lambda writer: writer.finish_list(writer.position, "absent"))
         self._host.health.resolved(self._topic)

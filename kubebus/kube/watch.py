@@ -2,7 +2,8 @@
 
 import asyncio
 import dataclasses
-from collections.abc import AsyncGenerator
+import time
+from collections.abc import AsyncGenerator, Callable
 from typing import Literal
 
 import aiohttp
@@ -12,10 +13,9 @@ from kubebus.kube.client import Kube, resource_path
 from kubebus.kube.errors import Unreachable, api_error
 from kubebus.kube.nesting import shallow
 from kubebus.kube.transport import Request
-from kubebus.timing import until_tick
+from kubebus.timing import CLOCK_STEP_SECONDS
 from kubebus_schemas.objects import Api, Json
 
-_IDLE_SECONDS = 0.25
 _GRACE_SECONDS = 5
 _METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
 
@@ -28,6 +28,34 @@ class WatchEvent(msgspec.Struct):
 _decoder = msgspec.json.Decoder(WatchEvent)
 
 
+class Alarm:
+    """Has a quiet watch give an empty batch at the time that `due_at` names."""
+
+    def __init__(self, due_at: Callable[[], float]) -> None:
+        self._due_at = due_at
+        self._limit: asyncio.Timeout | None = None
+
+    def reset(self) -> None:
+        """For when that time has changed."""
+        if self._limit and not self._limit.expired():
+            left = self._due_at() - time.monotonic() + CLOCK_STEP_SECONDS
+            self._limit.reschedule(asyncio.get_running_loop().time() + left)
+
+    async def read(self, content: aiohttp.StreamReader) -> bytes | None:
+        """What has arrived; `None` if the alarm comes first, and no bytes at the end."""
+        try:
+            async with asyncio.timeout(None) as limit:
+                self._limit = limit
+                self.reset()
+                return await content.readany()
+        except TimeoutError:
+            if limit.expired():
+                return None
+            raise
+        finally:
+            self._limit = None
+
+
 async def watch(
     kube: Kube,
     api: Api,
@@ -37,11 +65,11 @@ async def watch(
     *,
     namespace: str = "",
     metadata_only: bool = False,
+    alarm: Alarm | None = None,
 ) -> AsyncGenerator[list[WatchEvent], None]:
-    """Yields the events after `version` as they come, and an empty batch when idle.
+    """Yields the events after `version` as they come. With no `alarm`, an empty batch is first.
 
-    The server ends the watch after `seconds`. One that outlives that has died silently. Those of
-    `metadata_only` are many and mostly quiet, so they give one empty batch only, at the start.
+    The server ends the watch after `seconds`. One that outlives that has died silently.
     """
     query = {
         "watch": "true",
@@ -55,10 +83,10 @@ async def watch(
         request = dataclasses.replace(request, accept=_METADATA_ONLY)
     async with kube.transport.open(request) as response:
         unfinished = bytearray()
-        if metadata_only:
+        if alarm is None:
             yield []
         while True:
-            received = await _read(response, None if metadata_only else until_tick(_IDLE_SECONDS))
+            received = await (alarm.read(response.content) if alarm else response.content.readany())
             if received == b"":
                 return
             unfinished += received or b""
@@ -70,19 +98,8 @@ async def watch(
                     yield events
                     raise api_error(status.get("code", 500), status, api)
                 yield events
-            elif not metadata_only:
+            elif alarm:
                 yield []
-
-
-async def _read(response: aiohttp.ClientResponse, seconds: float | None) -> bytes | None:
-    """What has arrived; `None` if nothing comes for a moment, and no bytes at the end."""
-    try:
-        async with asyncio.timeout(seconds) as idle:
-            return await response.content.readany()
-    except TimeoutError:
-        if idle.expired():
-            return None
-        raise
 
 
 def _decoded(lines: bytearray, api: Api) -> list[WatchEvent]:

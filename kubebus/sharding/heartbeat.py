@@ -19,6 +19,7 @@ from kubebus.bus.connection import REQUEST_SECONDS
 from kubebus.bus.errors import BusError, NoResponders, SequenceMismatch
 from kubebus.bus.streams import StreamClient
 from kubebus.telemetry.health import Health
+from kubebus.timing import until_tick
 from kubebus_schemas.presence import Activity, Heartbeat
 from kubebus_schemas.subjects import Stream, token
 from kubebus_schemas.views import View
@@ -82,7 +83,7 @@ class Pacemaker:
         failures = 0
         while True:
             health.pulse("heartbeat")
-            due = time.monotonic() + min(_BEAT_SECONDS, self._lease_seconds / 6)
+            due = time.monotonic() + until_tick(min(_BEAT_SECONDS, self._lease_seconds / 6))
             try:
                 await self.beat()
             except BusError as error:

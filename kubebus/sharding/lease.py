@@ -66,7 +66,8 @@ class Lease:
         self.active: frozenset[int] = frozenset()
         """The owned shards in which new work may start: those that are not being handed over."""
         self._wake = asyncio.Event()
-        self.roster = Roster(self._wake.set)
+        self.roster = Roster()
+        self.roster.on_news.append(self._wake.set)
         self._service = service
         self._holder = holder
         self._shards = shards
@@ -114,7 +115,7 @@ class Lease:
 
     def unready(self) -> list[str]:
         if not self.valid or not self.roster.current:
-            return [self._follower.trouble or "joining the service's other replicas"]
+            return [str(self._follower.trouble or "joining the service's other replicas")]
         return [] if self._table_subject in self.roster.owners else ["waiting to take shards"]
 
     async def run(self, health: Health, stopping: asyncio.Event) -> None:
@@ -141,7 +142,9 @@ class Lease:
             self._releasing = (0, frozenset())
             self._update(frozenset(), frozenset())
             self._follower.replay_again()  # a purge tells its consumers nothing
-        self._wake.set()
+            self._wake.set()
+        if self._told != self._standing():  # otherwise the beat's echo does
+            self._wake.set()
 
     async def _notice_lapses(self) -> None:
         while True:
@@ -238,11 +241,13 @@ class Lease:
         self.owned, self.active = owned, active
         moment = time.monotonic()
         self._draining_since = {s: self._draining_since.get(s, moment) for s in owned - active}
-        # Work may have met a lapse that began and ended between two of these calls.
-        state = (self.replica, owned, active, self.valid, self._pacemaker.revivals)
-        if self._told != state:
-            self._told = state
+        if self._told != (standing := self._standing()):
+            self._told = standing
             self._holder.lease_changed()
+
+    def _standing(self) -> object:
+        # Work may have met a lapse that began and ended between two looks at this.
+        return self.replica, self.owned, self.active, self.valid, self._pacemaker.revivals
 
     async def _evict_the_silent(self) -> None:
         for peer in self.roster.silent():

@@ -28,7 +28,9 @@ class Peer:
 
 
 class Roster:
-    def __init__(self, changed: Callable[[], None], clock: Callable[[], float] = time.monotonic):
+    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
+        self.on_news: list[Callable[[], None]] = []
+        """Called when the working clock moves, and for all else but a peer's routine beat."""
         self.observer = ""
         self.current = False
         self.peers: dict[str, Peer] = {}
@@ -37,7 +39,6 @@ class Roster:
         """Each table and its sequence, by subject."""
         self.working_seconds = 0.0
         """How long the observer has seen the bus work."""
-        self._changed = changed
         self._clock = clock
         self._echoed_at = clock()
 
@@ -65,19 +66,27 @@ class Roster:
                 self._note_heartbeat(subject, msgspec.json.decode(body, type=Heartbeat), sequence)
         except msgspec.DecodeError as error:
             log.warning("ignoring a message on %s that is not kubebus's: %s", subject, error)
-        self._changed()
 
     def note_owners(self, subject: str, owners: Owners, sequence: int) -> None:
         if sequence > self.owners.get(subject, (None, 0))[1]:
             self.owners[subject] = owners, sequence
+            self._tell()
 
     def _note_heartbeat(self, subject: str, heartbeat: Heartbeat, sequence: int) -> None:
         moment = self._clock()
         since_echo = min(moment - self._echoed_at, _LONGEST_CREDITED_GAP) if self.current else 0.0
+        known = self.peers.get(subject)
         self.peers[subject] = Peer(heartbeat, sequence, self.working_seconds + since_echo)
         if heartbeat.replica == self.observer:
             self.working_seconds += since_echo
             self._echoed_at = moment
+        elif known and known.sequence and known.heartbeat.state == heartbeat.state:
+            return
+        self._tell()
+
+    def _tell(self) -> None:
+        for listener in self.on_news:
+            listener()
 
     def remove(self, subject: str) -> None:
         self.peers.pop(subject, None)
@@ -86,7 +95,7 @@ class Roster:
     def caught_up(self, last_sequence: int) -> None:
         self.current = True
         self._echoed_at = self._clock()
-        self._changed()
+        self._tell()
 
     def interrupted(self) -> None:
         self.current = False

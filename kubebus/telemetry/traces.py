@@ -35,6 +35,11 @@ class Causes(Generic[K]):
         return self._traces.pop(key, [])
 
 
+def tracing() -> bool:
+    """Whether spans go anywhere. Even those that do not would cost a tenth of an event's time."""
+    return not isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider)
+
+
 def traceparent(span: trace.Span | None = None) -> str:
     """Of the current span by default, and empty if there is none."""
     context = (span or trace.get_current_span()).get_span_context()
@@ -54,6 +59,8 @@ def begun(name: str, key: Key, event: str) -> str:
 def reconciling(
     api: Api, key: Key, causes: Sequence[str]
 ) -> contextlib.AbstractContextManager[trace.Span]:
+    if not (causes or tracing()):
+        return contextlib.nullcontext(trace.INVALID_SPAN)
     return _caused(f"reconcile {api.resource}", causes, {"kubebus.object": str(key)})
 
 

@@ -1,14 +1,18 @@
 """The bridge's list and watch, against what a real API server and a bad network do to them."""
 
 import asyncio
+import contextlib
 import shutil
 import signal
+import time
 
 import pytest
 from aiohttp import web
 
 import kubebus as kb
+from kubebus.kube.client import version_of
 from kubebus.kube.errors import NotFound
+from kubebus.kube.watch import Alarm, watch
 from kubebus.testing import eventually
 from kubebus_schemas.kinds import ConfigMap, CustomResourceDefinition
 from kubebus_schemas.objects import Key
@@ -140,6 +144,22 @@ async def test_a_watch_that_is_refused_is_retried_with_patience(world, widgets, 
         await widgets.create(size=1)
         await widgets.status(size=1)
     assert tries[4] - tries[3] >= (1.0 if answer == "429" else 0.3)
+
+
+async def test_a_quiet_watch_wakes_at_its_alarm_which_can_be_brought_forward(world, widgets):
+    due_at, asked = [time.monotonic() + 3600], asyncio.Event()
+    alarm = Alarm(lambda: asked.set() or due_at[0])
+    version = version_of(await widgets.create())
+    batches = watch(world.kube, widgets.api, "", version, 3600, alarm=alarm)
+    async with contextlib.aclosing(batches):
+        first = asyncio.ensure_future(anext(batches))
+        await asked.wait()
+        due_at[0] = time.monotonic()
+        alarm.reset()
+        assert await first == []
+        due_at[0] += 3600
+        await widgets.edit(size=1)
+        assert [event.type for event in await anext(batches)] == ["MODIFIED"]
 
 
 async def test_a_failed_view_that_nobody_needs_any_more_leaves_the_bridge_ready(

@@ -44,7 +44,7 @@ def test_joins_and_leaves_end_even_and_move_the_fewest_shards(toggles, random):
 class Observer:
     def __init__(self):
         self.time = 0.0
-        self.roster = Roster(lambda: None, lambda: self.time)
+        self.roster = Roster(lambda: self.time)
         self.roster.observer = "me"
         self.roster.caught_up(0)
 
@@ -70,3 +70,13 @@ def test_time_without_the_bus_silences_nobody():
     assert observer.hears("me", after=600) == []
     observer.roster.interrupted()
     assert [observer.hears("me", after=0.5) for _ in range(20)] == [[]] * 20
+
+
+def test_a_peer_is_news_when_it_comes_or_changes_state_and_not_at_each_beat():
+    observer, news = Observer(), []
+    observer.roster.on_news.append(lambda: news.append(observer.time))
+    for replica in ("peer", "peer", "me", "peer", "me"):
+        observer.hears(replica, after=1)
+    leaving = msgspec.json.encode(Heartbeat("service", "peer", "leaving", 3.0))
+    observer.roster.put("service.replica.peer", 2, leaving)
+    assert news == [1, 3, 5, 5]
