@@ -86,8 +86,13 @@ async def overview(bus: Bus) -> Overview:
     """Listens until every replica has been heard afresh, since a stored heartbeat may be old."""
     client = StreamClient(bus, Subjects(bus.settings.cluster).presence)
     heard = asyncio.Event()
-    roster = Roster(heard.set)
-    replay = Replay(client, [client.stream.subject(">")], roster.put)
+    roster = Roster()
+
+    def hear(subject: str, sequence: int, body: bytes) -> None:
+        roster.put(subject, sequence, body)
+        heard.set()
+
+    replay = Replay(client, [client.stream.subject(">")], hear)
     try:
         identity = await client.identity()
     except NotStored:

@@ -9,7 +9,7 @@ import logging
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from msgspec.structs import replace
 
@@ -19,15 +19,17 @@ from kubebus.controller.queue import WorkQueue
 from kubebus.errors import KubebusError, explain
 from kubebus.host import Host
 from kubebus.kube.errors import ApiError, Conflict, NotFound
-from kubebus.mirror.cache import Cache, ViewIncomplete, decoded
+from kubebus.mirror.cache import ViewIncomplete, decoded
 from kubebus.mirror.reader import ViewReader
 from kubebus.telemetry.logs import about
 from kubebus.telemetry.traces import Causes, continued
 from kubebus.timing import alongside, now, retry_delay
 from kubebus_bridge.feed import Feed
 from kubebus_bridge.report_inbox import ReportInbox
+from kubebus_bridge.status_pace import StatusPace
+from kubebus_bridge.stored import Stored, StoredCache
 from kubebus_schemas.feed import Confirmation, ObjectStatus, Reporter, confirmation
-from kubebus_schemas.objects import Json, Key, Object
+from kubebus_schemas.objects import Json, Key
 from kubebus_schemas.patches import merge_patch
 from kubebus_schemas.redaction import project
 from kubebus_schemas.reports import (
@@ -44,26 +46,6 @@ log = logging.getLogger(__name__)
 
 _MESSAGE_ONLY_SECONDS = 30.0
 _SWEEP_SECONDS = 10.0
-# One object's writes are spaced by a multiple of how long the last took, so they thin out just when
-# the API server is busy.
-_SPACING = 8
-_LONGEST_SPACING_SECONDS = 2.0
-
-
-class Stored(Object):
-    status: Any = None
-
-    @property
-    def fields(self) -> Json:
-        return self.status if isinstance(self.status, dict) else {}
-
-    @property
-    def basis(self) -> Json:
-        """Without an `observedGeneration` that a restored backup has brought from the future."""
-        observed = self.fields.get("observedGeneration")
-        if isinstance(observed, int) and observed > self.metadata.generation:
-            return {k: v for k, v in self.fields.items() if k != "observedGeneration"}
-        return self.fields
 
 
 @dataclass
@@ -71,7 +53,6 @@ class _Memory:
     uid: str
     failures: int = 0
     written_at: float | None = None
-    due_at: float = 0.0
     futile: tuple[Json, list[Report]] | None = None
     """A status and reports for which the API server is known to keep no more than it has."""
 
@@ -93,11 +74,12 @@ class StatusWriter:
         self._kube = host.kube.guarded_by(guard)
         self._recorder = recorder
         self._reader = ViewReader(host.bus, view)
-        self._cache = Cache(Stored, self._reader, host.kube)
+        self._cache = StoredCache(Stored, self._reader, host.kube)
         self._inbox = ReportInbox(host, view.api, self._reported, self._revisit_all)
         self._feed = Feed(host, view.api, guard, self._revisit_all)
         self._memories: dict[Key, _Memory] = {}
         self._asked: dict[Key, list[asyncio.Future[Confirmation]]] = {}
+        self._pace = StatusPace()
         self._warned: set[str] = set()
         self._causes = Causes[Key]()
         self._reader.on_change.append(lambda change: self.queue.add(change.key))
@@ -183,10 +165,12 @@ class StatusWriter:
             await self._cache.refresh(key)  # a service's mirror may be ahead of this one
             stored = await self._cache.get(key, key)
         if stored is None:
-            await self._check_version()
+            if self._reader.absent:
+                await self._cache.check_unserved()
             await self._feed.deleted(key)
             await self._inbox.erase(standing)
             self._memories.pop(key, None)
+            self._pace.release(key)
             return True
         reports = [report for report in reports if not _runs_ahead(report, stored)]
         reports = current_reports(reports, stored.metadata.uid, stored.basis)
@@ -195,6 +179,7 @@ class StatusWriter:
         if not urgent and (wait := self._respite(stored, reports)):
             self.queue.add_after(key, wait)
             return False
+        self._pace.release(key)
         try:
             written = await self._store(stored, reports)
         except (Conflict, NotFound):
@@ -213,22 +198,11 @@ class StatusWriter:
 
     def _respite(self, stored: Stored, reports: list[Report]) -> float:
         """How long a write can wait for more news. That of a new generation never does."""
-        memory = self._memories.get(stored.key)
-        if memory is None or (wait := memory.due_at - time.monotonic()) <= 0:
+        if not (wait := self._pace.wait(stored.key)):
             return 0.0
         merged, field = merge(stored.basis, reports, now()), "observedGeneration"
         progress = merged != stored.fields and merged.get(field) == stored.fields.get(field)
         return wait if progress else 0.0
-
-    async def _check_version(self) -> None:
-        """An object that seems gone may only be served in another version."""
-        api = self.view.api
-        other = self._cache.absent and await self._host.kube.resolve(api.group, "", api.kind)
-        if other and other.version != api.version:
-            raise KubebusError(
-                f"{api.resource} is served as {other.version}, not {api.version}; "
-                "serve that version again, or update its service"
-            )
 
     async def _store_others(
         self, stored: Stored, reports: list[Report], error: ApiError
@@ -267,8 +241,8 @@ class StatusWriter:
         else:
             began = time.monotonic()
             written = await self._patch(stored, merged)
-            memory.written_at = ended = time.monotonic()
-            memory.due_at = ended + min(_SPACING * (ended - began), _LONGEST_SPACING_SECONDS)
+            memory.written_at = time.monotonic()
+            self._pace.written(memory.written_at - began)
         if written.fields != merged:
             memory.futile = written.fields, _essence(reports)
             for name in merged.keys() - written.fields.keys():

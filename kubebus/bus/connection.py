@@ -19,7 +19,7 @@ from nats.aio.client import Client
 from nats.aio.msg import Msg
 
 from kubebus.bus.credentials import Login
-from kubebus.bus.errors import BusError, NoResponders
+from kubebus.bus.errors import BusError, Forbidden, NoResponders
 from kubebus.errors import KubebusError, explain
 from kubebus.settings import Settings
 from kubebus.telemetry.health import Health
@@ -30,7 +30,6 @@ Message: TypeAlias = Msg
 Reply: TypeAlias = "asyncio.Future[bytes | BusError]"
 
 REQUEST_SECONDS = 2.0
-FORBIDDEN = "permissions violation"
 _REPEATS = 8
 _GATEWAY_HANDOVER_SECONDS = 10
 _OLDEST_SERVER = (2, 10)
@@ -86,7 +85,7 @@ class Link:
         async def on_error(error: Exception) -> None:
             if connecting:
                 raise error  # nats-py would otherwise retry here, for ever
-            if FORBIDDEN in str(error):
+            if "permissions violation" in str(error):
                 self._refusal = f" ({error}; grant it to this NATS user)"
 
         await self._client.connect(
@@ -154,7 +153,8 @@ class Link:
                 reply.set_result(outcome)
 
     def _time_out(self, token: str) -> None:
-        self._settle(token, BusError(f"NATS at {self.address} does not answer{self._refusal}"))
+        kind = Forbidden if self._refusal else BusError
+        self._settle(token, kind(f"NATS at {self.address} does not answer{self._refusal}"))
 
     async def publish(
         self, subject: str, body: bytes, reply: str = "", headers: dict[str, str] | None = None

@@ -11,6 +11,10 @@ class NoResponders(BusError):
     """Nothing listens on the subject: a stream is missing or is electing a leader."""
 
 
+class Forbidden(BusError):
+    """NATS has refused this user something, which is the likely cause of its silence."""
+
+
 class NotStored(BusError):
     """The stream or the message does not exist."""
 

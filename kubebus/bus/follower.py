@@ -26,7 +26,7 @@ class Copy(Protocol):
 class Follower:
     def __init__(self, client: StreamClient, copy: Copy, filters: list[str]) -> None:
         self.client = client
-        self.trouble = ""
+        self.trouble: BusError | None = None
         """Why the last replay failed, until another has caught up."""
         self._copy = copy
         self._filters = filters
@@ -64,7 +64,7 @@ class Follower:
                 pass
             except BusError as error:
                 log.debug("replaying again: %s", error)
-                self.trouble = str(error)
+                self.trouble = error.with_traceback(None)
                 self._failures += 1
                 self._copy.interrupted()
                 await self.client.bus.pause_after_failure(self._failures)
@@ -82,7 +82,7 @@ class Follower:
             async with replay.running(identity):
                 last_sequence = (await replay.caught_up()).last_sequence
                 self._remove_unconfirmed()
-                self.trouble, self._failures = "", 0
+                self.trouble, self._failures = None, 0
                 self._copy.caught_up(last_sequence)
                 await self._again.wait()
         finally:

@@ -17,9 +17,10 @@ from kubebus.bus.streams import Listing, StreamClient
 from kubebus.timing import alongside, cancel, tick, wait_up_to
 from kubebus_schemas.views import TOMBSTONE_SECONDS
 
-_HEARTBEAT_SECONDS = 0.8
+# A lost consumer is noticed within 4 s, before the quickest election would let another be made.
+_HEARTBEAT_SECONDS = 2
+_SILENT_SECONDS = 3
 _ASK_AGAIN_SECONDS = 0.3
-_MISSED_HEARTBEATS = 2
 _NANOSECONDS = 1_000_000_000
 
 
@@ -94,7 +95,7 @@ class Replay:
             "ack_policy": "none",
             "max_deliver": 1,
             "flow_control": True,
-            "idle_heartbeat": int(_HEARTBEAT_SECONDS * _NANOSECONDS),
+            "idle_heartbeat": _HEARTBEAT_SECONDS * _NANOSECONDS,
             "inactive_threshold": 5 * _NANOSECONDS,
             "mem_storage": True,
             "num_replicas": 1,
@@ -186,9 +187,9 @@ class Replay:
 
     async def _watch_silence(self) -> NoReturn:
         # Ticks are counted, not timed, so a busy event loop is not taken for a silent server.
-        while self._silent_ticks <= _MISSED_HEARTBEATS:
+        while self._silent_ticks <= _SILENT_SECONDS:
             self._silent_ticks += 1
-            await tick(_HEARTBEAT_SECONDS)
+            await tick(1)
             if time.monotonic() - self._level_at > TOMBSTONE_SECONDS / 2:
                 raise self._broken("is too far ahead of this reader")
         raise self._broken("fell silent")

@@ -40,7 +40,7 @@ class Children(Generic[T]):
     async def apply(self, manifest: Json) -> T:
         key = self._key(manifest["metadata"]["name"], manifest["metadata"].get("namespace"))
         wanted = stamped(self._claimed(msgspec.to_builtins(manifest), key), self._writer.service)
-        if self._cache.absent:
+        if self._cache.reader.absent:
             raise NotServed(404, {"message": not_served(self._api)})
         stored = await self._stored(key)
         if stored is None:
@@ -81,7 +81,7 @@ class Children(Generic[T]):
 
     async def _stored(self, key: Key) -> Json | None:
         document = await self._cache.document(self._parent.key, key)
-        if not self._cache.absent and (document is None or not self._is_ours(document)):
+        if not self._cache.reader.absent and (document is None or not self._is_ours(document)):
             document = await self._writer.refresh(self._api, key)
         if document is not None and not self._is_ours(document):
             raise NotOwned(key.name, self._parent.api.kind)

@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 import msgspec
 
-from kubebus.bus.connection import FORBIDDEN, Message
+from kubebus.bus.connection import Message
 from kubebus.bus.errors import BusError
 from kubebus.bus.streams import StreamClient
 from kubebus.controller.attempt import Attempts
@@ -109,7 +109,7 @@ class Replica:
         return Activity(
             queued=sum(len(runner.queue) for runner in self._runners),
             lag_seconds=round(max(runner.queue.lag for runner in self._runners), 3),
-            unread=sum(reader.follower.unread for reader in readers),
+            unread=sum(reader.unread for reader in readers),
             cached=sum(len(store) for reader in readers for store in reader.stores.values()),
             reconciles=sum(runner.reconciles for runner in self._runners),
             problems=tuple(self._host.health.unready()),
@@ -121,17 +121,17 @@ class Replica:
     async def _explain_idleness(self) -> NoReturn:
         """Logs why this replica is doing nothing, once that has lasted too long to be start-up."""
         health, waited = self._host.health, 0
+        names = [cache.view.name for cache in self._caches]
         while True:
             await tick(1)
             waited = waited + 1 if self._obstacles() else 0
             self._check_namesakes()
-            for cache in self._caches:
-                marker, topic = cache.reader.marker, f"view {cache.view.name}"
-                state = marker.state if marker and cache.reader.stores else None
-                if state == "absent" and cache.view.name in self._required:
+            for name, cache in zip(names, self._caches, strict=True):
+                topic = f"view {name}"
+                if cache.reader.absent and name in self._required:
                     health.problem(topic, not_served(cache.view.api))
-                elif state == "failed" or FORBIDDEN in cache.reader.obstacle():
-                    health.problem(topic, cache.reader.obstacle())
+                elif fault := cache.reader.fault():
+                    health.problem(topic, fault)
                 elif cache.reader.obstacle() and waited >= _PATIENCE_SECONDS:
                     remedy = "check `kubebus ps`, and start `kubebus run bridge` if none is running"
                     health.problem(topic, f"{cache.reader.obstacle()}; {remedy}")

@@ -16,7 +16,7 @@ from kubebus.controller.sources import Dependency, Memory
 from kubebus.controller.wakes import Wakes
 from kubebus.errors import KubebusError, explain
 from kubebus.mirror.cache import ViewIncomplete
-from kubebus.mirror.reader import Change
+from kubebus.mirror.strand import Change
 from kubebus.sharding.lease import Lease, NotHolder
 from kubebus.telemetry import metrics
 from kubebus.telemetry.logs import about

@@ -9,7 +9,7 @@ from typing import Any
 from kubebus.controller.declaration import Controller
 from kubebus.controller.sources import Dependency, Sources
 from kubebus.mirror.cache import Cache
-from kubebus.mirror.reader import Change
+from kubebus.mirror.strand import Change
 from kubebus_schemas.objects import Key
 
 log = logging.getLogger(__name__)

@@ -56,11 +56,6 @@ class Cache(Generic[T]):
         """How many children each parent has decoded, with the last to be read at the end."""
         self._decoded_count = 0
 
-    @property
-    def absent(self) -> bool:
-        """Whether the API server does not serve the kind."""
-        return self.reader.marker is not None and self.reader.marker.state == "absent"
-
     def keys(self) -> list[Key]:
         stores = self.reader.stores.values()
         return [key for s in stores for parent in s.parents() for key in s.children(parent)]
@@ -141,13 +136,16 @@ class Cache(Generic[T]):
     async def refresh(self, key: Key) -> Json | None:
         return await refresh(self._kube, self.view.api, key, [self])
 
+    async def check_unserved(self) -> None:
+        """May raise, to keep the objects of a kind that is not served from counting as deleted."""
+
     async def refresh_children(self, parent: Key) -> None:
         """Lists a parent's children from the API server. That costs a scan of the namespace."""
         store = self.store(parent)
         missing = set(store.children(parent))
         route, selector = self.view.route, self.view.selector
         marks = route.marks(parent)
-        if not self.absent and all(map(is_label_value, marks.values())):
+        if not self.reader.absent and all(map(is_label_value, marks.values())):
             selector = replace(selector, match_labels=selector.match_labels | marks)
             for document in await listed(self._kube, self.view.api, route.home(parent), selector):
                 if parent in self.view.parents(document):
@@ -193,6 +191,8 @@ async def refresh(kube: Kube, api: Api, key: Key, caches: list[Cache[Any]]) -> J
         document = await kube.get(api, key)
     except NotServed:
         await kube.check_ready()  # a server that is starting may not know its CRDs yet
+        for cache in caches:
+            await cache.check_unserved()
         document = None
     if document is None:
         for cache, slot in known:

@@ -137,6 +137,44 @@ async def test_watch_is_a_table_on_a_terminal_and_json_lines_in_a_pipe(space, wo
     assert json.loads(lines.read_text().splitlines()[0])["data"]["name"] == "web"
 
 
+async def retire_the_version_and_wait_for_a_delete(widgets):
+    manifest = custom_resource_definition(widgets.kind)
+    (old,) = manifest["spec"]["versions"]
+    retired = old | {"served": False, "storage": False}
+    manifest["spec"]["versions"] = [retired, old | {"name": "v2"}]
+    await widgets.space.world.cluster.install_crd(manifest)
+
+    async def says_why():
+        target = f"{widgets.api.resource}/a"
+        code, message = await wait(widgets.space, target, "--for=delete", "--timeout=0")
+        if code == 0:
+            pytest.fail("it passed, though the object exists")
+        assert "is served as v2, not v1" in message
+
+    await eventually(says_why)
+
+
+async def test_a_retired_version_is_no_delete_even_before_the_mirror_knows(world, widgets):
+    stalled = False
+
+    async def stall_the_mirror(request, forward):
+        if stalled and request.path.endswith("/widgets"):
+            await asyncio.Future()
+        return await forward()
+
+    await world.stop(BRIDGE)
+    async with ApiProxy(world).serving() as proxy, tapped(world, widgets.subject()) as tap:
+        proxy.meddle = stall_the_mirror
+        world.spawn_custom(BRIDGE, "--kubeconfig", proxy.kubeconfig)
+        await widgets.create()
+        async with world.running(widgets.service()):
+            await tap.sees(widgets.subject(), lambda data: bool(data["reporters"]))
+            stalled = True
+            await retire_the_version_and_wait_for_a_delete(widgets)
+        await world.stop(BRIDGE)
+    assert not [e for e in tap.events(widgets.subject()) if e["type"].endswith("deleted.v1")]
+
+
 async def test_what_the_feed_can_no_longer_see_is_not_called_deleted(space, world, widgets):
     await widgets.create()
     async with tapped(world, widgets.subject()) as tap:
@@ -153,18 +191,5 @@ async def test_what_the_feed_can_no_longer_see_is_not_called_deleted(space, worl
         await eventually(withdrawn)
         async with world.running(widgets.service()):
             await tap.sees(widgets.subject(), lambda data: bool(data["reporters"]))
-            manifest = custom_resource_definition(widgets.kind)
-            (old,) = manifest["spec"]["versions"]
-            retired = old | {"served": False, "storage": False}
-            manifest["spec"]["versions"] = [retired, old | {"name": "v2"}]
-            await world.cluster.install_crd(manifest)
-
-            async def says_why():
-                target = f"{widgets.api.resource}/a"
-                code, message = await wait(space, target, "--for=delete", "--timeout=0")
-                if code == 0:
-                    pytest.fail("it passed, though the object exists")
-                assert "is served as v2, not v1" in message
-
-            await eventually(says_why)
+            await retire_the_version_and_wait_for_a_delete(widgets)
     assert not [e for e in tap.events(widgets.subject()) if e["type"].endswith("deleted.v1")]

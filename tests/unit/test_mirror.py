@@ -92,39 +92,71 @@ def test_a_reader_trusts_a_shard_only_when_both_the_list_and_the_replay_are_whol
         Subjects("hub").mirror(view.name),
     )
     reader.follow([3])
+    (strand,) = reader.strands
 
     def whole_after(subject, message):
-        reader.put(stream.subject(subject), 0, msgspec.json.encode(message))
+        strand.put(stream.subject(subject), 0, msgspec.json.encode(message))
         return reader.whole(3)
 
     assert not whole_after("marker", Marker(1, "complete", listed_through=5))
-    reader.caught_up(6)
+    strand.caught_up(6)
     assert reader.whole(3)
     # A relist, whose opening marker was overwritten before this reader came to it.
     assert not whole_after("3.ns.child", Entry(KEY, "uid", 9, epoch=7))
     assert not whole_after("marker", Marker(7, "complete", listed_through=8))
-    reader.caught_up(9)
+    strand.caught_up(9)
     assert reader.whole(3)
     assert not whole_after("marker", Marker(7, "failed"))
     assert whole_after("marker", Marker(7, "absent", listed_through=8))
-    reader.interrupted()
+    strand.interrupted()
     assert not reader.whole(3)
 
 
+def test_a_shard_is_whole_only_by_the_replay_that_follows_it(monkeypatch):
+    monkeypatch.setattr("kubebus.mirror.reader._LARGE", 0)
+    view = View(Pod.api, Route("name"))
+    reader, stream = (
+        ViewReader(Bus(Settings(), "unconnected"), view),
+        Subjects("hub").mirror(view.name),
+    )
+
+    def replay(strand, shard):
+        entry = Entry(KEY, "uid", 1, epoch=1, parents=(KEY,))
+        strand.put(stream.subject(shard, "ns", "child"), 1, msgspec.json.encode(entry))
+        strand.put(stream.subject("marker"), 2, msgspec.json.encode(Marker(1, "complete")))
+        strand.caught_up(2)
+
+    def whole():
+        return [shard for shard in range(16) if reader.whole(shard)]
+
+    reader.follow([1])
+    replay(reader.strands[0], 1)
+    reader.follow([1, 2])
+    old, new = reader.strands
+    assert (whole(), bool(reader.obstacle())) == ([1], True)
+    replay(new, 2)
+    assert (whole(), reader.obstacle()) == ([1, 2], "")
+    old.interrupted()
+    assert whole() == [2]
+    reader.follow([2, 3])
+    assert (whole(), [list(each.stores) for each in reader.strands]) == ([2], [[3], [2]])
+
+
 async def test_a_large_cache_is_compressed_and_keeps_only_recent_children_decoded(monkeypatch):
-    monkeypatch.setattr("kubebus.mirror.reader._MOST_UNCOMPRESSED", 3)
+    monkeypatch.setattr("kubebus.mirror.reader._LARGE", 3)
     monkeypatch.setattr("kubebus.mirror.cache._MOST_DECODED", 4)
     view = View(Pod.api, Route("label", CollaSet.api, labels=("set",)))
     reader, ledger = ViewReader(Bus(Settings(), "unconnected"), view), Ledger(view)
     cache, stream = Cache(Pod, reader, None), Subjects("hub").mirror(view.name)
     reader.follow(range(16))
-    reader.put(stream.subject("marker"), 0, msgspec.json.encode(Marker(1, "complete")))
-    reader.caught_up(0)
+    (strand,) = reader.strands
+    strand.put(stream.subject("marker"), 0, msgspec.json.encode(Marker(1, "complete")))
+    strand.caught_up(0)
     names = [f"{parent}{index}" for parent in "abc" for index in (1, 2)]
     for name in names:
         metadata = {"namespace": "ns", "name": name, "uid": name, "resourceVersion": "1"}
         ((shard, entry),) = ledger.changed({"metadata": metadata | {"labels": {"set": name[0]}}}, 1)
-        reader.put(stream.subject(shard, "ns", name), 0, msgspec.json.encode(entry))
+        strand.put(stream.subject(shard, "ns", name), 0, msgspec.json.encode(entry))
 
     for parent in "abcbca":
         children = await cache.children(Key("ns", parent))

@@ -1,4 +1,5 @@
 from kubebus.controller.pacing import Pacing
+from kubebus_bridge.status_pace import StatusPace
 from kubebus_schemas.objects import Key
 
 BUSY, QUIET = Key("ns", "busy"), Key("ns", "quiet")
@@ -18,3 +19,16 @@ def test_only_repeats_are_spaced_and_only_while_there_are_many():
     now[0] = 2.0
     pacing.reconciled(BUSY, 5)
     assert pacing.delay(BUSY) == 0
+
+
+def test_a_status_waits_as_long_as_the_server_is_slow_and_no_other_write_puts_it_off():
+    now = [10.0]
+    pace = StatusPace(lambda: now[0])
+    assert pace.wait(QUIET) == 0
+    pace.written(0.125)
+    assert (pace.wait(BUSY), pace.wait(QUIET)) == (1, 0)
+    now[0] += 0.5
+    pace.written(60)
+    assert pace.wait(BUSY) == 0.5
+    pace.release(BUSY)
+    assert pace.wait(BUSY) == 2

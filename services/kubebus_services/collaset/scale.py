@@ -56,6 +56,8 @@ async def scale(collaset: CollaSet, ctx: kb.Context) -> None:
         await _confirm_live(ctx, plan.presumed_live)
         pool = await shared.store_pool(ctx, collaset, pool, plan.entries)
     await kb.together(_scale_out(ctx, roster, pool), _scale_in(ctx, roster))
+    if plan.creations:  # now, or the next pass would cost another write of the status
+        ctx.report(scale_status(collaset, await ctx.children(Pod)))
     ctx.condition("Scale", True, "Scaled")
 
 
