@@ -65,7 +65,7 @@ async def prepare(folder):
 
 
 def main(arguments):
-    """With --packages, it only names the Debian packages that are needed, if it can run here."""
+    """--packages only names the Debian packages that it needs, and --fetch-base fills its cache."""
     if reason := obstacle():
         print(f"make e2e cannot run here: {reason}", file=sys.stderr)
         return 77
@@ -74,6 +74,8 @@ def main(arguments):
         return 0
     if missing := [package for path, package in DEBIAN_PACKAGES.items() if not shutil.which(path)]:
         return f"make e2e needs more: apt-get install {' '.join(missing)}"
+    if arguments == ["--fetch-base"]:
+        return images.fetch_base()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with tempfile.TemporaryDirectory(prefix="kubebus-e2e-") as scratch:
         folder = Path(scratch)
