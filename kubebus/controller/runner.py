@@ -106,6 +106,7 @@ class Runner:
             keys.update(self._primary.stores[shard].parents())
         for key in keys:
             self._forget(key)
+            self._memories[key] = Memory()  # now, so that one list can verify them all
             self.queue.add(key)
 
     def _forget(self, key: Key) -> None:

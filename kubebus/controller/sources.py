@@ -1,5 +1,6 @@
 """What a controller's reconciles read, and what a replica remembers between them."""
 
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
@@ -68,6 +69,8 @@ class Memory:
 
     verified: bool = False
     """The cache is known to hold every write that any replica has made for this object."""
+    doubted_at: float = field(default_factory=time.monotonic)
+    """The writes that it may lack were made before this moment."""
     failures: int = 0
     restarts: int = 0
     last_error: str = ""

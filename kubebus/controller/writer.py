@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import time
 from collections.abc import AsyncIterator
 from typing import Any
 
@@ -94,17 +95,18 @@ class Writer:
         except (ApiError, Unreachable, asyncio.CancelledError) as error:
             refused = isinstance(error, ApiError) and (error.code < 500 or error.rejects_content)
             if not (dry_run or refused):
-                self.memory.verified = False  # it may have been carried out all the same
+                # It may have been carried out all the same.
+                self.memory.verified, self.memory.doubted_at = False, time.monotonic()
             raise
 
     async def _verify(self) -> None:
         """Brings in whatever an earlier holder, or a write that went unanswered, has done."""
         async with self._verifying:
             if not self.memory.verified:
-                key = self.subject.key
+                key, since = self.subject.key, self.memory.doubted_at
                 await together(
                     self._sources.primary.refresh(key),
-                    *(cache.refresh_children(key) for cache in self._sources.owns.values()),
+                    *(cache.refresh_children(key, since) for cache in self._sources.owns.values()),
                 )
                 self.memory.verified = True
 

@@ -1,6 +1,9 @@
 """Typed reads of a view, and the way that the API server's answers get into it."""
 
 import contextlib
+import time
+from collections.abc import AsyncIterator
+from functools import partial
 from typing import Any, Generic, TypeVar
 
 import msgspec
@@ -11,6 +14,7 @@ from kubebus.kube import nesting
 from kubebus.kube.client import Kube, version_of
 from kubebus.kube.errors import NotServed
 from kubebus.mirror.reader import ViewReader
+from kubebus.mirror.scans import Scans, Unsettled
 from kubebus.mirror.store import Slot, Store
 from kubebus_schemas.objects import Api, Json, Key, Object, without_managed_fields
 from kubebus_schemas.redaction import project
@@ -19,6 +23,8 @@ from kubebus_schemas.selectors import LabelSelector, is_label_value
 T = TypeVar("T", bound=Object)
 
 _MOST_DECODED = 5_000
+_SNAPSHOT_SECONDS = 30.0
+"""Later pages of a list might bring back an object whose tombstone has been forgotten."""
 
 
 class ViewIncomplete(Exception):
@@ -55,6 +61,7 @@ class Cache(Generic[T]):
         self._decoded: dict[Key, int] = {}
         """How many children each parent has decoded, with the last to be read at the end."""
         self._decoded_count = 0
+        self._scans = Scans()
 
     def keys(self) -> list[Key]:
         stores = self.reader.stores.values()
@@ -85,11 +92,11 @@ class Cache(Generic[T]):
         while True:
             store = self.store(parent)
             slots = [(key, slot) for key in store.children(parent) if (slot := store.get(key))]
-            partial = [key for key, slot in slots if slot.content is None]
-            if not partial:
+            unfetched = [key for key, slot in slots if slot.content is None]
+            if not unfetched:
                 self._make_room(parent, len(slots))
                 return [self._typed(key, slot, keep=True) for key, slot in slots]
-            for key in partial:
+            for key in unfetched:
                 await self.resolved(parent, key)
 
     def _make_room(self, parent: Key, count: int) -> None:
@@ -139,20 +146,52 @@ class Cache(Generic[T]):
     async def check_unserved(self) -> None:
         """May raise, to keep the objects of a kind that is not served from counting as deleted."""
 
-    async def refresh_children(self, parent: Key) -> None:
-        """Lists a parent's children from the API server. That costs a scan of the namespace."""
-        store = self.store(parent)
-        missing = set(store.children(parent))
-        route, selector = self.view.route, self.view.selector
+    async def refresh_children(self, parent: Key, since: float | None = None) -> None:
+        """Brings in what happened to a parent's children until `since`, by default now.
+
+        That costs a scan of the namespace, unless another parent's has begun after `since`.
+        """
+        missing, route = set(self.store(parent).children(parent)), self.view.route
         marks = route.marks(parent)
         if not self.reader.absent and all(map(is_label_value, marks.values())):
-            selector = replace(selector, match_labels=selector.match_labels | marks)
-            for document in await listed(self._kube, self.view.api, route.home(parent), selector):
-                if parent in self.view.parents(document):
-                    missing.discard(Key.of(document))
-                    self.observe(document)
+            moment = time.monotonic() if since is None else since
+            scope = route.home(parent), *marks.values()
+            unsettled = await self._scans.begun_after(moment, scope, partial(self._scan, parent))
+            missing = unsettled.get(parent, set())
         for key in missing:
             await self.refresh(key)
+
+    async def _scan(self, parent: Key) -> Unsettled:
+        """Lists the children of `parent`, and of all others that the same request would find."""
+        route, selector, stores = self.view.route, self.view.selector, self.reader.stores
+        home, marks = route.home(parent), route.marks(parent)
+        peers = [parent] if marks else [p for store in stores.values() for p in store.parents()]
+        unsettled = {
+            peer: set(store.children(peer))
+            for peer in peers
+            if route.home(peer) == home and (store := stores.get(route.shard(peer))) is not None
+        }
+        selector = replace(selector, match_labels=selector.match_labels | marks)
+        stale_at = time.monotonic() + _SNAPSHOT_SECONDS
+        async for document in _documents(self._kube, self.view.api, home, selector):
+            key, parents = Key.of(document), self.view.parents(document)
+            for each in unsettled.keys() & parents:
+                unsettled[each].discard(key)
+            behind = [each for each in parents if self._lacks(each, document)]
+            if time.monotonic() > stale_at:
+                for each in behind:
+                    unsettled.setdefault(each, set()).add(key)
+            elif behind:
+                self.observe(document)
+        return {peer: keys for peer, keys in unsettled.items() if keys}
+
+    def _lacks(self, parent: Key, child: Json) -> bool:
+        if (store := self.reader.stores.get(self.view.route.shard(parent))) is None:
+            return False
+        slot = store.get(Key.of(child))
+        if slot is None or slot.content is None:
+            return True
+        return (slot.uid, slot.version) != (child["metadata"]["uid"], version_of(child))
 
     def observe(self, document: Json) -> None:
         key, uid, version = Key.of(document), document["metadata"]["uid"], version_of(document)
@@ -176,12 +215,19 @@ class Cache(Generic[T]):
 async def listed(
     kube: Kube, api: Api, namespace: str, selector: LabelSelector | None
 ) -> list[Json]:
+    return [document async for document in _documents(kube, api, namespace, selector)]
+
+
+async def _documents(
+    kube: Kube, api: Api, namespace: str, selector: LabelSelector | None
+) -> AsyncIterator[Json]:
     """A kind whose CRD is missing has no objects."""
     try:
-        return await kube.list(api, namespace, str(selector or ""))
+        async for page, _ in kube.pages(api, namespace, str(selector or "")):
+            for document in page:
+                yield document
     except NotServed:
         await kube.check_ready()  # a server that is starting may not know its CRDs yet
-        return []
 
 
 async def refresh(kube: Kube, api: Api, key: Key, caches: list[Cache[Any]]) -> Json | None:
