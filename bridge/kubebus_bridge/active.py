@@ -101,6 +101,8 @@ class ActiveBridge:
 
     async def _follow_extra_feeds(self, moment: float) -> None:
         """A service's own view of a kind prevails: it covers all namespaces, and hides secrets."""
+        if self._roster.current:
+            self._extra.include(self._roster.replicas(BRIDGE))
         declared = {
             mirror.view.api.resource
             for name, mirror in self._mirrors.items()

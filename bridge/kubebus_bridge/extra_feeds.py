@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from collections.abc import Iterable
 from typing import Annotated, NoReturn
 
 from msgspec import Meta
@@ -11,7 +12,9 @@ from kubebus.host import Host
 from kubebus.kube.discovery import discover
 from kubebus.kube.errors import KubeError
 from kubebus.kube.names import resolve
+from kubebus.timing import wait_up_to
 from kubebus_schemas.objects import Api, Struct
+from kubebus_schemas.presence import Heartbeat
 from kubebus_schemas.views import Route, View
 
 _FEED = re.compile(r"([A-Za-z0-9][-A-Za-z0-9.]*)(?:/([a-z0-9][-a-z0-9]{0,62}))?")
@@ -25,7 +28,7 @@ class Options(Struct):
     ] = ()
 
 
-def parse_feeds(options: Options) -> list[tuple[str, str]]:
+def parse_feeds(options: Options) -> tuple[tuple[str, str], ...]:
     """Each resource and its namespace, which is empty for all."""
     matches = {each: _FEED.fullmatch(each) for each in options.feed}
     if wrong := [each for each, match in matches.items() if not match]:
@@ -33,33 +36,43 @@ def parse_feeds(options: Options) -> list[tuple[str, str]]:
             f"--feed cannot be {wrong[0]!r}; write RESOURCE or RESOURCE/NAMESPACE, "
             "such as deployments.apps or jobs/prod"
         )
-    return [(match[1], match[2] or "") for match in matches.values() if match]
+    return tuple((match[1], match[2] or "") for match in matches.values() if match)
 
 
 class ExtraFeeds:
     def __init__(self, host: Host) -> None:
         self.views: dict[str, View] = {}
         self._host = host
-        self._wanted = parse_feeds(host.settings.options_of(Options))
+        self._own = parse_feeds(host.settings.options_of(Options))
+        self._wanted = sorted(set(self._own))
+        self._changed = asyncio.Event()
         self._found: dict[str, Api] = {}
+
+    def include(self, bridges: Iterable[Heartbeat]) -> None:
+        """A standby's `--feed` counts too, so the feed does not depend on who is active."""
+        wanted = sorted(set(self._own).union(*(bridge.activity.feeds for bridge in bridges)))
+        if wanted != self._wanted:
+            self._wanted = wanted
+            self._changed.set()
 
     async def run(self) -> NoReturn:
         """Keeps looking, since a CRD may come later, or change its version."""
         try:
             while True:
-                complete = not self._wanted or await self._look()
-                await asyncio.sleep(30 if complete else 2)
+                self._changed.clear()
+                await wait_up_to(self._changed, 30 if await self._look() else 2)
         finally:
             self._host.health.forget(_TOPIC)
 
     async def _look(self) -> bool:
+        wanted = self._wanted
         try:
-            served = (await discover(self._host.kube.transport)).kinds
+            served = (await discover(self._host.kube.transport)).kinds if wanted else []
         except KubeError:
             return False
         namespaces: dict[Api, set[str]] = {}
         troubles = []
-        for resource, namespace in self._wanted:
+        for resource, namespace in wanted:
             try:
                 namespaces.setdefault(self._api(resource, namespace, served), set()).add(namespace)
             except KubebusError as error:

@@ -22,6 +22,7 @@ from kubebus_schemas.subjects import Subjects
 class _Replica:
     def __init__(self, host: Host) -> None:
         self._host = host
+        self._feeds = parse_feeds(host.settings.options_of(Options))
         self._turns = Turns(host.bus, BRIDGE, self._activity, observe_all=True)
         self._lease = self._turns.lease
         self._active: ActiveBridge | None = None
@@ -51,13 +52,14 @@ class _Replica:
     def _activity(self) -> Activity:
         problems = tuple(self._host.health.unready())
         if self._active is None:
-            return Activity(problems=problems)
+            return Activity(problems=problems, feeds=self._feeds)
         queues = [writer.queue for writer in self._active.status_writers.values()]
         return Activity(
             queued=sum(map(len, queues)),
             lag_seconds=round(max((queue.lag for queue in queues), default=0.0), 3),
             problems=problems,
             mirrors=self._active.views(),
+            feeds=self._feeds,
         )
 
     def _unsynced(self) -> list[str]:
@@ -89,7 +91,6 @@ class Bridge:
         )
 
     async def serve(self, host: Host) -> None:
-        parse_feeds(host.settings.options_of(Options))  # a standby must not find out on taking over
         await _Replica(host).run()
 
 

@@ -30,6 +30,8 @@ class Activity(Struct, omit_defaults=True):
     reconciles: int = 0
     problems: tuple[str, ...] = ()
     mirrors: tuple[ViewHealth, ...] = ()
+    feeds: tuple[tuple[str, str], ...] = ()
+    """A bridge's `--feed`: each resource, and its namespace or nothing for all."""
 
 
 class Heartbeat(Struct, omit_defaults=True):

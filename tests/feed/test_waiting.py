@@ -103,6 +103,26 @@ async def test_the_feed_takes_a_crd_that_comes_later_and_only_its_namespaces(spa
     assert "--feed cannot be 'jobs/No Such'" in refused.stderr
 
 
+async def test_the_feed_covers_what_any_live_bridge_asks_for(space, world):
+    await deploy(space)
+    await world.stop(BRIDGE)
+    active = world.spawn_custom(BRIDGE, "--feed=deployments.apps/default")
+    elsewhere = Space(world, "default")
+    assert (await wait(elsewhere, "deploy/none", "--for=delete", "--timeout=1m"))[0] == 0
+    standby = world.spawn_custom(BRIDGE, f"--feed=deploy/{space.namespace},nothings")
+    assert (await wait(space, "deploy/web", "--for=rollout", "--timeout=1m"))[0] == 0
+    assert "the API server has no 'nothings'" in (await probe(active, "/readyz"))[1]
+    await standby.stop()
+
+    async def only_its_own():
+        assert (await probe(active, "/readyz"))[0] == 200
+        _, message = await wait(space, "deploy/web", "--for=rollout", "--timeout=0")
+        assert "the feed does not cover deployments.apps there" in message
+
+    await eventually(only_its_own)
+    assert (await wait(elsewhere, "deploy/none", "--for=delete", "--timeout=1m"))[0] == 0
+
+
 async def test_watch_is_a_table_on_a_terminal_and_json_lines_in_a_pipe(space, world):
     await space.running(replicas=1)
     command = [sys.executable, "-m", "kubebus", "watch", "cls", "-n", space.namespace]
