@@ -109,6 +109,9 @@ async def test_an_in_place_update_keeps_a_sidecar_and_waits_for_the_new_image(sp
     )
     await space.edit(historyLimit=5)
     await space.status(updatedReplicas=1, operatingReplicas=1)
+    # That count alone does not show that the update is still waiting.
+    (waiting,) = await space.pods()
+    assert LAST_POD_STATUS in waiting["metadata"].get("annotations", {})
 
     await world.start(NODE)
     await space.settled(replicas=1)
