@@ -4,7 +4,9 @@ import re
 
 import msgspec
 
+from kubebus_schemas.core.documents import nests_deeper_than
 from kubebus_schemas.core.objects import Json
+from kubebus_schemas.wire.limits import MAX_MESSAGE_DEPTH
 
 MAX_DEPTH = 200
 PLACEHOLDER = b'"kubebus left out a value that is nested more than %d levels deep"' % MAX_DEPTH
@@ -12,12 +14,16 @@ PLACEHOLDER = b'"kubebus left out a value that is nested more than %d levels dee
 _TOKEN = re.compile(rb'"(?:[^"\\]|\\.)*+"|[\[\]{}]')
 # Extra nesting for the trial decode. It allows for the stack in use when the document is walked.
 _HEADROOM = 600
+# A newer Python decodes deeper documents than the bus carries. Messages add levels of their own.
+_MAX_WHOLE_DEPTH = MAX_MESSAGE_DEPTH - 50
 
 
 def limit_depth(text: bytes) -> bytes:
-    """Replaces deep values with `PLACEHOLDER`, but only if Python could not handle the document."""
-    if text.count(b"{") + text.count(b"[") <= MAX_DEPTH:
+    """Replaces deep values with `PLACEHOLDER`, but only if Python or the bus needs that."""
+    if not nests_deeper_than(text, MAX_DEPTH):
         return text
+    if nests_deeper_than(text, _MAX_WHOLE_DEPTH):
+        return _replace_deep_values(text)
     try:
         msgspec.json.decode(b"[" * _HEADROOM + text + b"]" * _HEADROOM, type=msgspec.Raw)
     except RecursionError:

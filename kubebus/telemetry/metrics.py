@@ -25,6 +25,9 @@ api_requests = _meter.create_counter(
     "kubebus.api.requests", "{request}", "Requests to the API server, by response code."
 )
 lists = _meter.create_counter("kubebus.lists", "{list}", "Lists by the bridge, including relists.")
+invalid_messages = _meter.create_counter(
+    "kubebus.invalid.messages", "{message}", "Messages from NATS that were invalid, by stream."
+)
 
 
 @contextlib.contextmanager

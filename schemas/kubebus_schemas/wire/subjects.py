@@ -9,6 +9,10 @@ from kubebus_schemas.core.objects import Key
 _UNSAFE = re.compile(r"[^A-Za-z0-9.-]")
 # RBAC names have no length limit, but NATS closes a connection whose control line passes 4 KiB.
 _MAX_TOKEN_LENGTH = 1024
+_PURPOSE = re.compile(
+    r"kubebus\.(changes|confirm|cursor|gate|history|inspect|mirror|order|presence|report|signal"
+    r"|status)\."
+)
 
 
 def token(text: str) -> str:
@@ -33,6 +37,12 @@ def key_tokens(key: Key) -> str:
 
 def resource_tokens(group: str, plural: str) -> str:
     return f"{token(group or 'core')}.{token(plural)}"
+
+
+def purpose_of(subject: str) -> str:
+    """The second token of one of our subjects, such as `mirror`. For any other it is `other`."""
+    found = _PURPOSE.match(subject)
+    return found[1] if found else "other"
 
 
 @dataclass(frozen=True)
