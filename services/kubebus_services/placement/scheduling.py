@@ -3,9 +3,9 @@
 A picked cluster stays picked until the policy changes, `numberOfClusters` is lowered, or it leaves.
 """
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 
 from kubebus_schemas.apis.fleet.cluster import MemberCluster
 from kubebus_schemas.apis.fleet.policy import (
@@ -13,11 +13,9 @@ from kubebus_schemas.apis.fleet.policy import (
     ClusterScore,
     ClusterSelectorTerm,
     Policy,
-    SpreadConstraint,
-    Toleration,
 )
+from kubebus_services.placement.spread import Spread
 
-_SKEW_PENALTY = 1000
 _NOT_ELIGIBLE = "the cluster has not joined, is silent or is unhealthy"
 _PICKED = "picked by the scheduling policy"
 
@@ -67,8 +65,9 @@ def schedule(
     clusters = sorted(clusters, key=lambda cluster: cluster.name)
     kept = [existing[c.name] for c in clusters if c.name in existing and existing[c.name].current]
     kept_names = {each.decision.cluster_name for each in kept}
+    qualifying = _Filter(policy)
     rejections = {
-        cluster.name: _rejection(policy, cluster, has_binding=cluster.name in existing)
+        cluster.name: qualifying.rejection(cluster, has_binding=cluster.name in existing)
         for cluster in clusters
         if cluster.name not in kept_names
     }
@@ -78,14 +77,12 @@ def schedule(
         picked = [
             each.decision for each in sorted(kept, key=_keep_priority, reverse=True)[:desired]
         ]
-        while len(picked) < desired and candidates:
-            scores = _scores(policy, clusters, picked, candidates)
-            if not scores:
-                rejections |= {each.name: "picking it would exceed maxSkew" for each in candidates}
-                break
-            best = max(scores, key=lambda name: (*_rank(scores[name]), name in existing, name))
-            picked.append(ClusterDecision(best, True, _PICKED, scores[best]))
-            candidates = [cluster for cluster in candidates if cluster.name != best]
+        if missing := desired - len(picked):
+            further = _best_first(policy, clusters, picked, candidates, existing)
+            picked = [*picked, *islice(further, missing)]
+        if len(picked) < desired:
+            forbidden = {each.name for each in candidates} - {each.cluster_name for each in picked}
+            rejections |= dict.fromkeys(forbidden, "picking it would exceed maxSkew")
     else:
         picked = [each.decision for each in kept]
         picked += [ClusterDecision(cluster.name, True, _PICKED) for cluster in candidates]
@@ -100,27 +97,29 @@ def schedule(
     return Schedule(picked, rejected, desired)
 
 
-def _rejection(policy: Policy, cluster: ClusterInfo, has_binding: bool) -> str:
-    """Why the cluster cannot be picked, or an empty string if it can."""
-    # Only PickN can replace an unhealthy cluster. If another type dropped it, the cluster would
-    # delete everything when it recovered, and then be picked again.
-    if not (cluster.eligible or (has_binding and policy.placement_type != "PickN")):
-        return _NOT_ELIGIBLE
-    if policy.placement_type == "PickFixed":
-        return "" if cluster.name in policy.cluster_names else "it is not in clusterNames"
-    for key, value in cluster.taints:
-        if not any(_tolerates(toleration, key, value) for toleration in policy.tolerations):
-            return f"its taint {key} is not tolerated"
-    terms = policy.required_terms
-    if terms and not any(_matches(term, cluster) for term in terms):
-        return "it matches none of the required affinity terms"
-    return ""
+class _Filter:
+    """Decides which clusters qualify under a policy."""
 
+    def __init__(self, policy: Policy) -> None:
+        self._type, self._terms = policy.placement_type, policy.required_terms
+        self._names = set(policy.cluster_names)
+        self._tolerated_keys = {t.key for t in policy.tolerations if t.operator == "Exists"}
+        self._tolerated = {(t.key, t.value) for t in policy.tolerations if t.operator == "Equal"}
 
-def _tolerates(toleration: Toleration, key: str, value: str) -> bool:
-    if toleration.operator == "Exists":
-        return toleration.key in ("", key)
-    return (toleration.key, toleration.value) == (key, value)
+    def rejection(self, cluster: ClusterInfo, has_binding: bool) -> str:
+        """Why the cluster cannot be picked, or an empty string if it can."""
+        # Only PickN can replace an unhealthy cluster. If another type dropped it, the cluster would
+        # delete everything when it recovered, and then be picked again.
+        if not (cluster.eligible or (has_binding and self._type != "PickN")):
+            return _NOT_ELIGIBLE
+        if self._type == "PickFixed":
+            return "" if cluster.name in self._names else "it is not in clusterNames"
+        for key, value in () if "" in self._tolerated_keys else cluster.taints:
+            if not (key in self._tolerated_keys or (key, value) in self._tolerated):
+                return f"its taint {key} is not tolerated"
+        if self._terms and not any(_matches(term, cluster) for term in self._terms):
+            return "it matches none of the required affinity terms"
+        return ""
 
 
 def _matches(term: ClusterSelectorTerm, cluster: ClusterInfo) -> bool:
@@ -135,46 +134,25 @@ def _keep_priority(pick: ExistingPick) -> tuple[bool, tuple[int, int], str]:
     return pick.bound, _rank(pick.decision.cluster_score), pick.decision.cluster_name
 
 
-def _scores(
+def _best_first(
     policy: Policy,
     clusters: Sequence[ClusterInfo],
-    picked: Sequence[ClusterDecision],
+    kept: Sequence[ClusterDecision],
     candidates: Sequence[ClusterInfo],
-) -> dict[str, ClusterScore]:
-    """The score of each candidate that the spread constraints allow as the next pick."""
-    names = {decision.cluster_name for decision in picked}
-    spreads = [
-        (constraint.topology_key, _domain_scores(constraint, clusters, names))
-        for constraint in policy.topology_spread_constraints
-    ]
-    scores = {}
-    for cluster in candidates:
-        labels = cluster.labels
-        spread = [domains[labels[key]] for key, domains in spreads if key in labels]
-        if None not in spread:
-            weights = [p.weight for p in policy.preferences if _matches(p.preference, cluster)]
-            scores[cluster.name] = ClusterScore(sum(filter(None, spread)), sum(weights))
-    return scores
-
-
-def _domain_scores(
-    constraint: SpreadConstraint, clusters: Sequence[ClusterInfo], picked: set[str]
-) -> dict[str, int | None]:
-    """What one more pick in each domain would score. `None` forbids it."""
-    counts: Counter[str] = Counter()
-    for cluster in clusters:
-        if constraint.topology_key in cluster.labels:
-            counts[cluster.labels[constraint.topology_key]] += cluster.name in picked
-    scores: dict[str, int | None] = {}
-    for domain, count in counts.items():
-        skew = _skew({**counts, domain: count + 1})
-        if skew <= constraint.max_skew:
-            scores[domain] = _skew(counts) - skew
-        else:
-            forbidden = constraint.when_unsatisfiable == "DoNotSchedule"
-            scores[domain] = None if forbidden else -_SKEW_PENALTY
-    return scores
-
-
-def _skew(counts: Mapping[str, int]) -> int:
-    return max(counts.values()) - min(counts.values())
+    existing: Container[str],
+) -> Iterator[ClusterDecision]:
+    """Yields PickN's further picks, for as long as the spread constraints allow one."""
+    labels, preferences = {each.name: each.labels for each in clusters}, policy.preferences
+    affinity = {
+        cluster.name: sum(p.weight for p in preferences if _matches(p.preference, cluster))
+        for cluster in candidates
+    }
+    names = sorted(affinity, key=lambda name: (affinity[name], name in existing, name))
+    spread = Spread(
+        policy.topology_spread_constraints, [*labels.values()], [labels[name] for name in names]
+    )
+    for decision in kept:
+        spread.count(labels[decision.cluster_name])
+    for position, score in spread.picks():
+        name = names[position]
+        yield ClusterDecision(name, True, _PICKED, ClusterScore(score, affinity[name]))
