@@ -1,4 +1,4 @@
-"""Counts the work that pure code does, so that a test can hold a complexity bound without a clock."""
+"""Counts the work that pure code does, so that a test can hold a bound without a clock."""
 
 import sys
 
