@@ -14,6 +14,9 @@ INSTANCE_ID = "collaset.kusionstack.io/instance-id"
 DEADLINE_EXCEEDED = "ProgressDeadlineExceeded"
 """The reason of the condition `Progressing` when it is False."""
 
+MAX_REPLICAS = 200_000
+"""Kubernetes itself supports 150,000 pods in a cluster."""
+
 MAX_UNAVAILABLE_PATTERN = "^([1-9][0-9]?|100)%$"
 MAX_UNAVAILABLE_REMEDY = (
     "maxUnavailable must be a count of at least 1 or a percentage from 1% to 100%; "
@@ -192,7 +195,9 @@ class CollaSetSpec(Struct):
         Count | None,
         Meta(
             description="How many pods to run. If it is left out, kubebus sets it to the number "
-            "that the set has, or to 1 for a new set."
+            "that the set has, or to 1 for a new set.",
+            # Not `le`: a stored set with more must still decode, or it could not be finalized.
+            extra_json_schema={"maximum": MAX_REPLICAS},
         ),
     ] = None
     volume_claim_templates: Annotated[

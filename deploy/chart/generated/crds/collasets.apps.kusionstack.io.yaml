@@ -105,7 +105,7 @@ spec:
               replicas:
                 type: integer
                 minimum: 0
-                maximum: 2147483647
+                maximum: 200000
                 description: How many pods to run. If it is left out, kubebus sets it to the number that
                   the set has, or to 1 for a new set.
               volumeClaimTemplates:

@@ -81,17 +81,21 @@ def has_sequence_names(collaset: CollaSet) -> bool:
     return collaset.spec.naming_strategy.pod_naming_suffix_policy == "PersistentSequence"
 
 
-def to_be_excluded(collaset: CollaSet, pod: Pod) -> bool:
-    listed = pod.name in collaset.spec.scale_strategy.pod_to_exclude
-    return (listed or labels.TO_EXCLUDE in pod.labels) and not why_not_exclude(collaset, pod)
+def to_be_excluded(collaset: CollaSet, pods: Iterable[Pod]) -> set[str]:
+    """The names of those pods whose exclusion is asked for and allowed."""
+    if has_sequence_names(collaset):
+        return set()
+    strategy = collaset.spec.scale_strategy
+    listed = set(strategy.pod_to_exclude)
+    asked = {pod.name for pod in pods if pod.name in listed or labels.TO_EXCLUDE in pod.labels}
+    return asked.difference(strategy.pod_to_include)
 
 
-def why_not_exclude(collaset: CollaSet, pod: Pod) -> str:
+def why_not_exclude(collaset: CollaSet) -> str:
+    """For a pod that has the label, and that `to_be_excluded` omits."""
     if has_sequence_names(collaset):
         return "the set has PersistentSequence names, and would need this one again"
-    if pod.name in collaset.spec.scale_strategy.pod_to_include:
-        return "it is in podToInclude; remove it from there"
-    return ""
+    return "it is in podToInclude; remove it from there"
 
 
 def disruption_order(collaset: CollaSet, pod: Pod, id: int) -> tuple[bool, float, float, int]:

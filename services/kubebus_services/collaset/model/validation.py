@@ -7,6 +7,7 @@ from kubebus import Stalled
 from kubebus_schemas.apis.kusionstack.pod_lifecycle import CONTROL, OLD_TO_DELETE, TO_DELETE
 from kubebus_schemas.collaset import (
     INSTANCE_ID,
+    MAX_REPLICAS,
     MAX_UNAVAILABLE_PATTERN,
     MAX_UNAVAILABLE_REMEDY,
     CollaSet,
@@ -18,6 +19,7 @@ _REQUESTS = frozenset({TO_DELETE, OLD_TO_DELETE, TO_REPLACE, OLD_TO_REPLACE, TO_
 
 
 def check_spec(collaset: CollaSet) -> None:
+    _check_replicas(collaset)
     _check_template(collaset)
     _check_claim_templates(collaset)
     _check_pod_lists(collaset)
@@ -30,6 +32,14 @@ def check_budget(collaset: CollaSet) -> None:
         return
     if not (value >= 1 if isinstance(value, int) else re.match(MAX_UNAVAILABLE_PATTERN, value)):
         raise _invalid(f"spec.updateStrategy.rollingUpdate.{MAX_UNAVAILABLE_REMEDY}")
+
+
+def _check_replicas(collaset: CollaSet) -> None:
+    if (collaset.spec.replicas or 0) > MAX_REPLICAS:
+        raise _invalid(
+            f"spec.replicas of CollaSet {collaset.name} is {collaset.spec.replicas}, and the limit "
+            f"is {MAX_REPLICAS}; lower it. Until then its pods are left as they are"
+        )
 
 
 def _check_template(collaset: CollaSet) -> None:

@@ -64,7 +64,7 @@ def _why_not_include(
 
 
 def _begin_including(state: ScaleState, pod: Pod, claims: list[PersistentVolumeClaim]) -> int:
-    id = state.free_id_without_claims(besides={claim.name for claim in claims})
+    id = state.free_id_without_claims(besides=claims)
     instance = state.add_instance(id, podutil.revision_of(pod))
     instance.pod_name, instance.including = pod.name, True
     state.plan.presumes_no_claims = True
@@ -92,17 +92,17 @@ def exclude(state: ScaleState) -> None:
         elif id in state.pods:
             plan.patch(state.pods[id], exclusion_patch(collaset, state.pods[id]))
         else:
-            del state.instances[id]
+            state.free_id(id)
 
 
 def _begin_excluding(state: ScaleState, id: int, pod: Pod) -> None:
-    if podutil.to_be_excluded(state.collaset, pod):
+    if pod.name in state.to_exclude:
         if _is_being_removed(pod, state.instances[id]):
             state.plan.block(pod, "its replacement or deletion, which comes before its exclusion")
         else:
             state.instances[id].excluding = True
     elif labels.TO_EXCLUDE in pod.labels:
-        refusal = podutil.why_not_exclude(state.collaset, pod)
+        refusal = podutil.why_not_exclude(state.collaset)
         state.plan.warn("ExcludeNotAllowed", f"pod {pod.name} is not excluded, as {refusal}")
 
 
@@ -111,12 +111,15 @@ def _is_being_removed(pod: Pod, instance: Instance) -> bool:
     return instance.is_paired or deleted or podutil.marked_to_replace(pod)
 
 
-def outlives_its_set(collaset: CollaSet, instances: Instances, pod: Pod) -> bool:
+def outliving_their_set(collaset: CollaSet, instances: Instances, pods: Sequence[Pod]) -> list[Pod]:
     """A request to exclude a pod still holds if the set is deleted before it is carried out."""
-    id = podutil.instance_id(pod)
-    instance = instances[id] if id in instances else Instance()
-    asked = podutil.to_be_excluded(collaset, pod) and not _is_being_removed(pod, instance)
-    return podutil.is_live(collaset, pod) and (asked or instance.excluding)
+    asked, outliving = podutil.to_be_excluded(collaset, pods), []
+    for pod in podutil.live_pods(collaset, pods):
+        id = podutil.instance_id(pod)
+        instance = instances[id] if id in instances else Instance()
+        if instance.excluding or (pod.name in asked and not _is_being_removed(pod, instance)):
+            outliving.append(pod)
+    return outliving
 
 
 def exclusion_patch(collaset: CollaSet, pod: Pod) -> Json:

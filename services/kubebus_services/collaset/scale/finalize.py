@@ -21,7 +21,7 @@ async def finalize(collaset: CollaSet, ctx: kb.Context) -> None:
     ctx.report(scale_status(collaset, pods, ctx.now))
     with client.errors_as("ReclaimSubResourcesFailed", "Terminating"):
         stored = await client.load_instances(ctx, collaset)
-        excluded = [pod for pod in pods if adoption.outlives_its_set(collaset, stored.own, pod)]
+        excluded = adoption.outliving_their_set(collaset, stored.own, pods)
         await _release_claims(ctx, collaset, excluded, last_chance=not pods)
     if not collaset.orphaning:
         plan = plan_deletion(collaset, pods, excluded, ctx.now)
@@ -42,9 +42,9 @@ def plan_deletion(
     collaset: CollaSet, pods: Sequence[Pod], excluded: Sequence[Pod], now: datetime
 ) -> Plan:
     """Releases the excluded pods, and has every other pod drained and deleted."""
-    plan = Plan()
+    plan, excluded_names = Plan(), {pod.name for pod in excluded}
     for pod in pods:
-        if pod in excluded:
+        if pod.name in excluded_names:
             plan.patch(pod, adoption.exclusion_patch(collaset, pod))
         elif pod.deleting:
             finalizers = ", ".join(pod.metadata.finalizers)

@@ -46,7 +46,8 @@ def plan_scale(inputs: ScaleInputs) -> ScalePlan:
     victims = scale_in.choose_victims(state)
     for id in victims:
         scale_in.remove_instance(state, id)
-    staying = [id for id in state.pods if id not in victims and not state.is_leaving(id)]
+    removed = set(victims)
+    staying = [id for id in state.pods if id not in removed and not state.is_leaving(id)]
     for id in staying:
         _keep_instance(state, id)
     if not state.spec.paused:
@@ -85,8 +86,9 @@ def _match_pods_to_ids(state: ScaleState) -> None:
         kept = next((pod for pod in tied if pod.name == recorded), group[0])
         _assign(state, id, kept)
         state.plan.pod_deletions += [pod for pod in group if pod is not kept]
+    named = {state.instances[id].pod_name: id for id in reversed(state.ids_without_pod())}
     for pod in without_id:
-        _renumber(state, pod)
+        _renumber(state, pod, named.get(pod.name))
 
 
 def _filter_live_pods(state: ScaleState) -> list[Pod]:
@@ -104,15 +106,14 @@ def _filter_live_pods(state: ScaleState) -> list[Pod]:
     return live
 
 
-def _renumber(state: ScaleState, pod: Pod) -> None:
+def _renumber(state: ScaleState, pod: Pod, named_by: int | None) -> None:
     """Gives the pod a new ID. Its claims move first, because only its old ID identifies them."""
     old = podutil.instance_id(pod)
     claims = [] if old is None else state.claims.owned(old)
-    named_by = (id for id in state.ids_without_pod() if state.instances[id].pod_name == pod.name)
-    id = next(named_by, None)
-    id = state.free_id_without_claims() if id is None else id
+    id = state.free_id_without_claims() if named_by is None else named_by
     _assign(state, id, pod)
-    if moving := [claim for claim in claims if claim.name in mounted_by(pod)]:
+    mounted = mounted_by(pod)
+    if moving := [claim for claim in claims if claim.name in mounted]:
         state.plan.claim_patches += [adopt_claim(state.collaset, claim, id) for claim in moving]
     else:
         state.plan.label(pod, {INSTANCE_ID: str(id)})

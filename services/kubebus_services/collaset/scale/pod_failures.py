@@ -29,8 +29,9 @@ def record_failures(state: ScaleState) -> None:
                 state.instances[id].failures = None
             else:
                 state.plan.requeue_times.append(reset_at)
+    planned = {*state.plan.pod_patches, *(pod.name for pod in state.plan.pod_deletions)}
     for pod in sorted(finished, key=podutil.by_age)[:-_FINISHED_PODS_KEPT]:
-        if pod not in state.plan.pod_deletions and pod.name not in state.plan.pod_patches:
+        if pod.name not in planned:
             state.plan.delete(pod)
 
 

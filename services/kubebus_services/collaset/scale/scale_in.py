@@ -30,7 +30,7 @@ def _is_deferred(state: ScaleState, origin: int, replacement: int) -> bool:
     """Whether a request to delete or exclude the pair has to wait until it is a single pod."""
     pods = [state.pods[id] for id in (origin, replacement) if id in state.pods]
     named = [pod for pod in pods if pod.name in state.pod_to_delete]
-    excluded = any(podutil.to_be_excluded(state.collaset, pod) for pod in pods)
+    excluded = any(pod.name in state.to_exclude for pod in pods)
     return pods[0] not in named and (bool(named) or excluded)
 
 
@@ -90,4 +90,4 @@ def _free_id(state: ScaleState, id: int) -> None:
     elif instance.replaced and claims:
         state.plan.claim_patches += [detach_claim(each, "Replaced") for each in claims]
     else:
-        del state.instances[id]
+        state.free_id(id)

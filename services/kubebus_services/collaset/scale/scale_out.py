@@ -1,6 +1,7 @@
 """Adds instances, and chooses the name and revision of each pod that is missing. No I/O."""
 
 import itertools
+from collections import deque
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
@@ -39,20 +40,21 @@ def record_pods(instances: Instances, pods: Mapping[int, Pod]) -> None:
     service and the older one's has been refused, the older instance counts as the new one.
     """
     unplaced = unplaced_ids(instances, pods)
-    refused = [
+    refused = deque(
         id
         for id in unplaced
         if (podutil.is_unschedulable(pods[id]) if id in pods else instances[id].pod_name_unused)
-    ]
+    )
+    lacking_room = len(unplaced)
     for id, pod in pods.items():
         was_new = instances[id].is_new and not instances[id].is_replacement
-        instances[id] = with_pod(instances[id], pod, capacity_contested=bool(unplaced))
-        if was_new and unplaced and was_ever_in_service(instances[id], pod):
+        instances[id] = with_pod(instances[id], pod, capacity_contested=lacking_room > 0)
+        if was_new and lacking_room and was_ever_in_service(instances[id], pod):
             # Until it is known whether the older instance finds room, this one keeps the mark.
-            marked = refused.pop(0) if refused else id
+            marked = refused.popleft() if refused else id
             instances[marked].never_in_service = True
             if marked != id:
-                unplaced.remove(marked)
+                lacking_room -= 1
                 instances[marked].recreating = False
 
 
@@ -127,14 +129,14 @@ def plan_creations(state: ScaleState) -> None:
 
 def _check_still_mounted(state: ScaleState, id: int) -> bool:
     """Whether a released pod still mounts the instance's claim. Two pods must not write to it."""
-    for pod in (pod for pod in state.inputs.released if pod.name == state.instances[id].pod_name):
-        if claims := mounted_by(pod) & {claim.name for claim in state.claims.of(id)}:
-            message = (
-                f"pod {pod.name}, which the set no longer selects, still runs with claim "
-                f"{min(claims)}; delete the pod, and its successor starts"
-            )
-            state.plan.failures.append(Failed("ScaleOutFailed", message))
-            return True
+    pod = state.released.get(state.instances[id].pod_name)
+    if pod and (claims := mounted_by(pod) & {claim.name for claim in state.claims.of(id)}):
+        message = (
+            f"pod {pod.name}, which the set no longer selects, still runs with claim "
+            f"{min(claims)}; delete the pod, and its successor starts"
+        )
+        state.plan.failures.append(Failed("ScaleOutFailed", message))
+        return True
     return False
 
 

@@ -71,19 +71,35 @@ class ScaleState:
         self.instances, self.pods = self.plan.instances, self.plan.pods
         self.pod_to_delete = frozenset(self.spec.scale_strategy.pod_to_delete)
         self.pod_names = {pod.name for pod in inputs.pods}
+        self.to_exclude = podutil.to_be_excluded(inputs.collaset, inputs.pods)
+        self.released = {pod.name: pod for pod in inputs.released}
+        self._search_from = 0
+        """Every lower ID is taken or has claims, so no search has to pass those again."""
 
     def ids_without_pod(self) -> list[int]:
         return sorted(self.instances.keys() - self.pods.keys())
 
-    def free_ids(self) -> Iterator[int]:
-        foreign = self.inputs.stored.foreign
-        return (id for id in itertools.count() if id not in self.instances and id not in foreign)
+    def is_free(self, id: int) -> bool:
+        return id not in self.instances and id not in self.inputs.stored.foreign
 
-    def free_id_without_claims(self, besides: Collection[str] = ()) -> int:
+    def free_ids(self) -> Iterator[int]:
+        return filter(self.is_free, itertools.count())
+
+    def free_id_without_claims(self, besides: Collection[PersistentVolumeClaim] = ()) -> int:
         """For a pod that must not be mixed up with the retained claims of an earlier instance."""
-        return next(
-            id for id in self.free_ids() if all(c.name in besides for c in self.claims.of(id))
+        while not self.is_free(self._search_from) or self.claims.of(self._search_from):
+            self._search_from += 1
+        names = {claim.name for claim in besides}
+        theirs = (id for id in map(podutil.instance_id, besides) if id is not None)
+        return min(
+            id
+            for id in (self._search_from, *theirs)
+            if self.is_free(id) and all(claim.name in names for claim in self.claims.of(id))
         )
+
+    def free_id(self, id: int) -> None:
+        del self.instances[id]
+        self._search_from = min(self._search_from, id)
 
     def add_instance(self, id: int, revision: str) -> Instance:
         self.instances[id] = Instance(owner=self.collaset.name, revision=revision)

@@ -21,6 +21,7 @@ _DEFAULT_MAX_UNAVAILABLE = "25%"
 class Budget:
     def __init__(self, scope: Scope, rules: Sequence[PodTransitionRuleSpec], now: datetime) -> None:
         self._scope, self._rules = scope, rules
+        self._invalid = [spec for spec in rules if any(map(why_invalid, spec.rules))]
         pods = scope.pods
         self.served = {
             id
@@ -45,9 +46,12 @@ class Budget:
         template_labels = self._scope.spec.template["metadata"]["labels"]
         covering = []
         for spec in self._rules:
-            applying = [rules_for(spec, pod.labels) for pod in pods]
-            first, *others = applying or [rules_for(spec, template_labels)]
-            covering += [rule for rule in first if all(rule in each for each in others)]
+            common = set(map(id, spec.rules))
+            for labels in [pod.labels for pod in pods] or [template_labels]:
+                common.intersection_update(map(id, rules_for(spec, labels)))
+                if not common:
+                    break
+            covering += [rule for rule in spec.rules if id(rule) in common]
         return [rule for rule in covering if rule.stage == "PreCheck" and not why_invalid(rule)]
 
     def limit_for(self, total: int) -> int:
@@ -97,4 +101,4 @@ class Budget:
 
     def has_invalid_rule(self, id: int) -> bool:
         labels = self._scope.pods[id].labels
-        return any(why_invalid(rule) for spec in self._rules for rule in rules_for(spec, labels))
+        return any(why_invalid(rule) for spec in self._invalid for rule in rules_for(spec, labels))

@@ -71,10 +71,9 @@ class Scope:
     def ids(self) -> list[int]:
         """The instances that should have the updated revision, in the order of their update."""
         rolling = self.spec.update_strategy.rolling_update
+        names = podutil.to_be_excluded(self.collaset, self.pods.values())
         excluded = {
-            id
-            for id, pod in self.pods.items()
-            if podutil.to_be_excluded(self.collaset, pod) and not self.is_origin(id)
+            id for id, pod in self.pods.items() if pod.name in names and not self.is_origin(id)
         }
         ids = sorted((self.instances.keys() | self.pods.keys()) - excluded, key=self._order)
         if rolling.by_label:
