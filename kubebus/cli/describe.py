@@ -14,6 +14,7 @@ from kubebus.registry.services import kinds_of
 from kubebus.runtime.errors import KubebusError
 from kubebus.runtime.settings import Settings
 from kubebus_schemas.core.objects import Key
+from kubebus_schemas.wire.presence import Progress
 
 
 @options.with_settings(options.BUS)
@@ -73,12 +74,23 @@ def _rows(part: ServicePart) -> list[tuple[str, str]]:
             ("Condition", f"{c['type']}={c['status']} {c.get('reason', '')} {c.get('message', '')}")
             for c in report.conditions
         ]
-    if progress := part.progress:
-        if progress.last_error:
-            facts.append(("Last error", progress.last_error))
-        if progress.next_run:
-            retry = "Next retry" if progress.failures else "Next run"
-            facts.append((retry, f"in {age(progress.next_run)}"))
-        if progress.blocked_by:
-            facts.append(("Blocked by", progress.blocked_by))
+    return facts + (progress_rows(part.progress) if part.progress else [])
+
+
+def progress_rows(progress: Progress) -> list[tuple[str, str]]:
+    facts = []
+    if progress.last_error:
+        facts.append(("Last error", progress.last_error))
+    if progress.restarts:
+        cause = f"{progress.restarts} in a row, last because {progress.restart_cause}"
+        facts.append(("Restarts", cause))
+    if progress.running_since:
+        facts.append(("Running", f"for {age(progress.running_since)}"))
+    if progress.queued_since:
+        facts.append(("Queued", f"for {age(progress.queued_since)}"))
+    elif progress.next_run:
+        retry = "Next retry" if progress.failures else "Next run"
+        facts.append((retry, f"in {age(progress.next_run)}"))
+    if progress.blocked_by:
+        facts.append(("Blocked by", progress.blocked_by))
     return facts

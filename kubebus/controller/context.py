@@ -154,7 +154,8 @@ class Context:
         """
         stored = await self.fetch(kind, name, namespace)
         if not expected(stored):
-            raise Outdated
+            key = self._key(kind.api, name, namespace)
+            raise Outdated(f"the stored {kind.api.kind} {key} was not as expected")
         return stored
 
     async def apply(self, kind: type[T], manifest: Json) -> T:
@@ -227,7 +228,7 @@ class Context:
         if found is not None and ours and not ours(found):
             raise NotOwned(found.name, self._obj.api.kind)
         if found is None or restart:
-            raise Outdated
+            raise Outdated(f"the name of {kind.api.kind} {metadata['name']} was taken")
         return found
 
     async def patch(

@@ -17,9 +17,15 @@ log = logging.getLogger(__name__)
 
 class DependencyTracker:
     def __init__(
-        self, controller: Controller[Any], sources: Sources, enqueue: Callable[[Key, str], None]
+        self,
+        controller: Controller[Any],
+        sources: Sources,
+        enqueue: Callable[[Key, str], None],
+        sweep: Callable[[Key], None],
     ) -> None:
+        """`sweep` enqueues an object after a gap, in which anything may have changed."""
         self._enqueue = enqueue
+        self._sweep = sweep
         self._dependents: dict[Dependency, set[Key]] = {}
         self._dependencies: dict[Key, set[Dependency]] = {}
         for kind, cache in sources.reads.items():
@@ -63,7 +69,7 @@ class DependencyTracker:
     def _enqueue_all_readers(self, source: object) -> None:
         for dependency, dependents in self._dependents.items():
             for dependent in dependents if dependency.source is source else ():
-                self._enqueue(dependent, "")
+                self._sweep(dependent)
 
 
 class _Predicate:

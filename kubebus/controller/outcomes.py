@@ -12,7 +12,7 @@ class Unfinished(KubebusError):
         self.message = message
         self.condition = condition
         self.occurrence = ""
-        """As in `ctx.event`: set it to record the Warning again within one generation."""
+        """As in `ctx.event`: set it to record the Warning again while the problem lasts."""
 
 
 class Stalled(Unfinished):
@@ -40,6 +40,9 @@ class NotOwned(Failed):
 
 class Outdated(Exception):
     """The reconcile read something that has since changed. It starts again, and reports nothing.
+
+    Its argument, if any, says what changed. A log line and `kubebus describe` show that if the
+    reconcile keeps starting over.
 
     Let it pass: do not catch it with a bare `except Exception`.
     """

@@ -82,7 +82,9 @@ class Reconciliation:
             return Result()
         unfinished = invalid or await self._handle(_with_report(obj, previous), context)
         if unfinished:
-            self._report_outcome(obj, unfinished, status_builder)
+            self._report_outcome(obj, unfinished, status_builder, state)
+        if unfinished is None or isinstance(unfinished, Waiting):
+            state.problem = "", ""
         if self.reporter:
             report = status_builder.finish(self.service, obj, unfinished=unfinished)
             await self.reporter.publish(key, report, guard)
@@ -154,7 +156,7 @@ class Reconciliation:
                 await context.remove_finalizer(latest, finalizer)
 
     def _report_outcome(
-        self, obj: Object, unfinished: Unfinished, status_builder: StatusBuilder
+        self, obj: Object, unfinished: Unfinished, status_builder: StatusBuilder, state: ObjectState
     ) -> None:
         owned = self.controller.status
         type = unfinished.condition or next(iter(owned.conditions), "")
@@ -162,14 +164,17 @@ class Reconciliation:
         if type:
             status_builder.set_condition(type, holds, unfinished.reason, unfinished.message)
         shown = {"type": type, "status": str(holds), "reason": unfinished.reason}
-        if not isinstance(unfinished, Waiting) and not _is_stored(obj, shown):
+        if isinstance(unfinished, Waiting):
+            return
+        occurrence = _occurrence(obj, type, unfinished.reason, state)
+        if not _is_stored(obj, shown):
             self.recorder.record(
                 self.controller.kind.api,
                 obj.metadata,
                 unfinished.reason,
                 unfinished.message,
                 warning=True,
-                occurrence=unfinished.occurrence,
+                occurrence=unfinished.occurrence or occurrence,
             )
 
 
@@ -179,6 +184,20 @@ def _most_significant(errors: ExceptionGroup[Exception]) -> Exception:
     while isinstance(error, ExceptionGroup):
         error = error.exceptions[0]
     return error
+
+
+def _occurrence(obj: Object, condition: str, reason: str, state: ObjectState) -> str:
+    """Names one spell of a problem, so that its retries share a Warning and its return has another.
+
+    With no sign that the object was ever otherwise it is "", so a restart repeats no Warning.
+    """
+    if reason != state.problem[0]:
+        generation = obj.metadata.generation
+        returned = state.warned.get(reason) == generation or _is_stored(obj, {"type": condition})
+        state.problem = reason, obj.metadata.resource_version if returned else ""
+        state.warned = {each: at for each, at in state.warned.items() if at == generation}
+        state.warned[reason] = generation
+    return state.problem[1]
 
 
 def _is_stored(obj: Object, wanted: Json) -> bool:

@@ -65,10 +65,10 @@ class Reporter:
                 body = msgspec.json.encode(posting)
                 sequence = await self.client.put(subject, body, replacing=last.sequence)
         except SequenceMismatch:
-            raise Outdated from None
+            raise Outdated("another replica had replaced its report") from None
         except NoResponders:
             await self.client.ensure()
-            raise Outdated from None
+            raise Outdated("NATS had no stream for its report") from None
         self._last[key] = _LastReport(sequence, report, posting.digest)
         if last.digest != posting.digest:
             await chunking.discard(self.client, subject, last.digest)

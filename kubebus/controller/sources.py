@@ -73,7 +73,8 @@ class ObjectState:
     """The cache is known to hold every write that any replica has made for this object."""
     unverified_since: float = field(default_factory=time.monotonic)
     """Any write that the cache may lack was made before this time."""
-    failures: int = 0
-    restarts: int = 0
-    last_error: str = ""
+    problem: tuple[str, str] = ("", "")
+    """The reason of the last reconcile's Warning, if it had one, and that Event's occurrence."""
+    warned: dict[str, int] = field(default_factory=dict)
+    """The last generation in which each reason had a Warning."""
     memos: dict[str, Memo] = field(default_factory=dict)

@@ -2,12 +2,15 @@
 
 An informer calls `_object_changed` or `_child_changed`, and the `DependencyTracker` handles the
 kinds in `reads`. Each of them enqueues a key. The queue calls `_process`, for one key at most once
-at a time, and `_requeue` schedules the retry or the timer that the result asks for.
+at a time, and `_requeue` schedules the retry or the timer that the result asks for. Each
+cause has a `Priority`, and namespaces share the workers as `kubebus.runtime.fairness` describes.
 """
 
+import asyncio
 import logging
 import time
-from datetime import timedelta
+import traceback
+from datetime import datetime, timedelta
 from functools import partial
 from typing import NoReturn
 
@@ -17,16 +20,19 @@ from kubebus.cache.shard_consumer import Change
 from kubebus.cache.typed import ViewIncomplete
 from kubebus.controller.debounce import Debouncer
 from kubebus.controller.dependencies import DependencyTracker
+from kubebus.controller.edits import EditTracker
 from kubebus.controller.outcomes import Failed, Outdated, Stalled, Waiting
 from kubebus.controller.reconciliation import Reconciliation, Result
+from kubebus.controller.retries import Retries
 from kubebus.controller.sources import Dependency, ObjectState
 from kubebus.coordination.lease import Lease, NotHolder
 from kubebus.runtime.clock import now
-from kubebus.runtime.errors import KubebusError, explain
+from kubebus.runtime.errors import KubebusError, explain, one_line
+from kubebus.runtime.fairness import Priority
 from kubebus.runtime.queue import WorkQueue
-from kubebus.runtime.retry import retry_delay
 from kubebus.telemetry import metrics
 from kubebus.telemetry.logs import log_context
+from kubebus.telemetry.overload import OverloadMonitor
 from kubebus.telemetry.traces import PendingTraces, reconcile_span
 from kubebus_schemas.core.objects import Key
 from kubebus_schemas.wire.presence import Progress
@@ -34,8 +40,8 @@ from kubebus_schemas.wire.views import shard_of
 
 log = logging.getLogger(__name__)
 
-_FIRST_RETRY_SECONDS = 0.1
-_LONGEST_RETRY_SECONDS = 30.0
+_LOOP_DEBOUNCE_SECONDS = 0.5
+"""How long events wait during a restart loop, which may be causing them with its own writes."""
 
 
 class Worker:
@@ -43,35 +49,47 @@ class Worker:
 
     def __init__(self, reconciliation: Reconciliation, lease: Lease) -> None:
         self.reconciliation = reconciliation
-        self.queue: WorkQueue[Key] = WorkQueue()
+        self.queue: WorkQueue[Key] = WorkQueue(lambda key: key.namespace)
         self.reconciles = 0
         self._lease = lease
         self._states: dict[Key, ObjectState] = {}
+        self._retries: dict[Key, Retries] = {}
+        """Only for objects whose last reconcile failed, stalled or started over."""
+        self._monitor = OverloadMonitor(reconciliation.controller.kind.api, "reconcile")
         self._dependencies = DependencyTracker(
-            reconciliation.controller, reconciliation.sources, self._enqueue
+            reconciliation.controller, reconciliation.sources, self._enqueue, self._sweep
         )
         self._causes = PendingTraces[Key]()
         self._debouncer = Debouncer()
         self._blocked: dict[Key, str] = {}
         """Objects that cannot run until the lease or a view changes, and why."""
         self._primary = reconciliation.sources.primary.informer
+        self._edits = EditTracker(self._primary)
         self._primary.on_change.append(self._object_changed)
-        self._primary.on_synced.append(self._resync)
+        self._primary.on_synced.append(self._primary_synced)
         for cache in reconciliation.sources.owns.values():
             cache.informer.on_change.append(self._child_changed)
             cache.informer.on_synced.append(self._resync)
 
     async def run(self) -> NoReturn:
-        await self.queue.run(self._process, self.reconciliation.host.settings.concurrency)
+        with self._monitor.exporting():
+            await self.queue.run(self._process, self.reconciliation.host.settings.concurrency)
 
     def busy(self, shard: int) -> bool:
         return any(shard_of(key) == shard for key in self.queue.running)
 
     def progress(self, key: Key) -> Progress:
-        state, due = self._states.get(key, ObjectState()), self.queue.due_in(key)
-        next_run = None if due is None else now() + timedelta(seconds=due)
-        blocked_by = self._blocked.get(key) or self._primary.unsynced_reason()
-        return Progress(state.last_error, state.failures, next_run, blocked_by)
+        retries, due = self._retries.get(key, Retries()), self.queue.due_in(key)
+        return Progress(
+            last_error=retries.last_error,
+            failures=retries.failures,
+            next_run=None if due is None else now() + timedelta(seconds=due),
+            blocked_by=self._blocked.get(key) or self._primary.unsynced_reason(),
+            running_since=_ago(self.queue.running_for(key)),
+            queued_since=_ago(self.queue.queued_for(key)),
+            restarts=retries.restarts,
+            restart_cause=retries.restart_cause,
+        )
 
     def lease_changed(self) -> None:
         """Cancels the reconciles of shards that were lost, and retries the blocked objects."""
@@ -82,45 +100,82 @@ class Worker:
             self._forget(key)
         blocked, self._blocked = self._blocked, {}
         for key in blocked:
-            self.queue.add(key)
+            self._sweep(key)
 
     def report_again(self) -> None:
         """Reconciles every object again, because the stream of reports has been replaced."""
         if reporter := self.reconciliation.reporter:
             for key in self._states:
                 reporter.forget(key)
-                self.queue.add(key)
+                self._sweep(key)
 
     def _object_changed(self, change: Change) -> None:
+        key = change.key
         if change.appeared:
             # It was created after we took the shard, so no other replica has worked on it. If the
             # event is late, though, another tool may have made children that are not cached yet.
-            self._forget(change.key)
-            self._states[change.key] = ObjectState(verified=not change.overdue)
-        self._enqueue(change.key, change.trace)
+            self._forget(key)
+            self._states[key] = ObjectState(verified=not change.overdue)
+        if self._observe_edit(key, appeared=change.appeared):
+            self._causes.add(key, change.trace)
+            self.queue.add(key, Priority.EDIT)
+        else:
+            self._enqueue(key, change.trace)
 
-    def _enqueue(self, key: Key, trace: str) -> None:
+    def _observe_edit(self, key: Key, *, appeared: bool = False) -> bool:
+        """Returns whether the object was edited, which resets its backoff."""
+        edited = self._edits.observe(key, appeared=appeared)
+        if edited and key in self._retries:
+            self._retries[key].failures = 0
+        return edited
+
+    def _enqueue(self, key: Key, trace: str, delay: float = 0.0) -> None:
         self._causes.add(key, trace)
-        self.queue.add(key)
+        if self._is_looping(key):
+            delay = max(delay, _LOOP_DEBOUNCE_SECONDS)
+        self.queue.add_after(key, delay, Priority.CHANGE)
 
     def _child_changed(self, change: Change) -> None:
         for parent in change.parents:
-            if delay := self._debouncer.delay(parent, running=parent in self.queue.running):
-                self._causes.add(parent, change.trace)
-                self.queue.add_after(parent, delay)
-            else:
-                self._enqueue(parent, change.trace)
+            delay = self._debouncer.delay(parent, running=parent in self.queue.running)
+            self._enqueue(parent, change.trace, delay)
 
-    def _resync(self, shards: frozenset[int]) -> None:
+    def _sweep(self, key: Key) -> None:
+        """Queues an object that may not have changed, behind those that have."""
+        if self._is_looping(key):
+            self.queue.add_after(key, self._retries[key].restart_delay)
+        else:
+            edited = key in self._edits.pending
+            self.queue.add(key, Priority.EDIT if edited else Priority.BACKGROUND)
+
+    def _is_looping(self, key: Key) -> bool:
+        return key in self._retries and self._retries[key].looping
+
+    def _keys_in(self, shards: frozenset[int]) -> set[Key]:
         keys = {key for key in self._states if shard_of(key) in shards}
         for shard in shards & self._primary.stores.keys():
             keys.update(self._primary.stores[shard].parents())
-        for key in keys:
-            self._forget(key)
+        return keys
+
+    def _primary_synced(self, shards: frozenset[int]) -> None:
+        for key in self._keys_in(shards):
+            self._observe_edit(key)
+        self._resync(shards)
+
+    def _resync(self, shards: frozenset[int]) -> None:
+        # Objects that were never reconciled go first: the others probably need nothing.
+        for key in sorted(self._keys_in(shards), key=self._edits.has_status):
+            self._forget_reads(key)
             self._states[key] = ObjectState()  # before any runs, so one list verifies them all
-            self.queue.add(key)
+            self._sweep(key)
 
     def _forget(self, key: Key) -> None:
+        self._forget_reads(key)
+        self._edits.forget(key)
+        self._retries.pop(key, None)
+        self._monitor.loop_ended(key)
+
+    def _forget_reads(self, key: Key) -> None:
         self._blocked.pop(key, None)
         self._states.pop(key, None)
         self._dependencies.forget(key)
@@ -143,31 +198,43 @@ class Worker:
         state = self._states.setdefault(key, ObjectState())
         self._dependencies.forget(key)
         api, began = self.reconciliation.controller.kind.api, time.monotonic()
-        with log_context(api, key), reconcile_span(api, key, causes) as span:
-            outcome = await self._reconcile(key, state)
-            span.set_attribute("kubebus.outcome", outcome)
-            if outcome in ("failed", "stalled"):
-                span.set_status(StatusCode.ERROR, state.last_error)
+        outcome = "restarted"  # if it is cancelled
+        try:
+            with (
+                log_context(api, key),
+                reconcile_span(api, key, causes) as span,
+                self._monitor.timing(key),
+            ):
+                outcome = await self._reconcile(key, state)
+                span.set_attribute("kubebus.outcome", outcome)
+                if outcome in ("failed", "stalled"):
+                    span.set_status(StatusCode.ERROR, self._retries[key].last_error)
+        finally:
+            labels = {"resource": api.resource, "outcome": outcome}
+            metrics.reconcile_seconds.record(time.monotonic() - began, labels)
         if outcome == "restarted":
             self._causes.add(key, *causes)
         owned = self.reconciliation.sources.owns.values()
         self._debouncer.reconciled(key, sum(cache.count(key) for cache in owned))
-        labels = {"resource": api.resource, "outcome": outcome}
-        metrics.reconcile_seconds.record(time.monotonic() - began, labels)
 
     async def _reconcile(self, key: Key, state: ObjectState) -> str:
         """Reconciles once, and returns the `outcome` label of the metric and the span."""
-        guard = self._lease.guard(shard_of(key))
+        guard, began = self._lease.guard(shard_of(key)), time.monotonic()
         try:
             result = await self.reconciliation.run(
                 key, state, guard, partial(self._depend, key, state)
             )
+        except asyncio.CancelledError:
+            self._count_restart(key, "the replica's lease expired")  # the queue adds it again
+            raise
         except ViewIncomplete as error:
             self._blocked[key] = str(error)
+            self._count_restart(key, f"a cache had not synced: {error}")
             return "blocked"
-        except (Outdated, NotHolder):
-            state.restarts += 1
-            self.queue.add_after(key, retry_delay(state.restarts, 0.002, 1.0))
+        except (Outdated, NotHolder) as error:
+            retries = self._count_restart(key, _cause_of(error))
+            priority = Priority.BACKGROUND if retries.looping else Priority.RESTART
+            self.queue.add_after(key, retries.restart_delay, priority)
             return "restarted"
         except Exception as error:
             if not isinstance(error, KubebusError):
@@ -176,26 +243,52 @@ class Worker:
         if result is None:
             self._forget(key)
             return "absent"
-        self._requeue(key, state, result)
+        self._requeue(key, result, began)
         outcomes = ((Failed, "failed"), (Stalled, "stalled"), (Waiting, "waiting"))
         return next(
             (word for type, word in outcomes if isinstance(result.unfinished, type)), "done"
         )
 
-    def _requeue(self, key: Key, state: ObjectState, result: Result) -> None:
+    def _count_restart(self, key: Key, cause: str) -> Retries:
+        retries = self._retries.setdefault(key, Retries())
+        retries.restarted(cause)
+        if retries.looping:
+            self._monitor.loop_began(key, retries.restarts, cause)
+        return retries
+
+    def _requeue(self, key: Key, result: Result, began: float) -> None:
         self.reconciles += 1
-        unfinished = result.unfinished
-        is_error = unfinished is not None and not isinstance(unfinished, Waiting)
-        error = f"{unfinished.reason}: {unfinished.message}" if unfinished and is_error else ""
-        if error and error != state.last_error:
-            log.warning("%s: %s", self._log_name(key), error)
-        state.last_error, state.restarts = error, 0
-        state.failures = state.failures + 1 if isinstance(unfinished, Failed) else 0
-        if state.failures:
-            delay = retry_delay(state.failures, _FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS)
-            self.queue.add_after(key, delay)
+        self._edits.pending.discard(key)
+        self._monitor.loop_ended(key)
+        unfinished, retries = result.unfinished, self._retries.pop(key, Retries())
+        if unfinished and not isinstance(unfinished, Waiting):
+            error = f"{unfinished.reason}: {unfinished.message}"
+            if error != retries.last_error:
+                log.warning("%s: %s", self._log_name(key), error)
+            retries.finished(error)
+            self._retries[key] = retries
+        if isinstance(unfinished, Failed):
+            self.queue.add_after(key, retries.failed(began))
+        else:
+            retries.failures = 0
         if result.requeue_at:
-            self.queue.add_after(key, max(0.0, (result.requeue_at - now()).total_seconds()))
+            if (delay := (result.requeue_at - now()).total_seconds()) > 0:
+                self.queue.add_after(key, delay)
+            elif not isinstance(unfinished, Failed):  # a step that failed waits for its retry
+                self.queue.add(key, Priority.CHANGE)
 
     def _log_name(self, key: Key) -> str:
         return f"{self.reconciliation.controller.kind.api.kind} {key}"
+
+
+def _ago(seconds: float | None) -> datetime | None:
+    return None if seconds is None else now() - timedelta(seconds=seconds)
+
+
+def _cause_of(error: Exception) -> str:
+    """The error's message, or else where it was raised."""
+    if str(error):
+        return one_line(error)
+    *_, (frame, line) = traceback.walk_tb(error.__traceback__)
+    place = f"{frame.f_globals.get('__name__')}.{frame.f_code.co_name}, line {line}"
+    return f"{type(error).__name__} was raised in {place}"

@@ -44,7 +44,7 @@ class Writer:
             seen.generation,
             target.deleting,
         ):
-            raise Outdated
+            raise Outdated(f"{target.api.kind} {target.key} was edited, replaced or deleted")
 
     async def create(self, api: Api, manifest: Json, dry_run: bool, strict: bool) -> Json:
         async with self._writing(api, dry_run):
@@ -95,7 +95,7 @@ class Writer:
     async def _writing(self, api: Api, dry_run: bool) -> AsyncIterator[None]:
         if not (dry_run or self._may_write):
             await self._verify()
-            raise Outdated
+            raise Outdated("it was reread after a handover, or after a write with no response")
         try:
             yield
         except (ApiError, Unreachable, asyncio.CancelledError) as error:
@@ -131,7 +131,7 @@ class Writer:
             if not (replaced or vanished or isinstance(error, Conflict)):
                 raise
             await self.refresh(api, key)
-            raise Outdated from error
+            raise Outdated(f"a write to {api.kind} {key} conflicted with a change") from error
 
 
 def preconditions_of(target: Object) -> dict[str, Any]:

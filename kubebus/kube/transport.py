@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-import time
+import re
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass, field
 from urllib.parse import urlencode
@@ -12,13 +12,19 @@ from yarl import URL
 
 from kubebus.kube.credentials import ClientConfig, Credentials
 from kubebus.kube.errors import Unreachable, api_error
+from kubebus.kube.rate_limit import RateLimiter
 from kubebus.runtime.errors import explain
+from kubebus.runtime.fairness import FairSemaphore
 from kubebus.runtime.retry import Backoff
 from kubebus.runtime.settings import Settings
 from kubebus.telemetry import metrics
 from kubebus.telemetry.traces import request_span, traceparent
 from kubebus_schemas.core.objects import Api
 
+# A write that waits for a webhook keeps its seat in the API server's priority and fairness, where
+# all of our requests are one flow. By default that flow's priority level has about 240 seats.
+_CONCURRENT_WRITES = 96
+_NAMESPACE = re.compile(r"/(?:api|apis/[^/]+)/[^/]+/namespaces/([^/]+)/")
 _THROTTLED_RETRIES = 4
 _MAX_RETRY_AFTER_SECONDS = 10.0
 
@@ -43,6 +49,11 @@ class Request:
         return self.api.resource if self.api else "other"
 
     @property
+    def namespace(self) -> str:
+        found = _NAMESPACE.match(self.path)
+        return found[1] if found else ""
+
+    @property
     def writes(self) -> bool:
         return self.method != "GET" and "dryRun" not in self.query
 
@@ -56,8 +67,8 @@ class Transport:
     def __init__(self, settings: Settings, user_agent: str) -> None:
         self._credentials = Credentials(settings)
         self._user_agent = user_agent
-        self._rate = settings.api_rate
-        self._next_slot = 0.0
+        self._rate_limiter = RateLimiter(settings.api_rate)
+        self._writes = FairSemaphore(_CONCURRENT_WRITES)
         self._session: aiohttp.ClientSession | None = None
 
     async def close(self) -> None:
@@ -66,8 +77,10 @@ class Transport:
 
     async def call(self, request: Request, guard: Callable[[], None] = _no_guard) -> bytes:
         """Returns a successful response's body. `guard` runs before each try, and may raise."""
+        is_read = request.method == "GET"  # a dry run is none: it goes through the webhooks
+        turn = contextlib.nullcontext() if is_read else self._writes.held_for(request.namespace)
         with request_span(f"{request.method} {request.resource}", {"url.path": request.path}):
-            async with self.open(request, guard) as response:
+            async with turn, self.open(request, guard) as response:
                 return await response.read()
 
     @contextlib.asynccontextmanager
@@ -77,7 +90,7 @@ class Transport:
         reloaded, backoff = False, Backoff(0.2, 5.0)
         while True:
             config = await self._credentials.config()
-            await self._rate_limit()
+            await self._rate_limiter.wait(request.namespace)
             guard()
             try:
                 async with await self._send(request, config) as response:
@@ -127,11 +140,3 @@ class Transport:
             allow_redirects=False,
             timeout=aiohttp.ClientTimeout(total=request.seconds, connect=5),
         )
-
-    async def _rate_limit(self) -> None:
-        """Allows a burst of one second's requests, then spaces them evenly."""
-        if self._rate > 0:
-            moment = time.monotonic()
-            self._next_slot = max(self._next_slot, moment - 1.0) + 1.0 / self._rate
-            if self._next_slot > moment:
-                await asyncio.sleep(self._next_slot - moment)

@@ -75,7 +75,8 @@ class Settings:
         tuple[str, ...], Meta(description="The only namespaces to work in, with commas between.")
     ] = ()
     concurrency: Annotated[
-        int, Meta(ge=1, description="Most reconciles at a time, for each controller.")
+        int,
+        Meta(ge=1, description="Most reconciles at a time in one namespace, for each controller."),
     ] = 16
     stream_replicas: Annotated[
         int, Meta(ge=1, le=5, description="Copies of each stream in a NATS cluster.")

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Iterator
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from opentelemetry import metrics
 from opentelemetry.metrics import CallbackOptions, Observation
@@ -55,3 +55,46 @@ _gauge("queue.lag", "s", "Age of the oldest queued object.", lambda _, now: now.
 _gauge("unread", "{message}", "Mirror messages yet to be received.", lambda _, now: now.unread)
 _gauge("cached", "{object}", "Objects in the replica's caches.", lambda _, now: now.cached)
 _gauge("problems", "{problem}", "Reasons why /readyz fails.", lambda _, now: len(now.problems))
+
+
+class Overload(NamedTuple):
+    """The state of one resource's work queue."""
+
+    restart_loops: int
+    slow_seconds: dict[str, float]
+    """For each slow namespace, how long its work has run, or else how long it last took."""
+
+
+_overloads: dict[Callable[[], Overload], str] = {}
+
+
+@contextlib.contextmanager
+def observe_overload(resource: str, state: Callable[[], Overload]) -> Iterator[None]:
+    """As `observe_replica`, for the gauges of a work queue."""
+    _overloads[state] = resource
+    try:
+        yield
+    finally:
+        del _overloads[state]
+
+
+def _restart_loops(options: CallbackOptions) -> Iterator[Observation]:
+    for state, resource in list(_overloads.items()):
+        with contextlib.suppress(RuntimeError):
+            yield Observation(state().restart_loops, {"resource": resource})
+
+
+def _slow_namespaces(options: CallbackOptions) -> Iterator[Observation]:
+    for state, resource in list(_overloads.items()):
+        with contextlib.suppress(RuntimeError):
+            for namespace, seconds in state().slow_seconds.items():
+                # Prometheus gives the label `namespace` to the pod that it scraped.
+                yield Observation(seconds, {"resource": resource, "object_namespace": namespace})
+
+
+_meter.create_observable_gauge(
+    "kubebus.restart_loops", [_restart_loops], "{object}", "Objects that keep starting over."
+)
+_meter.create_observable_gauge(
+    "kubebus.slow_reconcile", [_slow_namespaces], "s", "How long a slow namespace's work takes."
+)

@@ -18,9 +18,11 @@ from kubebus.host.process import Host
 from kubebus.kube.errors import ApiError, Conflict, NotFound
 from kubebus.runtime.clock import now
 from kubebus.runtime.errors import KubebusError, explain
+from kubebus.runtime.fairness import Priority
 from kubebus.runtime.queue import WorkQueue
 from kubebus.runtime.tasks import alongside
 from kubebus.telemetry.logs import log_context
+from kubebus.telemetry.overload import OverloadMonitor
 from kubebus.telemetry.traces import PendingTraces, continue_trace
 from kubebus_bridge.feed.publisher import FeedPublisher
 from kubebus_bridge.status import planner
@@ -50,7 +52,8 @@ class StatusWriter:
     ) -> None:
         """`retired` tells whether a service has had no replica for so long that it is ignored."""
         self._retired = retired
-        self.queue: WorkQueue[Key] = WorkQueue()
+        self.queue: WorkQueue[Key] = WorkQueue(lambda key: key.namespace)
+        self._monitor = OverloadMonitor(view.api, "status write")
         self._host = host
         self.view = view
         self._kube = host.kube.guarded_by(guard)
@@ -74,7 +77,7 @@ class StatusWriter:
             self._informer.run(),
             self._reports.reflector.run(),
             self._feed.reflector.run(),
-            self.queue.run(self._work, self._host.settings.concurrency),
+            self._run_queue(),
         ):
             while True:
                 await asyncio.sleep(_SWEEP_SECONDS)
@@ -84,6 +87,10 @@ class StatusWriter:
                 if retired != before:
                     self._queue_all()
 
+    async def _run_queue(self) -> NoReturn:
+        with self._monitor.exporting():
+            await self.queue.run(self._work, self._host.settings.concurrency)
+
     def covers(self, key: Key) -> bool:
         return not self.view.namespaces or key.namespace in self.view.namespaces
 
@@ -91,7 +98,7 @@ class StatusWriter:
         """Fetches the object and updates its feed event, however far the watch lags."""
         answer: asyncio.Future[Confirmation] = asyncio.get_running_loop().create_future()
         self._waiters.setdefault(key, []).append(answer)
-        self.queue.add(key)
+        self.queue.add(key, Priority.EDIT)  # a user is waiting
         return await answer
 
     def _report_changed(self, key: Key, trace: str) -> None:
@@ -106,7 +113,7 @@ class StatusWriter:
             *self._feed.published_keys(),
             *self._histories,
         ):
-            self.queue.add(key)
+            self.queue.add(key, Priority.BACKGROUND)
 
     async def _work(self, key: Key) -> None:
         waiters, causes = self._waiters.pop(key, []), self._causes.take(key)
@@ -114,7 +121,11 @@ class StatusWriter:
         answer = Confirmation(reason)
         try:
             if self._reports.has_synced and self._feed.has_synced:
-                with log_context(self.view.api, key), continue_trace("store status", causes):
+                with (
+                    log_context(self.view.api, key),
+                    continue_trace("store status", causes),
+                    self._monitor.timing(key),
+                ):
                     answer = await self._try_reconcile(key, confirming=bool(waiters)) or answer
         finally:
             for waiter in waiters:
@@ -161,7 +172,7 @@ class StatusWriter:
         reports, required = planner.select_reports(reports, stored, self._retired)
         delay = 0.0 if urgent else self._debouncer.delay(key, time.monotonic())
         if delay and planner.may_debounce(stored, reports, now()):
-            self.queue.add_after(key, delay)
+            self.queue.add_after(key, delay, Priority.CHANGE)
             return False
         self._debouncer.forget(key)
         try:
@@ -214,7 +225,7 @@ class StatusWriter:
             began = time.monotonic()
             written = await self._patch(stored, merged)
             history.written_at = ended = time.monotonic()
-            self._debouncer.record_write(ended - began, ended)
+            self._debouncer.record_write(stored.key, ended - began, ended)
         if written.status_fields != merged:
             history.record_pruned(written.status_fields, reports)
             for name in merged.keys() - written.status_fields.keys():

@@ -77,3 +77,8 @@ class Progress(Struct, omit_defaults=True):
     failures: int = 0
     next_run: datetime | None = None
     blocked_by: str = ""
+    running_since: datetime | None = None
+    queued_since: datetime | None = None
+    restarts: int = 0
+    """How many reconciles in a row have started over."""
+    restart_cause: str = ""

@@ -29,7 +29,6 @@ def set_conditions(
     version = owner.metadata.resource_version
     for each in ordered:
         if problem and each is ordered[-1] and each.type == PENDING:
-            problem.occurrence = version
             raise problem
         ctx.record(each)
         if each.reason not in (*_REASONS_WITHOUT_EVENT, owner.status.reason(each.type)):

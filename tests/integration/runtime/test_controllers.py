@@ -4,11 +4,13 @@ import asyncio
 import itertools
 import time
 
+import msgspec
 import pytest
 
 import kubebus as kb
 from kubebus.kube.transport import Request, Transport
 from kubebus.testing import crash_after_every_write, eventually
+from kubebus_schemas.core.objects import Key
 from kubebus_schemas.kinds import ConfigMap
 from tests.support.sets import conditions, name_of
 from tests.support.widgets import WidgetStatus, copy_size
@@ -37,12 +39,14 @@ async def test_events_coalesce_and_one_object_never_runs_twice_at_once(world, wi
     assert set(seen) == {0, 20}
 
 
-async def test_concurrency_is_bounded_by_its_setting(world, widgets):
+async def test_a_namespace_gets_the_whole_concurrency_and_cannot_hold_up_another(world, widgets):
     running, release = set(), asyncio.Event()
 
     async def reconcile(widget, ctx):
-        running.add(widget.name)
-        await release.wait()
+        if widget.metadata.namespace == widgets.space.namespace:
+            running.add(widget.name)
+            await release.wait()
+        return await copy_size(widget, ctx)
 
     service = widgets.service(reconcile)
     async with world.running(service, concurrency=3):
@@ -55,6 +59,14 @@ async def test_concurrency_is_bounded_by_its_setting(world, widgets):
             assert replica.activity.lag_seconds > 0
 
         await eventually(five_wait)
+        other = Key(f"{widgets.space.namespace}-other", "a")
+        await world.namespace(other.namespace)
+        await world.kube.create(widgets.api, {"metadata": other._asdict(), "spec": {"size": 7}})
+
+        async def other_is_served():
+            assert (await world.kube.get(widgets.api, other)).get("status", {}).get("size") == 7
+
+        await eventually(other_is_served)
         assert len(running) == 3
         release.set()
         await eventually(lambda: len(running) == 8)
@@ -88,6 +100,42 @@ async def test_an_error_is_retried_with_backoff_and_clears_by_itself(world, widg
     assert attempts[3] - attempts[2] >= 0.3
     (event,) = await widgets.space.event("ReconcileFailed")
     assert event["type"] == "Warning"
+
+
+async def test_a_problem_that_returns_in_one_generation_gets_a_second_warning(world, widgets):
+    async def reconcile(widget, ctx):
+        if widget.labels.get("database") != "up":
+            raise kb.Failed("DatabaseAway", "the database is away")
+
+    async def warned_twice():
+        assert len(await widgets.space.event("DatabaseAway")) == 2
+
+    async with world.running(widgets.service(reconcile)):
+        await widgets.create()
+        for label, reason in (("up", "DatabaseAway"), ("down", "Reconciled")):
+            await widgets.status(Ready=reason)
+            patch = {"metadata": {"labels": {"database": label}}}
+            await world.kube.patch(widgets.api, widgets.key(), patch)
+        await widgets.status(Ready="DatabaseAway", observedGeneration=1)
+        await eventually(warned_twice)
+
+
+async def test_describe_names_the_object_that_keeps_a_reconcile_starting_over(world, widgets):
+    async def reconcile(widget, ctx):
+        await ctx.patch(stale, {"data": {"colour": "blue"}})
+
+    async def shows_the_loop():
+        target, namespace = f"{widgets.api.resource}/a", widgets.space.namespace
+        shown = (await world.kubebus("describe", target, "-n", namespace)).stdout
+        assert f"in a row, last because a write to ConfigMap {key} conflicted" in shown
+
+    key = widgets.key("theme")
+    created = await world.kube.create(ConfigMap.api, {"metadata": key._asdict()})
+    stale = msgspec.convert(created, ConfigMap)
+    await world.kube.patch(ConfigMap.api, key, {"data": {"colour": "red"}})
+    async with world.running(widgets.service(reconcile)):
+        await widgets.create()
+        await eventually(shows_the_loop)
 
 
 async def test_a_reconcile_that_hangs_fails_at_its_time_limit(world, widgets):

@@ -35,12 +35,13 @@ def merged(subject, *reports, retired=()):
 def test_a_write_waits_eight_times_the_last_latency_and_at_most_two_seconds():
     debouncer = StatusDebouncer()
     assert debouncer.delay(QUIET, now=10) == 0
-    debouncer.record_write(latency=0.125, now=10)
+    debouncer.record_write(BUSY, latency=0.125, now=10)
     assert (debouncer.delay(BUSY, now=10), debouncer.delay(QUIET, now=10)) == (1, 0)
-    debouncer.record_write(latency=60, now=10.5)
+    debouncer.record_write(QUIET, latency=60, now=10.5)
     assert debouncer.delay(BUSY, now=10.5) == 0.5, "another object's write postponed it"
     debouncer.forget(BUSY)
     assert debouncer.delay(BUSY, now=10.5) == 2
+    assert debouncer.delay(Key("other", "name"), now=10.5) == 0, "another namespace waited"
 
 
 def test_progress_is_debounced_but_a_new_generation_is_not():
