@@ -4,7 +4,10 @@ from kubebus.runtime.errors import KubebusError
 
 
 class Unfinished(KubebusError):
-    """Sets a condition to False: the controller's first, unless `condition` names another."""
+    """Sets a condition to False: the controller's first, unless `condition` names another.
+
+    With `condition=""` it sets none but `Ready`.
+    """
 
     def __init__(self, reason: str, message: str, *, condition: str | None = None) -> None:
         super().__init__(message)

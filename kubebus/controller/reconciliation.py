@@ -159,11 +159,13 @@ class Reconciliation:
         self, obj: Object, unfinished: Unfinished, status_builder: StatusBuilder, state: ObjectState
     ) -> None:
         owned = self.controller.status
-        type = unfinished.condition or next(iter(owned.conditions), "")
-        holds = type in owned.negative_polarity
+        first = next(iter(owned.conditions), "")
+        type = first if unfinished.condition is None else unfinished.condition
+        shown = {"reason": unfinished.reason}
         if type:
+            holds = type in owned.negative_polarity
             status_builder.set_condition(type, holds, unfinished.reason, unfinished.message)
-        shown = {"type": type, "status": str(holds), "reason": unfinished.reason}
+            shown |= {"type": type, "status": str(holds)}
         if isinstance(unfinished, Waiting):
             return
         occurrence = _occurrence(obj, type, unfinished.reason, state)

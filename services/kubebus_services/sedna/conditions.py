@@ -22,14 +22,17 @@ def set_conditions(
 ) -> None:
     """Sets the conditions, the True ones last, and records an Event for each new reason.
 
-    It raises `problem`, so that the library sets Pending and records that Event. It does not if the
-    object is Failed or Complete, because that condition has to stay last.
+    It raises `problem`, so that the library records that Event, counts the outcome and retries.
     """
     ordered = sorted(conditions, key=lambda each: bool(each.holds))
     version = owner.metadata.resource_version
     for each in ordered:
-        if problem and each is ordered[-1] and each.type == PENDING:
-            raise problem
         ctx.record(each)
+        if problem and each.type == PENDING:
+            continue
         if each.reason not in (*_REASONS_WITHOUT_EVENT, owner.status.reason(each.type)):
             ctx.event(each.reason, each.message, warning=each.type != COMPLETE, occurrence=version)
+    if problem:
+        if ordered[-1].type != PENDING:
+            problem.condition = ""  # Failed or Complete has to stay last
+        raise problem

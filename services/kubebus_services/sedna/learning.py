@@ -6,7 +6,7 @@ from kubebus_schemas.kinds import Pod, Service
 from kubebus_services.sedna import conditions, datasets, learning_plan, learning_pods, models
 from kubebus_services.sedna.adoption import adopt_pods
 from kubebus_services.sedna.conditions import COMPLETE, FAILED, PENDING, RUNNING, TRAINING
-from kubebus_services.sedna.errors import as_problem, dry_run_create, field_errors, invalid_spec
+from kubebus_services.sedna.errors import as_problem, dry_run_create, field_errors
 from kubebus_services.sedna.learning_plan import LearningOptions, Plan, shows_progress
 from kubebus_services.sedna.learning_pods import AGGREGATION, PORT, PodIdentity, Sources, Worker
 from kubebus_services.sedna.messages import WORKER_STATE, worker_states
@@ -65,9 +65,8 @@ async def reconcile(job: FederatedLearningJob, ctx: kb.Context) -> None:
 
 async def _sources(job: FederatedLearningJob, references: References) -> Sources:
     check_name(job, learning_pods.MAX_NAME_LENGTH)
+    learning_pods.check_trainers(job)
     spec = job.spec
-    if not spec.training_workers:
-        raise invalid_spec("spec.trainingWorkers is empty; add a trainer")
     model = await references.model(
         spec.aggregation_worker.model.name, "spec.aggregationWorker.model.name"
     )

@@ -3,18 +3,22 @@
 import contextlib
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from kubebus import Json, Stalled
 from kubebus_schemas.apis.sedna import FederatedLearningJob
 from kubebus_schemas.kinds import Pod
 from kubebus_services.sedna import workers
+from kubebus_services.sedna.errors import invalid_spec
 from kubebus_services.sedna.storage import Source, Storage, digest
 from kubebus_services.sedna.workers import WorkerOptions
 
 AGGREGATION, TRAIN = "aggregation", "train"
 PORT = 7363
 MAX_NAME_LENGTH = 51
+_MAX_TRAINERS = 1000
+"""Each reconcile renders every worker, and 1,000 take about 0.3 s."""
 
 _PREFIX = "kubebus.dev/sedna-"
 _NO_OPTIONS = WorkerOptions(lc_server="", storage_initializer_image="")
@@ -64,12 +68,17 @@ class Revision:
     workers: Sequence[Worker]
     hash: str
 
+    @cached_property
+    def _spec_digest(self) -> str:
+        """The spec grows with the workers, so one digest for each would take quadratic time."""
+        return digest(self.job.spec)
+
     def identity(self, worker: Worker, run: str, attempt: int) -> PodIdentity:
         uid, model = self.job.metadata.uid, self.job.spec.aggregation_worker.model.name
         role = "agg" if worker.slot == AGGREGATION else TRAIN
         name = f"{role}worker-{digest(uid, worker.slot, self.hash, run)}"
         return PodIdentity(
-            self.hash, run, worker.slot, str(attempt), name, model, digest(self.job.spec)
+            self.hash, run, worker.slot, str(attempt), name, model, self._spec_digest
         )
 
     def pod(self, worker: Worker, run: str, attempt: int) -> Json:
@@ -88,6 +97,15 @@ class Revision:
 def _with_worker_name(container: Json, name: str) -> Json:
     env = [e | {"value": name} if e["name"] == "WORKER_NAME" else e for e in container["env"]]
     return container | {"env": env}
+
+
+def check_trainers(job: FederatedLearningJob) -> None:
+    if not (count := len(job.spec.training_workers)):
+        raise invalid_spec("spec.trainingWorkers is empty; add a trainer")
+    if count > _MAX_TRAINERS:
+        raise invalid_spec(
+            f"spec.trainingWorkers has {count} trainers; use {_MAX_TRAINERS} at most"
+        )
 
 
 def revision_of(

@@ -15,6 +15,8 @@ _HOST_PREFIX = "/home/data"
 _DOWNLOADS = "/downloads"
 _DOWNLOAD_VOLUME = "sedna-storage-initializer"
 _INITIALIZER = "storage-initializer"
+# A Model's URL is copied into every worker of a job.
+_MAX_URL_LENGTH = 4096
 # A runtime creates a folder at a missing host path, unless the volume says that it is a file.
 _FILE_SUFFIXES = (".pb", ".pt", ".pth", ".h5", ".onnx", ".tflite", ".om", ".pkl", ".safetensors")
 
@@ -86,6 +88,13 @@ class Storage:
         """Gives the variable `name` a value that the worker can open."""
         if not source.url:
             return
+        if len(source.url) > _MAX_URL_LENGTH:
+            raise _invalid_url(source, f"has over {_MAX_URL_LENGTH} characters")
+        if source.credentials and len(source.credentials.endpoint_url) > _MAX_URL_LENGTH:
+            raise invalid_spec(
+                f"the s3-endpoint of Secret {source.credentials.secret!r} has over "
+                f"{_MAX_URL_LENGTH} characters; set it to the server's host"
+            )
         if re.search(r"[\0-\x1f\x7f]", source.url):
             raise _invalid_url(source, "has a control character")
         scheme = scheme_of(source.url)

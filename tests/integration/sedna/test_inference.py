@@ -136,6 +136,23 @@ async def test_a_missing_model_makes_it_pending_and_leaves_running_workers_alone
     status = await sedna.status(JI, "ji", "Pending", "ModelNotFound", active=0)
     assert "spec.edgeWorker.model.name names Model 'small'" in status["conditions"][-1]["message"]
     assert (await sedna.event("ModelNotFound", "ji"))["type"] == "Warning"
+
+
+async def test_an_api_error_is_retried_with_backoff_while_a_worker_has_failed_too(sedna):
+    unknown_account = template(pod={"serviceAccountName": "nobody"})
+    await sedna.create(JI, "ji", **inference_spec(edge={"template": unknown_account}))
+    await sedna.status(JI, "ji", "Failed", "workerFailed")
+    (service,) = (await sedna.all(Service)).values()
+    dry_run = partial(
+        sedna.kube.create,
+        Service.api,
+        {"metadata": sedna.key("a")._asdict(), "spec": {"ports": [{"port": 80}]}},
+        dry_run=True,
+    )
+    async with unreachable_webhook(sedna.kube, sedna.namespace, Service.api, "CREATE", dry_run):
+        await sedna.kube.delete(Service.api, Key.of(service))
+        await eventually(partial(backs_off, sedna, JI, "ji"))
+        await sedna.status(JI, "ji", "Failed", "workerFailed")
     assert (await sedna.all(Deployment), await sedna.all(Service)) == ({}, {})
     await sedna.model("small")
     status = await sedna.status(JI, "ji", "Running", active=2)
@@ -171,6 +188,14 @@ async def non_empty(listing):
     found = await listing
     assert found
     return found
+
+
+async def backs_off(sedna, kind, name):
+    """Only the outcome `failed` counts failures, and that is what the alert is about."""
+    (part,) = (await sedna.world.describe(kind.api, sedna.key(name))).services
+    assert part.progress
+    assert part.progress.last_error.startswith("RequestFailed")
+    assert part.progress.failures >= 2
 
 
 async def test_failed_is_not_final(sedna):
@@ -277,6 +302,7 @@ async def test_a_webhook_that_is_down_keeps_either_kind_pending_and_is_named(sed
             await sedna.create(kind, "a", **spec)
             status = await sedna.status(kind, "a", "Pending", "RequestFailed", active=0)
             assert WEBHOOK_NAME in status["conditions"][-1]["message"]
+            await eventually(partial(backs_off, sedna, kind, "a"))
     for kind in (JI, FL):
         await sedna.status(kind, "a", "Running", active=2)
 

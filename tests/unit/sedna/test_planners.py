@@ -290,3 +290,35 @@ def test_the_spec_hashes_are_those_of_the_last_release():
     assert (revision().hash, spec_hash()) == ("a6f9672da6", "5a23a99d4a")
     job, service = "013781b4da", "a627a6d5b0"  # with writable mounts
     assert (revision(running=[job]).hash, spec_hash(service)) == (job, service)
+
+
+def test_a_jobs_plan_encodes_bytes_in_proportion_to_its_trainers(monkeypatch):
+    def encoded_bytes(count):
+        sizes.clear()
+        job = owner(FederatedLearningJob, learning_spec(count=count))
+        sources = Sources(Source("/m/a", "url"), [Source("/d/a", "url")] * count)
+        plan = plan_pods(revision_of(job, sources, OPTIONS), [], "run", OPTIONS, NOW)
+        assert len(plan.creations) == count + 1
+        return sum(sizes)
+
+    def measured(*parts):
+        sizes.append(len(msgspec.json.encode(parts)))
+        return digest(*parts)
+
+    sizes, digest = [], learning_pods.digest
+    monkeypatch.setattr(learning_pods, "digest", measured)
+    assert encoded_bytes(200) < 11 * encoded_bytes(20)
+
+
+def test_a_job_may_have_a_thousand_trainers_and_no_more():
+    learning_pods.check_trainers(owner(FederatedLearningJob, learning_spec(count=1000)))
+    with pytest.raises(kb.Stalled, match="has 1001 trainers; use 1000 at most"):
+        learning_pods.check_trainers(owner(FederatedLearningJob, learning_spec(count=1001)))
+
+
+def test_a_url_or_endpoint_that_would_swell_every_worker_is_refused():
+    assert stored("/" + "a" * 4095).variables
+    with pytest.raises(kb.Stalled, match=r"the\.field has over 4096 characters"):
+        stored("/" + "a" * 4096)
+    with pytest.raises(kb.Stalled, match="s3-endpoint of Secret 'keys' has over 4096 characters"):
+        stored(Source("s3://b/m", "url", Credentials("keys", "a" * 4097)))

@@ -291,3 +291,15 @@ def test_the_oldest_wins_whatever_its_name_or_group():
     for younger in everyone[:2]:
         with pytest.raises(kb.Stalled, match='Resource "y" already exists'):
             check_oldest(younger, everyone)
+
+
+def test_the_largest_numbers_in_a_spec_are_passed_on_and_make_the_plan_no_larger():
+    def manifests(replicas, size):
+        spec = {"server": {"replicas": replicas}, "database": {"storageSize": size}}
+        validate(installed := installation(**spec))
+        plan = plan_installation(installed, Existing(), None)
+        return msgspec.json.encode([child.manifest for child in plan.children])
+
+    small, large = manifests(1, "1Gi"), manifests(2**31 - 1, "7Ei")
+    assert b'"replicas":2147483647' in large
+    assert len(large) - len(small) < 100
