@@ -47,3 +47,19 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The bridge keeps listing {{ $labels.resource }}; see its log."
+      - alert: KubebusRestartLoop
+        expr: sum by (resource) (kubebus_restart_loops) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            {{ $value }} of the {{ $labels.resource }} keep starting over; the service's log names
+            them, and kubebus describe gives the cause.
+      - alert: KubebusSlowNamespace
+        expr: max by (resource, object_namespace) (kubebus_slow_reconcile_seconds) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            Work on {{ $labels.resource }} in {{ or $labels.object_namespace "the cluster scope" }}
+            takes {{ $value | humanizeDuration }}; check for a slow admission webhook.

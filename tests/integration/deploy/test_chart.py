@@ -173,6 +173,8 @@ async def test_the_alerts_fire_for_faults_and_not_for_a_healthy_installation(tmp
 
     rules, scale = CHART / "monitoring/alerts.yaml", '{service="collaset-scale"}'
     reconciles = 'kubebus_reconcile_duration_seconds_count{{resource="r",outcome="{}"}}'.format
+    loops = 'kubebus_restart_loops{resource="r"}'
+    slow = 'kubebus_slow_reconcile_seconds{resource="r",object_namespace="n"}'
     healthy = {
         'kubebus_shards{service="bridge"}': "1x30",
         f"kubebus_shards{scale}": "16x30",
@@ -181,6 +183,8 @@ async def test_the_alerts_fire_for_faults_and_not_for_a_healthy_installation(tmp
         reconciles("done"): "0+10x30",
         reconciles("failed"): "0+1x30",
         'kubebus_lists_total{resource="pods"}': "1x30",
+        loops: "0x25 1x5",
+        slow: "0x20 10x10",
     }
     cases = [
         case({}, []),
@@ -191,6 +195,8 @@ async def test_the_alerts_fire_for_faults_and_not_for_a_healthy_installation(tmp
         case({f"kubebus_queue_lag_seconds{scale}": "90x30"}, ["KubebusFallingBehind"]),
         case({reconciles("failed"): "0+20x30"}, ["KubebusReconcilesFailing"]),
         case({'kubebus_lists_total{resource="pods"}': "0+1x30"}, ["KubebusRelisting"]),
+        case({loops: "1x30"}, ["KubebusRestartLoop"]),
+        case({slow: "10x30"}, ["KubebusSlowNamespace"]),
     ]
     (tmp_path / "cases.yaml").write_text(json.dumps({"rule_files": [str(rules)], "tests": cases}))
     promtool = await program("promtool")
