@@ -7,7 +7,6 @@ callers start again from a known state.
 
 import asyncio
 import contextlib
-import itertools
 import random
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
@@ -28,13 +27,13 @@ from kubebus.bus.options import (
     validate_url,
     without_login,
 )
+from kubebus.bus.replies import PendingReplies, Reply
 from kubebus.runtime.retry import Backoff
 from kubebus.runtime.settings import Settings
 from kubebus.runtime.tasks import alongside, wait_up_to
 from kubebus.telemetry.health import Health
 
 Message: TypeAlias = Msg
-Reply: TypeAlias = "asyncio.Future[bytes | BusError]"
 
 REQUEST_SECONDS = 2.0
 _IDEMPOTENT_ATTEMPTS = 8
@@ -54,8 +53,7 @@ class Connection:
         self.lost = asyncio.Event()
         self._client = NatsClient(self._fail_pending)
         self._inbox = ""
-        self._tokens = itertools.count()
-        self._pending: dict[str, tuple[Reply, asyncio.TimerHandle]] = {}
+        self._replies = PendingReplies(self._timeout_error)
         self._permissions_violation = ""
 
     @property
@@ -126,28 +124,18 @@ class Connection:
 
     def _fail_pending(self) -> None:
         self.lost.set()
-        for token in list(self._pending):
-            self._resolve(token, BusError(f"lost the connection to NATS at {self.address}"))
+        self._replies.fail_all(f"lost the connection to NATS at {self.address}")
 
     async def _on_reply(self, message: Msg) -> None:
         token = message.subject.rpartition(".")[2]
         if not message.data and message.headers and message.headers.get("Status") == "503":
-            self._resolve(token, NoResponders(f"JetStream at {self.address} is not ready"))
+            self._replies.resolve(token, NoResponders(f"JetStream at {self.address} is not ready"))
         else:
-            self._resolve(token, message.data)
+            self._replies.resolve(token, message.data)
 
-    def _resolve(self, token: str, outcome: bytes | BusError) -> None:
-        if waiting := self._pending.pop(token, None):
-            reply, timer = waiting
-            timer.cancel()
-            if not reply.done():
-                reply.set_result(outcome)
-
-    def _time_out(self, token: str) -> None:
+    def _timeout_error(self) -> BusError:
         kind = Forbidden if self._permissions_violation else BusError
-        self._resolve(
-            token, kind(f"NATS at {self.address} does not answer{self._permissions_violation}")
-        )
+        return kind(f"NATS at {self.address} does not answer{self._permissions_violation}")
 
     async def publish(
         self, subject: str, body: bytes, reply: str = "", headers: dict[str, str] | None = None
@@ -167,10 +155,7 @@ class Connection:
         seconds: float = REQUEST_SECONDS,
     ) -> Reply:
         """Sends a request and returns at once, so that several can be in flight, in order."""
-        loop = asyncio.get_running_loop()
-        token = str(next(self._tokens))
-        reply: Reply = loop.create_future()
-        self._pending[token] = reply, loop.call_later(seconds, self._time_out, token)
+        token, reply = self._replies.expect(seconds)
         await self.publish(subject, body, f"{self._inbox}.{token}", headers)
         return reply
 
@@ -179,14 +164,15 @@ class Connection:
 
     async def request_idempotent(self, subject: str, body: bytes, seconds: float) -> bytes:
         """Resends the request until it is answered: JetStream drops requests during an election."""
-        deadline, replies = time.monotonic() + seconds, []
+        replies: list[Reply] = []
         while True:
-            replies.append(await self.send(subject, body, None, deadline - time.monotonic()))
+            if len(replies) < _IDEMPOTENT_ATTEMPTS:
+                replies.append(await self.send(subject, body, None, seconds))
             answered, _ = await asyncio.wait(
                 replies, timeout=seconds / _IDEMPOTENT_ATTEMPTS, return_when=asyncio.FIRST_COMPLETED
             )
             if answered:
-                return await body_of(answered.pop())
+                return await body_of(next(each for each in reversed(replies) if each.done()))
 
     def new_inbox(self) -> str:
         return self._client.new_inbox()
@@ -254,6 +240,10 @@ class Bus:
             raise BusError(self._disconnect_reason)
         return self._connection
 
+    def sibling(self, purpose: str) -> "Bus":
+        """Returns a bus with the same login and a connection of its own, for another thread."""
+        return Bus(self.settings, f"{self._name}-{purpose}", self._inbox, jetstream=False)
+
     def backoff(self, first: float = 0.05, longest: float = 0.5) -> Backoff:
         """A backoff for a loop that retries after a `BusError`.
 
@@ -289,6 +279,11 @@ class Bus:
                 self._connected.set()
                 return
         raise BusError(self._disconnect_reason)
+
+    async def reconnect_if_lost(self) -> None:
+        if self._connection is None or self._connection.lost.is_set():
+            await self.close()
+            await self.connect()
 
     async def stay_connected(self, health: Health) -> NoReturn:
         backoff = Backoff(0.05, 1.0)

@@ -4,6 +4,7 @@ They override private members, for which nats-py has no public hook. That is why
 its version, and why no other module may use one.
 """
 
+import asyncio
 from collections.abc import Callable
 
 from nats.aio.client import Client
@@ -16,6 +17,14 @@ class NatsClient(Client):
     def __init__(self, on_closing: Callable[[], None]) -> None:
         super().__init__()
         self._on_closing = on_closing
+        self._received_at_last_ping = 0
+
+    async def _send_ping(self, future: "asyncio.Future[bool] | None" = None) -> None:
+        # A PONG can wait behind a long backlog, and any message proves as well that NATS is there.
+        if self.stats["in_msgs"] != self._received_at_last_ping:
+            self._received_at_last_ping = self.stats["in_msgs"]
+            self._pings_outstanding = min(self._pings_outstanding, 1)
+        await super()._send_ping(future)
 
     def _connect_command(self) -> bytes:
         # nats-py sends either the JWT or the key. With both, one .creds file works for a server

@@ -22,8 +22,9 @@ from nats.js.api import (
 from nats.js.errors import APIError
 
 from kubebus.bus import jetstream
-from kubebus.bus.connection import REQUEST_SECONDS, Bus, Reply, body_of
+from kubebus.bus.connection import REQUEST_SECONDS, Bus, body_of
 from kubebus.bus.errors import BusError, NotStored
+from kubebus.bus.replies import Reply
 from kubebus_schemas.core.objects import Json
 from kubebus_schemas.wire.subjects import Stream
 

@@ -29,6 +29,7 @@ class Informer:
             ShardConsumer(bus, view, self.on_change, self.on_synced, compress_after=_LARGE_CACHE)
         ]
         self._bus = bus
+        self._waiting_for_bridge = f"waiting for the bridge to mirror {view.api.resource}"
         self._consumer_of: dict[int, ShardConsumer] = {}
         self._consumer_added = asyncio.Event()
 
@@ -55,7 +56,14 @@ class Informer:
         """Returns why some shard has not synced, or "" if all have."""
         if all(each.synced_shards == each.stores.keys() for each in self.consumers):
             return ""
-        return self.sync_error() or f"waiting for the bridge to mirror {self.view.api.resource}"
+        return self.sync_error() or self._waiting_for_bridge
+
+    def obstacle(self) -> str:
+        """Returns why no shard could sync now, or "". It is known even while no shard is owned."""
+        consumer = self.consumers[0]
+        if consumer.marker and consumer.marker.has_synced:
+            return ""
+        return consumer.mirror_error() or self._waiting_for_bridge
 
     def set_shards(self, shards: Iterable[int]) -> None:
         """Starts to cache these shards, and drops all others."""

@@ -58,7 +58,7 @@ class ShardConsumer:
         self._compress_after = compress_after
         self._stream = Subjects(bus.settings.cluster).mirror(view.name)
         self._marker_subject = self._stream.subject("marker")
-        self.reflector = Reflector(StreamClient(bus, self._stream), self, [])
+        self.reflector = Reflector(StreamClient(bus, self._stream), self, self._filters())
         self._namespaces = bus.settings.namespaces
         self._keys: dict[str, Key] = {}
         self._tombstones: dict[str, float] = {}
@@ -67,8 +67,9 @@ class ShardConsumer:
         self._newest_epoch = 0
 
     def sync_error(self) -> str:
-        if self.synced_shards == self.stores.keys():
-            return ""
+        return "" if self.synced_shards == self.stores.keys() else self.mirror_error()
+
+    def mirror_error(self) -> str:
         if self.marker and self.marker.state == "failed":
             return self.marker.message
         if isinstance(self.reflector.last_error, Forbidden):
@@ -92,7 +93,7 @@ class ShardConsumer:
         if len(self.stores) == SHARDS or EVERYWHERE in self.stores:
             return [self._stream.subject(">")]
         filters = [self._stream.subject(shard, ">") for shard in sorted(self.stores)]
-        return [*filters, self._marker_subject] if filters else []
+        return [*filters, self._marker_subject]
 
     async def run(self) -> NoReturn:
         async with alongside(self.reflector.run()):

@@ -3,6 +3,7 @@
 import dataclasses
 import gc
 import os
+import sys
 from enum import StrEnum
 from typing import Annotated
 
@@ -51,6 +52,7 @@ def run(
         settings = dataclasses.replace(settings, agent_name=os.environ.get(found.name_variable))
     gc.freeze()  # Imported objects are never garbage, so collections can skip them.
     gc.set_threshold(20_000)  # With the default, collecting costs as much as decoding a watch.
+    sys.setswitchinterval(0.001)  # The lease's thread waits this long for the GIL, at each step.
     with exporting(found.name, settings.cluster, scraped=settings.health_address is not None):
         uvloop.run(_serve(found, dataclasses.replace(settings, options=own)))
 

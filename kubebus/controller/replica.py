@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 import msgspec
 
 from kubebus.bus.connection import Message
+from kubebus.bus.decoding import decode
 from kubebus.bus.errors import BusError
 from kubebus.bus.streams import StreamClient
 from kubebus.cache.changes import ChangeListener
@@ -53,7 +54,8 @@ class Replica:
         self._caches: list[Cache[Any]] = []
         self._workers = [self._worker(controller) for controller in controllers]
         self._required = {each.view.name for each in controllers if not each.optional}
-        host.health.readiness_checks += [self.lease.unready, self._obstacles]
+        host.health.readiness_checks += [self.lease.unready, self._unsynced]
+        host.health.serving_checks.append(self._obstacles)
 
     def _worker(self, controller: Controller[Any]) -> Worker:
         sources = Sources(
@@ -118,10 +120,11 @@ class Replica:
             problems=tuple(self._host.health.unready()),
         )
 
+    def _unsynced(self) -> list[str]:
+        return [reason for cache in self._caches if (reason := cache.informer.unsynced_reason())]
+
     def _obstacles(self) -> list[str]:
-        return [
-            obstacle for cache in self._caches if (obstacle := cache.informer.unsynced_reason())
-        ]
+        return [reason for cache in self._caches if (reason := cache.informer.obstacle())]
 
     async def _report_unsynced_views(self) -> NoReturn:
         """Logs why this replica is doing nothing, once that has lasted too long to be start-up."""
@@ -129,7 +132,7 @@ class Replica:
         names = [cache.view.name for cache in self._caches]
         while True:
             await tick(1)
-            waited = waited + 1 if self._obstacles() else 0
+            waited = waited + 1 if self._unsynced() else 0
             self._check_name_clash()
             for name, cache in zip(names, self._caches, strict=True):
                 topic = f"view {name}"
@@ -173,7 +176,8 @@ class Replica:
         bus = self._host.bus
 
         async def answer(message: Message) -> None:
-            question = msgspec.json.decode(message.data, type=ObjectQuery)
+            if (question := decode(message.subject, message.data, ObjectQuery)) is None:
+                return
             for worker in self._workers:
                 if worker.reconciliation.controller.kind.api.resource == question.resource:
                     progress = worker.progress(question.key)

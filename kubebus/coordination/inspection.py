@@ -131,7 +131,7 @@ def _summarise(peers: Peers, silent: set[str]) -> Overview:
             shards = [shard for shard, owner in enumerate(owners) if owner == heartbeat.replica]
             phase = (
                 "leaving"
-                if heartbeat.state is ReplicaPhase.LEAVING
+                if heartbeat.state is ReplicaPhase.LEAVING and (shards or not heartbeat.obstacle)
                 else "running"
                 if shards
                 else "standby"
@@ -142,6 +142,11 @@ def _summarise(peers: Peers, silent: set[str]) -> Overview:
         unheld = [shard for shard, owner in enumerate(owners) if owner not in live]
         surplus = len(live) > len(owners) > 1
         warnings = [surplus_warning(name, len(live), len(owners))] if surplus else []
+        warnings += [
+            f"{name} {replica.name}: {replica.activity.overload}"
+            for replica in replicas
+            if replica.activity.overload
+        ]
         services.append(ServiceState(name, replicas, unheld, warnings))
     live_heartbeats = [heartbeat for heartbeat in heartbeats if heartbeat.replica not in silent]
     views = [view for heartbeat in live_heartbeats for view in heartbeat.activity.mirrors]
@@ -204,6 +209,9 @@ def _blockers(seen: Overview, parts: list[ServicePart]) -> list[Blocker]:
     for part in parts:
         if part.replica is None:
             blockers.append(Blocker("status", f"{part.service} is stopped", None, part.service))
+        for replica in seen.service(part.service).replicas:
+            if replica.name == part.replica and (overload := replica.activity.overload):
+                blockers.append(Blocker("status", overload, None, part.service))
         for wait in part.report.waits if part.report else ():
             stopped = wait.service and not seen.service(wait.service).live
             blocker = f"{wait.service} is stopped ({wait.blocker})" if stopped else wait.blocker

@@ -1,7 +1,7 @@
 """Runs one replica's lease on NATS: it takes a share of the shards, and later hands it over.
 
-The rules are in `lease_state` and `shards`. This module makes their requests, evicts silent peers,
-and tells the lease's holder when it has to start or stop work.
+The rules are in `lease_state`, `shards` and `standby`. This module applies them, and tells the
+lease's holder when it has to start or stop work.
 """
 
 import asyncio
@@ -13,25 +13,24 @@ import time
 from collections.abc import Callable
 from typing import Protocol
 
-import msgspec
-
 from kubebus.bus.connection import Bus
-from kubebus.bus.errors import BusError, SequenceMismatch
-from kubebus.bus.reflector import Reflector
-from kubebus.bus.streams import StreamClient
+from kubebus.bus.errors import BusError
 from kubebus.coordination.assignment import assign
-from kubebus.coordination.heartbeat import LeaseRenewer, Requirements, heartbeat_subject
+from kubebus.coordination.heartbeat import LeaseRenewer, Requirements
 from kubebus.coordination.lease_state import LeaseMachine, LeaseSnapshot, LeaseState
-from kubebus.coordination.peers import Peer, Peers
+from kubebus.coordination.presence import Presence
+from kubebus.coordination.standby import Standby
+from kubebus.runtime.clock import tick
 from kubebus.runtime.errors import KubebusError
 from kubebus.runtime.tasks import alongside, wait_up_to
 from kubebus.telemetry.health import Health
-from kubebus_schemas.wire.presence import Activity, Heartbeat, ReplicaPhase, ShardTable
-from kubebus_schemas.wire.subjects import Subjects, token
+from kubebus_schemas.wire.presence import Activity, ReplicaPhase
 
 log = logging.getLogger(__name__)
 
-_GONE_RETENTION_SECONDS = 60.0
+_START_UP_SECONDS = 10.0
+_LATE_RENEWAL_SECONDS = 0.5
+_ANNOUNCE_SECONDS = 3.0
 
 
 class NotHolder(KubebusError):
@@ -76,25 +75,23 @@ class Lease:
         self._settings = settings = bus.settings
         self._machine = LeaseMachine(_new_name, settings.lease_seconds, settings.drain_seconds)
         self._wake = asyncio.Event()
-        self.peers = Peers()
+        self._presence = Presence(bus, service, shards, observe_all=observe_all)
+        self._reflector = self._presence.reflector
+        self.peers = self._presence.peers
         self.peers.observer = self.replica
         self.peers.on_change.append(self._wake.set)
-        self._presence = Subjects(settings.cluster).presence
-        self.client = StreamClient(bus, self._presence)
-        self._table_subject = self._presence.subject(token(service), "owners")
-        scope = [">"] if observe_all else [token(service), ">"]
-        self._reflector = Reflector(self.client, self.peers, [self._presence.subject(*scope)])
         self._renewer = LeaseRenewer(
-            self.client,
+            bus,
             service,
             self._machine,
             requirements=requirements or Requirements(),
             activity=holder.activity,
-            bus_time=lambda: self.peers.bus_time,
             on_change=self._after_heartbeat,
         )
         self._notified: LeaseSnapshot | None = None
         self._surplus_replicas = 0
+        self._standby = Standby()
+        self._awaited_expiry = 0.0
 
     @property
     def replica(self) -> str:
@@ -114,14 +111,30 @@ class Lease:
     @property
     def valid(self) -> bool:
         """Whether the lease is held, so that no peer can have taken this replica's shards."""
-        return self._machine.state(time.monotonic()) is LeaseState.HELD
+        return self._machine.state(self._now()) is LeaseState.HELD
+
+    def _now(self) -> float:
+        """Returns the time, after giving a lease that has just expired one chance of renewal.
+
+        The renewer's thread may only have been kept from running, as by a C function that held the
+        GIL. Blocking lets it run, and is safe because no reconcile runs meanwhile. Without this,
+        the reconcile that caused the expiry would be cancelled, and then cause another.
+        """
+        machine = self._machine
+        expired = machine.state(time.monotonic()) is LeaseState.EXPIRED
+        if expired and self._awaited_expiry != machine.expires_at:
+            self._awaited_expiry = machine.expires_at
+            with contextlib.suppress(TimeoutError):
+                self._renewer.renew_now().result(_LATE_RENEWAL_SECONDS)
+        return time.monotonic()
 
     def gauges(self) -> tuple[int, Activity]:
         """Returns the number of shards held and the replica's activity, for its metrics."""
-        return len(self.owned) if self.valid else 0, self._holder.activity()
+        held = self._machine.state(time.monotonic()) is LeaseState.HELD
+        return len(self.owned) if held else 0, self._holder.activity()
 
     def holds(self, shard: int) -> bool:
-        return self._machine.may_write(shard, self.replica, time.monotonic())
+        return self._machine.may_write(shard, self.replica, self._now())
 
     def guard(self, shard: int) -> Callable[[], None]:
         """Returns a check to call just before each write. It raises `NotHolder` if that is unsafe.
@@ -131,21 +144,26 @@ class Lease:
         replica = self.replica
 
         def check() -> None:
-            if not self._machine.may_write(shard, replica, time.monotonic()):
+            if not self._machine.may_write(shard, replica, self._now()):
                 raise NotHolder(f"this replica of {self._service} no longer holds shard {shard}")
 
         return check
 
     def unready(self) -> list[str]:
-        if not self.valid or not self.peers.has_synced:
+        held = self._machine.state(time.monotonic()) is LeaseState.HELD
+        if not held or not self.peers.has_synced:
             return [str(self._reflector.last_error or "joining the service's other replicas")]
-        return [] if self._table_subject in self.peers.tables else ["waiting to take shards"]
+        if self._standby.standing_by:
+            return [self._standby_reason()]
+        return [] if self._presence.has_table else ["waiting to take shards"]
 
     async def run(self, health: Health, stopping: asyncio.Event) -> None:
         """Holds a share of the shards until `stopping` is set, then drains and releases them."""
+        self._update_standby(health.obstacle())
         async with alongside(self._renewer.run(health), self._reflector.run()):
             async with alongside(self._keep_balanced(health), self._watch_for_expiry()):
-                await stopping.wait()
+                async with alongside(self._watch_obstacles(health)):
+                    await stopping.wait()
                 self._wake.set()
                 await self._announce(ReplicaPhase.LEAVING)
                 deadline = time.monotonic() + self._settings.drain_seconds + 0.5
@@ -156,12 +174,39 @@ class Lease:
             await self._announce(ReplicaPhase.GONE)
 
     async def _announce(self, phase: ReplicaPhase) -> None:
-        self._machine.phase = phase
-        with contextlib.suppress(BusError):
-            await self._renewer.renew()
+        self._machine.phase, self._machine.obstacle = phase, ""
+        await asyncio.wait(
+            [asyncio.wrap_future(self._renewer.renew_now())], timeout=_ANNOUNCE_SECONDS
+        )
+
+    async def _watch_obstacles(self, health: Health) -> None:
+        while True:
+            before = self._machine.phase
+            self._update_standby(health.obstacle())
+            if self._machine.phase is not before:
+                self._renewer.renew_now()
+            if self._standby.seconds(self.peers.bus_time) > _START_UP_SECONDS:
+                health.problem("standby", self._standby_reason())
+            else:
+                health.resolved("standby")
+            await tick(0.05 if self._standby.standing_by else 0.5)
+
+    def _standby_reason(self) -> str:
+        return f"leaving the shards to other replicas: {self._machine.obstacle}"
+
+    def _update_standby(self, obstacle: str) -> None:
+        others = [h for h in self.peers.replicas(self._service) if h.replica != self.replica]
+        known = others if self.peers.has_synced else None
+        self._standby.update(obstacle, known, bool(self.owned), self.peers.bus_time)
+        self._machine.obstacle = obstacle
+        standing_by = self._standby.standing_by
+        self._machine.phase = ReplicaPhase.LEAVING if standing_by else ReplicaPhase.RUNNING
 
     def _after_heartbeat(self) -> None:
-        if self.peers.observer != self.replica:  # it was evicted, and has a new name
+        if self._machine.state(time.monotonic()) is LeaseState.EVICTED:
+            log.warning("replica %s was evicted or the bus was wiped; rejoining", self.replica)
+            self._machine.rejoin(self.peers.bus_time)
+            self._renewer.renew_now()
             self.peers.observer = self.replica
             self._notify_holder()
             self._reflector.relist()  # NATS does not tell consumers of a purge
@@ -178,7 +223,7 @@ class Lease:
 
     def _notify_holder(self) -> None:
         """Tells the holder of any change. This is how a lost lease stops running reconciles."""
-        before, snapshot = self._notified, self._machine.snapshot(time.monotonic())
+        before, snapshot = self._notified, self._machine.snapshot(self._now())
         if snapshot == before:
             return
         if snapshot.owned != (before.owned if before else frozenset()):
@@ -196,19 +241,20 @@ class Lease:
             sees_itself = self._renewer.subject in self.peers.by_subject
             if self.valid and self.peers.has_synced and sees_itself:
                 with contextlib.suppress(BusError):
-                    await self._evict_silent_peers()
+                    await self._presence.evict_silent_peers()
                     await self._rebalance()
-                    await self._delete_old_heartbeats()
+                    await self._presence.delete_old_messages()
             await wait_up_to(self._wake, 0.02 if self.owned != self.active else 2.0)
 
     async def _rebalance(self) -> None:
         """Moves this replica's shards one step towards its assignment."""
-        if self.peers.observer != self.replica or not self.valid:
+        if not self.valid or not await self._presence.repair_table():
             return
         shards = self._machine.shards
-        owners, sequence = self._current_owners()
+        owners, sequence = self._presence.current_owners()
         if not shards.may_claim(bool(sequence), self.peers.bus_time):
-            if len(self.peers.replicas(self._service)) == 1 and await self._bus_is_old():
+            alone = len(self.peers.replicas(self._service)) == 1
+            if alone and await self._presence.is_older_than_a_lease():
                 shards.skip_claim_delay()
                 self._wake.set()
             return
@@ -216,30 +262,8 @@ class Lease:
         self._notify_holder()
         if (proposed := shards.next_table(self._holder.busy, time.monotonic())) is not None:
             self._notify_holder()
-            table = ShardTable(self._service, proposed)
-            stored_at = await self._compare_and_set(self._table_subject, table, sequence)
-            self.peers.put_table(self._table_subject, stored_at, table)
+            await self._presence.store_owners(proposed, sequence)
             self._wake.set()
-
-    def _current_owners(self) -> tuple[list[str], int]:
-        """Returns each shard's owner, or "" if it has none alive, and the table's sequence."""
-        table, sequence = self.peers.tables.get(self._table_subject, (None, 0))
-        if table is None:
-            return [""] * self._shard_count, 0
-        lease_seconds = self._settings.lease_seconds
-        for owner in set(table.replicas) - {""}:
-            # An owner with no heartbeat counts as alive until it has been silent for a lease.
-            presumed = Heartbeat(self._service, owner, ReplicaPhase.LEAVING, lease_seconds)
-            subject = heartbeat_subject(self._presence, self._service, owner)
-            self.peers.by_subject.setdefault(subject, Peer(presumed, 0, self.peers.bus_time))
-        alive = {heartbeat.replica for heartbeat in self.peers.replicas(self._service)}
-        return [owner if owner in alive else "" for owner in table.replicas], sequence
-
-    async def _bus_is_old(self) -> bool:
-        """Whether NATS has kept a message for longer than a lease, so it was not just wiped."""
-        first, last = await self.client.message_times()
-        # A stream that was just emptied has no first message, and reports a zero time for it.
-        return first.year > 1970 and (last - first).total_seconds() > self._settings.lease_seconds
 
     def _assigned_shards(self, owners: list[str]) -> frozenset[int]:
         if self._machine.phase is not ReplicaPhase.RUNNING:
@@ -251,38 +275,6 @@ class Lease:
             log.warning("%s", surplus_warning(self._service, len(running), self._shard_count))
         self._surplus_replicas = surplus
         return frozenset(assign(owners, running).get(self.replica, ()))
-
-    async def _evict_silent_peers(self) -> None:
-        """Ends each silent peer's lease by replacing its heartbeat, unless it renews first."""
-        for peer in self.peers.silent():
-            service, replica = peer.heartbeat.service, peer.heartbeat.replica
-            with contextlib.suppress(SequenceMismatch):
-                subject = heartbeat_subject(self._presence, service, replica)
-                eviction = Heartbeat(service, replica, ReplicaPhase.GONE)
-                await self._compare_and_set(subject, eviction, peer.sequence)
-                log.warning("evicted replica %s of %s, which fell silent", replica, service)
-
-    async def _compare_and_set(
-        self, subject: str, value: ShardTable | Heartbeat, sequence: int
-    ) -> int:
-        try:
-            body = msgspec.json.encode(value)
-            return await self.client.put(subject, body, replacing=sequence, seconds=0.5)
-        except SequenceMismatch:
-            if await self.client.last(subject) is None:  # deleted by hand, which no consumer sees
-                self._forget(subject)
-            raise
-
-    async def _delete_old_heartbeats(self) -> None:
-        for subject, peer in list(self.peers.by_subject.items()):
-            gone = peer.heartbeat.state is ReplicaPhase.GONE
-            if gone and self.peers.silence(peer) > _GONE_RETENTION_SECONDS:
-                await self.client.delete_message(peer.sequence)
-                self._forget(subject)
-
-    def _forget(self, subject: str) -> None:
-        self.peers.remove(subject)
-        self._reflector.forget(subject)
 
 
 def _new_name() -> str:

@@ -4,19 +4,19 @@ Silence is measured in *bus time*: the observer's own clock, counted only while 
 come back through the stream that carries its peers'. So a NATS outage makes no peer look silent.
 """
 
-import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
-import msgspec
-
-from kubebus_schemas.wire.presence import Heartbeat, ReplicaPhase, ShardTable
-
-log = logging.getLogger(__name__)
+from kubebus.bus.decoding import decode, reject
+from kubebus_schemas.wire.presence import MAX_LEASE_SECONDS, Heartbeat, ReplicaPhase, ShardTable
+from kubebus_schemas.wire.subjects import token
 
 # A longer gap between our own heartbeats means that this process or NATS was stalled.
 _LONGEST_COUNTED_GAP_SECONDS = 0.6
+_LONGEST_NAME = 253
+_PREFIX_TOKENS = 3
 
 
 @dataclass
@@ -29,10 +29,25 @@ class Peer:
     """In bus time."""
 
 
+class Invalid(NamedTuple):
+    """A stored message that is not a valid heartbeat or table."""
+
+    sequence: int
+    seen_at: float
+    """In bus time."""
+
+
 class Peers:
     """A copy of the presence stream, which a `Reflector` fills. It includes the observer itself."""
 
-    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
+    def __init__(
+        self,
+        clock: Callable[[], float] = time.monotonic,
+        shard_counts: Mapping[str, int] | None = None,
+    ) -> None:
+        """`shard_counts` has the length of each service's table, where that is known."""
+        self._shard_counts = shard_counts or {}
+        self.invalid: dict[str, Invalid] = {}
         self.on_change: list[Callable[[], None]] = []
         """Called when bus time advances, a table changes, or a peer appears or changes phase."""
         self.observer = ""
@@ -66,15 +81,43 @@ class Peers:
         return [h for h in heartbeats if h.service == service and h.state is not ReplicaPhase.GONE]
 
     def put(self, subject: str, sequence: int, body: bytes) -> None:
-        try:
-            if subject.endswith(".owners"):
-                self.put_table(subject, sequence, msgspec.json.decode(body, type=ShardTable))
-            else:
-                self._put_heartbeat(subject, sequence, msgspec.json.decode(body, type=Heartbeat))
-        except msgspec.DecodeError as error:
-            log.warning("ignoring a message on %s that is not kubebus's: %s", subject, error)
+        """An invalid message is noted in `invalid`, and the subject keeps its last valid value."""
+        value: ShardTable | Heartbeat | None
+        if subject.endswith(".owners"):
+            value = decode(subject, body, ShardTable)
+        else:
+            value = decode(subject, body, Heartbeat)
+        if value and (fault := self._fault_of(subject, value)):
+            reject(subject, fault)
+            value = None
+        if value is None:
+            self.invalid[subject] = Invalid(sequence, self.bus_time)
+            self._notify()
+        elif isinstance(value, ShardTable):
+            self.put_table(subject, sequence, value)
+        else:
+            self.invalid.pop(subject, None)
+            self._put_heartbeat(subject, sequence, value)
+
+    def _fault_of(self, subject: str, value: ShardTable | Heartbeat) -> str:
+        if isinstance(value, Heartbeat):
+            names: tuple[str, ...] = (value.replica,)
+            tail = f".replica.{token(value.replica)}"
+            if not 0 <= value.lease_seconds <= MAX_LEASE_SECONDS:
+                return f"its lease is not between 0 and {MAX_LEASE_SECONDS} s"
+        else:
+            names, tail = value.replicas, ".owners"
+            if len(names) != self._shard_counts.get(value.service, len(names)):
+                return f"it has {len(names)} shards, not {self._shard_counts[value.service]}"
+        if any(len(name) > _LONGEST_NAME for name in (value.service, *names)):
+            return f"it has a name of more than {_LONGEST_NAME} characters"
+        if subject.split(".", _PREFIX_TOKENS)[-1] != token(value.service) + tail:
+            return "it belongs on another subject"
+        return ""
 
     def put_table(self, subject: str, sequence: int, table: ShardTable) -> None:
+        if subject in self.invalid and self.invalid[subject].sequence < sequence:
+            del self.invalid[subject]
         if sequence > self.tables.get(subject, (None, 0))[1]:
             self.tables[subject] = table, sequence
             self._notify()
@@ -99,6 +142,7 @@ class Peers:
     def remove(self, subject: str) -> None:
         self.by_subject.pop(subject, None)
         self.tables.pop(subject, None)
+        self.invalid.pop(subject, None)
 
     def caught_up(self, last_sequence: int) -> None:
         self.has_synced = True

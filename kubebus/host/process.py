@@ -2,9 +2,9 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Coroutine, Sequence
 from dataclasses import dataclass
-from typing import NoReturn, Protocol, runtime_checkable
+from typing import Any, NoReturn, Protocol, runtime_checkable
 
 from kubebus.bus.connection import Bus
 from kubebus.kube.client import Kube
@@ -13,6 +13,7 @@ from kubebus.kube.transport import Transport
 from kubebus.runtime.settings import Settings
 from kubebus.runtime.tasks import alongside
 from kubebus.telemetry.health import Health, serve_health
+from kubebus.telemetry.watchdog import watchdog
 from kubebus_schemas.core.objects import Object, Struct
 from kubebus_schemas.wire.permissions import Permissions, inbox_prefix
 from kubebus_schemas.wire.subjects import Subjects
@@ -64,23 +65,30 @@ async def hosting(
             serve_health(health, settings.health_address),
             alongside(bus.stay_connected(health)),
         ):
-            yield host
+            with watchdog(name, health):
+                yield host
     finally:
         await bus.close()
         await transport.close()
 
 
-async def probe_api_server(host: Host) -> NoReturn:
+def probe_api_server(host: Host) -> Coroutine[Any, Any, NoReturn]:
     """Keeps readiness true to the API server's state, even while nothing is being written."""
-    host.health.readiness_checks.append(lambda: [] if probed else ["contacting the API server"])
-    probed = False
+    obstacles = ["contacting the API server"]
+    host.health.readiness_checks.append(lambda: obstacles)
+    host.health.serving_checks.append(lambda: obstacles)
+    return _keep_probing(host, obstacles)
+
+
+async def _keep_probing(host: Host, obstacles: list[str]) -> NoReturn:
     while True:
         try:
             await host.kube.check_ready()
         except KubeError as error:
+            obstacles[:] = [str(error)]
             host.health.problem("API server", str(error))
             await asyncio.sleep(1)
         else:
-            probed = True
+            obstacles.clear()
             host.health.resolved("API server")
             await asyncio.sleep(10)

@@ -20,6 +20,7 @@ from msgspec import Meta
 from msgspec import inspect as types
 
 from kubebus_schemas.core.objects import Struct
+from kubebus_schemas.wire.presence import MAX_LEASE_SECONDS
 
 S = TypeVar("S", bound=Struct)
 
@@ -82,8 +83,22 @@ class Settings:
         int, Meta(ge=1, le=5, description="Copies of each stream in a NATS cluster.")
     ] = 1
     lease_seconds: Annotated[
-        float, Meta(ge=1.5, description="Silence after which a replica loses its shards.")
+        float,
+        Meta(
+            ge=1.5,
+            le=MAX_LEASE_SECONDS,
+            description="Silence after which a replica loses its shards.",
+        ),
     ] = 3.0
+    blocked_timeout: Annotated[
+        float,
+        Meta(
+            ge=1,
+            le=MAX_LEASE_SECONDS,
+            description="Seconds for which a replica keeps its shards while its event loop is "
+            "blocked.",
+        ),
+    ] = 60.0
     drain_seconds: Annotated[
         float, Meta(ge=0, description="How long a handover waits for a running reconcile.")
     ] = 5.0

@@ -20,6 +20,10 @@ class Health:
         self._alive_at: dict[str, float] = {}
         self.readiness_checks: list[Callable[[], Iterable[str]]] = []
         """Each returns the reasons, if any, why the process is not ready."""
+        self.serving_checks: list[Callable[[], Iterable[str]]] = []
+        """Each returns the reasons, if any, why the process could not serve a shard."""
+        self.overload = ""
+        """What slows the process, if anything does. It does not fail /readyz."""
 
     def problem(self, topic: str, message: str) -> None:
         """Fails /readyz until `resolved` is called. A repeated message is logged only once."""
@@ -43,6 +47,9 @@ class Health:
     def stuck(self) -> list[str]:
         limit = time.monotonic() - _STUCK_SECONDS
         return [f"{topic} is stuck" for topic, at in self._alive_at.items() if at < limit]
+
+    def obstacle(self) -> str:
+        return next((reason for check in self.serving_checks for reason in check()), "")
 
     def unready(self) -> list[str]:
         waiting = [reason for check in self.readiness_checks for reason in check()]

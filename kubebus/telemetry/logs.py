@@ -1,19 +1,24 @@
 """Formats each log record as one line, so that a user's text cannot forge another record."""
 
+import asyncio
 import contextlib
 import json
 import logging
 import sys
 import time
+import weakref
 from collections.abc import Iterator
 from contextvars import ContextVar
 from enum import StrEnum
+from typing import Any
 
 from kubebus.runtime.errors import one_line
 from kubebus.telemetry.traces import traceparent
 from kubebus_schemas.core.objects import Api, Key
 
 _current_object: ContextVar[tuple[Api, Key] | None] = ContextVar("current_object", default=None)
+# Before Python 3.12, another thread cannot read a task's context variables.
+_objects_by_task = weakref.WeakKeyDictionary["asyncio.Task[Any]", tuple[Api, Key]]()
 
 
 class LogFormat(StrEnum):
@@ -24,11 +29,32 @@ class LogFormat(StrEnum):
 @contextlib.contextmanager
 def log_context(api: Api, key: Key) -> Iterator[None]:
     """Adds the object's resource and key to every record that is logged in the block."""
-    outer = _current_object.set((api, key))
+    outer, task = _current_object.set((api, key)), asyncio.current_task()
+    assert task is not None
+    _objects_by_task[task] = api, key
     try:
         yield
     finally:
+        _objects_by_task.pop(task, None)
         _current_object.reset(outer)
+
+
+def object_of(task: "asyncio.Task[Any] | None") -> tuple[Api, Key] | None:
+    """Returns the object of the `log_context` that the task is in. Any thread may call it."""
+    return _objects_by_task.get(task) if task else None
+
+
+def track_objects_of_tasks(loop: asyncio.AbstractEventLoop) -> None:
+    """Makes `object_of` know the tasks that a reconcile starts, too."""
+
+    def create_task(loop: asyncio.AbstractEventLoop, work: Any, **options: Any) -> Any:
+        task = asyncio.Task(work, loop=loop, **options)
+        if current := _current_object.get():
+            _objects_by_task[task] = current
+        return task
+
+    if loop.get_task_factory() is None:
+        loop.set_task_factory(create_task)
 
 
 def _fields(record: logging.LogRecord) -> dict[str, str]:

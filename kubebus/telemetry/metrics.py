@@ -24,6 +24,15 @@ reconcile_seconds = _meter.create_histogram(
 api_requests = _meter.create_counter(
     "kubebus.api.requests", "{request}", "Requests to the API server, by response code."
 )
+lease_expirations = _meter.create_counter(
+    "kubebus.lease.expirations", "{expiration}", "Times that a replica's lease was not renewed."
+)
+loop_blocked_seconds = _meter.create_counter(
+    "kubebus.event_loop.blocked", "s", "Time for which one task blocked the event loop."
+)
+cpu_starved_seconds = _meter.create_counter(
+    "kubebus.cpu.starved", "s", "Time for which the process had work but no CPU."
+)
 lists = _meter.create_counter("kubebus.lists", "{list}", "Lists by the bridge, including relists.")
 invalid_messages = _meter.create_counter(
     "kubebus.invalid.messages", "{message}", "Messages from NATS that were invalid, by stream."

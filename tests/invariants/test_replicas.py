@@ -8,10 +8,8 @@ from collections import Counter
 import pytest
 
 import kubebus as kb
-from kubebus.controller.replica import Replica
 from kubebus.host.process import hosting
 from kubebus.registry.services import find_service
-from kubebus.runtime.tasks import alongside
 from kubebus.testing import eventually
 from kubebus_schemas.kinds import ConfigMap, Pod
 from kubebus_schemas.wire.views import SHARDS, shard_of
@@ -310,42 +308,3 @@ async def test_a_first_replica_waits_on_a_bus_that_is_younger_than_its_lease(wor
         await widgets.create(size=1)
         await widgets.status(size=1)
         assert "waiting to take shards" in early.health.unready()
-
-
-async def test_work_that_is_blocked_by_a_brief_expiry_of_the_lease_runs_afterwards(world, widgets):
-    service, key = widgets.service(), widgets.key()
-    async with hosting(service.name, world.settings) as host:
-        replica = Replica(host, service.name, service.controllers)
-        (worker,), renewer = replica._workers, replica.lease._renewer
-        async with alongside(replica.run()):
-            await widgets.create(size=1)
-            await widgets.status(size=1)
-            await eventually(lambda: replica.at_rest)
-            for _ in range(3):  # the lease's own timer may notice one expiry by chance
-                async with renewer._lock:
-                    before, replica.lease._machine.expires_at = worker.reconciles, 0
-                    await worker._process(key)
-                    assert "cannot reach NATS" in worker.progress(key).blocked_by
-                    await renewer._publish()
-                await eventually(lambda before=before: worker.reconciles > before, 20)
-
-
-async def test_heartbeats_that_are_acknowledged_late_keep_the_lease(world, widgets):
-    """That happens when the acknowledgements queue behind the replay of a large mirror."""
-    async with world.running(widgets.service(), lease_seconds=6) as host:
-        name = widgets.service().name
-        (before,) = (await world.ready(name)).service(name).replicas
-        connection, delayed, loop = host.bus.connection, [], asyncio.get_running_loop()
-        resolve = connection._resolve
-
-        def resolve_late(token, outcome):
-            if isinstance(outcome, bytes) and b'presence_hub","seq"' in outcome.replace(b" ", b""):
-                delayed.append(loop.call_later(0.7, resolve, token, outcome))
-            else:
-                resolve(token, outcome)
-
-        connection._resolve, began = resolve_late, loop.time()
-        await eventually(lambda: loop.time() - began > 7)
-        connection._resolve, problems = resolve, host.health.unready()
-        (after,) = (await world.overview()).service(name).replicas
-    assert (after.name, problems, len(delayed) > 4) == (before.name, [], True)

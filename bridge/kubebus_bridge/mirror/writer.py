@@ -13,9 +13,9 @@ from collections.abc import Callable
 import msgspec
 from msgspec.structs import replace
 
-from kubebus.bus.connection import Reply
 from kubebus.bus.errors import SequenceMismatch
 from kubebus.bus.ordered_consumer import OrderedConsumer
+from kubebus.bus.replies import Reply
 from kubebus.bus.streams import StreamClient, creation_time
 from kubebus.host.process import Host
 from kubebus.runtime.clock import until_tick

@@ -6,6 +6,8 @@ from enum import StrEnum
 from kubebus_schemas.core.objects import Key, Struct
 from kubebus_schemas.wire.views import View, ViewState
 
+MAX_LEASE_SECONDS = 3600
+
 
 class ViewHealth(Struct, omit_defaults=True):
     """The state of one view's mirror, as the active bridge reports it."""
@@ -32,13 +34,15 @@ class Activity(Struct, omit_defaults=True):
     mirrors: tuple[ViewHealth, ...] = ()
     feeds: tuple[tuple[str, str], ...] = ()
     """A bridge's `--feed`: each resource and its namespace, which is "" for all namespaces."""
+    overload: str = ""
+    """What slows the whole process: a blocked event loop, or too little CPU."""
 
 
 class ReplicaPhase(StrEnum):
     RUNNING = "member"
     """It takes its share of the shards. Here "member" does not mean a member cluster."""
     LEAVING = "leaving"
-    """It is shutting down, so it drains its shards and takes no more."""
+    """It drains its shards and takes no more, because it is shutting down or has an obstacle."""
     GONE = "gone"
     """It has stopped or was evicted, so its shards are free."""
 
@@ -54,6 +58,8 @@ class Heartbeat(Struct, omit_defaults=True):
     views: tuple[View, ...] = ()
     activity: Activity = Activity()
     watches_everything: bool = False
+    obstacle: str = ""
+    """Why it cannot serve shards. It is empty once the replica is shutting down."""
 
 
 class ShardTable(Struct):

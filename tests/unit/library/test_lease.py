@@ -61,7 +61,7 @@ def test_an_expiry_between_two_snapshots_shows_but_a_routine_renewal_does_not():
 
 def test_a_lost_acknowledgement_keeps_the_shards_but_does_not_extend_the_lease():
     lease = acquire(new_lease(), now=100)
-    lease.heartbeat_rejected(StoredHeartbeat(7, ReplicaPhase.RUNNING), bus_time=0)
+    lease.heartbeat_rejected(StoredHeartbeat(7, ReplicaPhase.RUNNING), now=101)
     assert (lease.replica, lease.sequence, lease.shards.owned) == ("replica-1", 7, FIRST)
     assert (lease.state(108), lease.state(109)) == (LeaseState.HELD, LeaseState.EXPIRED)
 
@@ -71,11 +71,34 @@ def test_a_lost_acknowledgement_keeps_the_shards_but_does_not_extend_the_lease()
 )
 def test_after_an_eviction_old_work_cannot_write_even_if_the_shard_comes_back(stored):
     lease = acquire(new_lease(), now=100)
-    lease.heartbeat_rejected(stored, bus_time=0)
+    lease.heartbeat_rejected(stored, now=101)
+    assert lease.state(101) is LeaseState.EVICTED
+    assert not lease.may_write(0, "replica-1", now=101)
+    lease.rejoin(bus_time=0)
     assert (lease.state(101), lease.shards.owned) == (LeaseState.JOINING, NONE)
     acquire(lease, now=102)
     assert lease.may_write(0, "replica-2", now=103)
     assert not lease.may_write(0, "replica-1", now=103)
+
+
+def test_junk_in_place_of_a_heartbeat_costs_the_shards_only_if_it_may_hide_an_eviction():
+    lease = acquire(new_lease(), now=100)
+    lease.heartbeat_rejected(StoredHeartbeat(7, None), now=108)
+    assert (lease.state(108), lease.sequence) == (LeaseState.HELD, 7)
+    lease.heartbeat_rejected(StoredHeartbeat(8, None), now=109)
+    assert lease.state(109) is LeaseState.EVICTED
+
+
+def test_a_replica_that_was_short_of_cpu_asks_for_a_longer_lease_but_writes_no_longer():
+    lease = new_lease(3)
+    lease.renewal_took(1.4, cpu_seconds=1.4, now=100)
+    lease.renewal_took(8, cpu_seconds=0.01, now=100)  # paused
+    assert lease.announced_seconds(100, 60) == 3
+    lease.renewal_took(8, cpu_seconds=1, now=100)
+    lease.renewal_took(2, cpu_seconds=1, now=100)
+    assert [lease.announced_seconds(101, limit) for limit in (60, 10, -1)] == [16, 10, 3]
+    assert acquire(lease, now=101).state(103.8) is LeaseState.EXPIRED
+    assert lease.announced_seconds(220, 60) == 3
 
 
 @given(
@@ -94,7 +117,9 @@ def test_a_lease_expires_before_a_peer_may_evict_it_even_if_their_clocks_drift(
 
     def receive(replica):
         heartbeat = Heartbeat("service", replica, ReplicaPhase.RUNNING, lease_seconds)
-        peers.put(replica, 1, msgspec.json.encode(heartbeat))
+        peers.put(
+            f"kubebus.presence.hub.service.replica.{replica}", 1, msgspec.json.encode(heartbeat)
+        )
 
     lease.heartbeat_stored(1, sent_at=0, now=now)
     receive(lease.replica)
@@ -114,7 +139,7 @@ def test_without_a_table_a_replica_waits_one_lease_after_each_time_that_it_joins
     assert lease.shards.may_claim(table_exists=False, bus_time=10.1)
     lease.shards.skip_claim_delay()
     assert lease.shards.may_claim(table_exists=False, bus_time=0)
-    lease.heartbeat_rejected(None, bus_time=50)
+    lease.rejoin(bus_time=50)
     assert not lease.shards.may_claim(table_exists=False, bus_time=60)
     assert lease.shards.may_claim(table_exists=False, bus_time=60.1)
 

@@ -51,7 +51,7 @@ class Observer:
     def receives(self, replica, after=0.0):
         self.time += after
         heartbeat = msgspec.json.encode(Heartbeat("service", replica, ReplicaPhase.RUNNING, 3.0))
-        self.peers.put(f"service.replica.{replica}", 1, heartbeat)
+        self.peers.put(f"kubebus.presence.hub.service.replica.{replica}", 1, heartbeat)
         return [peer.heartbeat.replica for peer in self.peers.silent()]
 
 
@@ -78,5 +78,5 @@ def test_listeners_hear_of_a_new_peer_or_phase_but_not_of_a_peers_every_heartbea
     for replica in ("peer", "peer", "me", "peer", "me"):
         observer.receives(replica, after=1)
     leaving = msgspec.json.encode(Heartbeat("service", "peer", ReplicaPhase.LEAVING, 3.0))
-    observer.peers.put("service.replica.peer", 2, leaving)
+    observer.peers.put("kubebus.presence.hub.service.replica.peer", 2, leaving)
     assert changes == [1, 3, 5, 5]
