@@ -100,7 +100,6 @@ class Member:
         await eventually(check)
 
     async def leave(self, families=registration.FAMILIES, wait=True):
-        """Waiting takes 5 s or more: that is how long Kubernetes takes to delete a namespace."""
         await registration.deregister(self.world.kube, self.name, families)
         if wait:
             await eventually(self._is_not_leaving)
@@ -155,7 +154,7 @@ class Member:
 
 
 class Alias:
-    """A member's cluster under another name, so that no run waits for the last one's namespace."""
+    """A member's cluster under another name, so that each run starts with no namespace."""
 
     def __init__(self, member, name):
         self.world, self.kube, self.name, self._member = member.world, member.kube, name, member
@@ -238,7 +237,7 @@ class Members:
         )
 
     async def aclose(self):
-        """The default members stay registered, so no module waits for a namespace's deletion."""
+        """The default members stay registered, so no module waits for them to join."""
         extras = [each for name, each in self._present.items() if name not in self._defaults]
         if extras:
             await self.world.restore()

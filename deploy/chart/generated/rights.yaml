@@ -365,12 +365,6 @@ membership:
     - create
     - get
   - apiGroups:
-    - ''
-    resources:
-    - persistentvolumeclaims
-    verbs:
-    - list
-  - apiGroups:
     - placement.kubernetes-fleet.io
     resources:
     - works
@@ -409,7 +403,6 @@ membership:
     - namespaces
     verbs:
     - create
-    - delete
     - get
     - patch
   - apiGroups:
@@ -506,10 +499,10 @@ membership:
   - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_memberclusters-fd08056bad10
   - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_namespaces-0c9560cd33a1
   - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_namespaces-ebf69e6da3c0
-  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_works-5904432dd85d
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_works-09072bea5755
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_works-4a56c8cd52bd
   - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_works-ad5ee9436057
   - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_works-b1a2638f02f7
-  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_works-c9c1652f5446
   - $JS.API.CONSUMER.CREATE.kubebus_presence_CLUSTER
   - $JS.API.CONSUMER.CREATE.kubebus_signal_CLUSTER
   - $JS.API.INFO
@@ -521,10 +514,10 @@ membership:
   - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_memberclusters-fd08056bad10
   - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_namespaces-0c9560cd33a1
   - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_namespaces-ebf69e6da3c0
-  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_works-5904432dd85d
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_works-09072bea5755
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_works-4a56c8cd52bd
   - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_works-ad5ee9436057
   - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_works-b1a2638f02f7
-  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_works-c9c1652f5446
   - $JS.API.STREAM.INFO.kubebus_presence_CLUSTER
   - $JS.API.STREAM.INFO.kubebus_report_CLUSTER
   - $JS.API.STREAM.INFO.kubebus_signal_CLUSTER
@@ -538,10 +531,10 @@ membership:
   - $JS.FC.kubebus_mirror_CLUSTER_memberclusters-fd08056bad10.>
   - $JS.FC.kubebus_mirror_CLUSTER_namespaces-0c9560cd33a1.>
   - $JS.FC.kubebus_mirror_CLUSTER_namespaces-ebf69e6da3c0.>
-  - $JS.FC.kubebus_mirror_CLUSTER_works-5904432dd85d.>
+  - $JS.FC.kubebus_mirror_CLUSTER_works-09072bea5755.>
+  - $JS.FC.kubebus_mirror_CLUSTER_works-4a56c8cd52bd.>
   - $JS.FC.kubebus_mirror_CLUSTER_works-ad5ee9436057.>
   - $JS.FC.kubebus_mirror_CLUSTER_works-b1a2638f02f7.>
-  - $JS.FC.kubebus_mirror_CLUSTER_works-c9c1652f5446.>
   - $JS.FC.kubebus_presence_CLUSTER.>
   - $JS.FC.kubebus_signal_CLUSTER.>
   - kubebus.order.CLUSTER.*.member-delivery

@@ -2,17 +2,14 @@
 
 import asyncio
 import contextlib
-import json
 
 import nats
 import pytest
 
-from kubebus.kube.client import resource_path
 from kubebus.kube.errors import ApiError, Unreachable
-from kubebus.kube.transport import Request
 from kubebus.testing import crash_after_every_write, eventually
 from kubebus_schemas.core.objects import Api, Key
-from kubebus_schemas.kinds import ConfigMap, CustomResourceDefinition, Namespace, Secret
+from kubebus_schemas.kinds import ConfigMap, CustomResourceDefinition, Secret
 from kubebus_services.membership.commands import registration
 from kubebus_services.membership.hub.service import service
 from tests.integration.membership.works import (
@@ -198,16 +195,6 @@ async def test_a_works_lifecycle_survives_a_crash_after_any_write(members, world
 
 
 async def test_joining_and_leaving_survive_a_crash_after_any_write(members, world):
-    async def force_finalize(name):
-        """Kubernetes would let five seconds pass before it looked at the namespace."""
-        namespace = await world.kube.get(Namespace.api, Key("", name))
-        if namespace:
-            assert "deletionTimestamp" in namespace["metadata"]
-            assert await world.kube.list(KARMADA, name) == []
-            emptied = json.dumps(manifest(Namespace.api, name, spec={"finalizers": []})).encode()
-            path = resource_path(Namespace.api, "", name, "finalize")
-            await world.kube.call(Request("PUT", path, body=emptied))
-
     async def has_left(name):
         assert await registration.registered(world.kube, name) == []
 
@@ -222,9 +209,8 @@ async def test_joining_and_leaving_survive_a_crash_after_any_write(members, worl
                 placed = await works.data("a")
             finally:
                 await registration.deregister(world.kube, name)
-            await eventually(lambda: force_finalize(f"karmada-es-{name}"))
             await eventually(lambda: has_left(name))
         return placed, await works.data("a"), await works.applied_works()
 
     await members.stop_membership()
-    assert await crash_after_every_write(service, world.settings, scenario) >= 9
+    assert await crash_after_every_write(service, world.settings, scenario) >= 8

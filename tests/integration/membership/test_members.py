@@ -17,7 +17,6 @@ from kubebus_schemas.kinds import (
     ConfigMap,
     Event,
     Namespace,
-    PersistentVolumeClaim,
     Secret,
     Service,
 )
@@ -168,7 +167,8 @@ async def test_leaving_keeps_fleets_objects_and_removes_karmadas(members, world)
     await offline.member.leave()
 
     for name in ("fleet-member-m1", "karmada-es-m1", "fleet-member-m2", "karmada-es-m2"):
-        assert await world.kube.get(Namespace.api, Key("", name)) is None
+        assert [await world.kube.list(api, name) for api in (FLEET, KARMADA)] == [[], []]
+    assert "kubectl delete namespace karmada-es-m1`" in left.stdout.replace("fleet-member-m1 ", "")
     assert await online.on_member(ConfigMap.api, "shared") is None
     assert holders(await online.on_member(Service.api, "web")) == []
     assert await online.applied_works() == []
@@ -197,29 +197,22 @@ async def test_deleting_a_members_namespace_removes_nothing_from_it(members, wor
         await member_object(world, kind, "m3", "ReadyToJoin", f"{kind.api.kind}ReadyToJoin")
 
 
-@pytest.mark.parametrize("name", ["existed", "has-a-claim"])
-async def test_leaving_keeps_a_hub_namespace_that_is_the_users_or_has_a_claim(members, world, name):
-    namespace = f"fleet-member-{name}"
-    if name == "existed":
-        await world.namespace(namespace)
+async def test_leaving_keeps_the_hubs_namespace_and_what_a_user_put_in_it(members, world):
+    name, key = "with-notes", Key("fleet-member-with-notes", "notes")
     await registration.register(world.kube, name, ["fleet"])
     await member_object(world, MemberCluster, name, "ReadyToJoin", "MemberClusterReadyToJoin")
-    if name == "has-a-claim":
-        spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
-        claim = {"metadata": {"namespace": namespace, "name": "data"}, "spec": spec}
-        await world.kube.create(PersistentVolumeClaim.api, claim)
+    for api in (ConfigMap.api, FLEET):
+        await world.kube.create(api, {"metadata": key._asdict()})
     await registration.deregister(world.kube, name)
 
     async def has_left():
         assert await registration.registered(world.kube, name) == []
-        events = await world.kube.list(Event.api, "default")
-        assert [each["reason"] for each in events if f"{namespace} stays" in each["message"]] == [
-            "LeftInPlace"
-        ]
 
     await eventually(has_left)
-    stored = await world.kube.get(Namespace.api, Key("", namespace))
+    stored = await world.kube.get(Namespace.api, Key("", key.namespace))
     assert "deletionTimestamp" not in stored["metadata"]
+    assert await world.kube.get(ConfigMap.api, key)
+    assert await world.kube.get(FLEET, key) is None
 
 
 async def test_the_output_and_the_errors_of_join_and_leave(members, world):

@@ -75,6 +75,7 @@ async def leave(
 ) -> None:
     """Remove a member from the hub. Placed objects stay there, and shared Services are deleted."""
     families = _families(api)
+    namespaces = [m.work_namespace for m in await registration.registered(ctx.kube, name, families)]
     if not await registration.deregister(ctx.kube, name, families):
         raise kb.KubebusError(f"the hub has no member {name!r}; check --api and --context")
     if not wait:
@@ -82,6 +83,10 @@ async def leave(
         return
     await ctx.wait(lambda: registration.leave_blocker(ctx.kube, name, families), timeout)
     ctx.say(f"{name} has left.")
+    ctx.say(
+        "Its namespaces stay on the hub. If nothing of yours is in them, run "
+        f"`kubectl delete namespace {' '.join(namespaces)}`."
+    )
     if await registration.registered(ctx.kube, name):
         return  # It is still a member through the other API.
     if await ctx.revoke_member_credentials(name):

@@ -1,11 +1,13 @@
 """The controller of MemberCluster and Cluster. A member may have both, and has one agent."""
 
+import random
 import re
+from itertools import starmap
 from typing import Any
 
 import kubebus as kb
 from kubebus_schemas.apis.fleet.cluster import MEMBER_NAME_LABEL, MemberCluster
-from kubebus_schemas.kinds import Namespace, PersistentVolumeClaim
+from kubebus_schemas.kinds import Namespace
 from kubebus_services.membership import protocol
 from kubebus_services.membership.hub.dispatcher import last_value
 from kubebus_services.membership.hub.health import AgentSignals, fleet_status, karmada_status
@@ -13,8 +15,10 @@ from kubebus_services.membership.hub.kinds import Kinds, Member, kinds_of, pinne
 from kubebus_services.membership.hub.options import Options
 from kubebus_services.membership.protocol import AGENT_KEY_ANNOTATION
 
-_NAMESPACE_POLL_SECONDS = 5
-"""A namespace that has lost its labels is not watched, so its deletion requeues nothing."""
+_MAX_DELETES = 500
+"""For one reconcile. Each deletion requeues the member, so the rest follow."""
+_MAX_CHECKS = 100
+"""How many unknown Works one reconcile looks up, however many the agent reports on."""
 
 
 async def reconcile(member: Member, ctx: kb.Context) -> None:
@@ -29,44 +33,20 @@ async def reconcile(member: Member, ctx: kb.Context) -> None:
 
 
 async def finalize(member: Member, ctx: kb.Context) -> None:
-    """Deletes the member's Works, then its namespace. The Work controller handles the objects."""
+    """Deletes the member's Works. The Work controller handles the objects on the member.
+
+    The namespace stays: only a right to list every kind could show that a user has nothing in it.
+    """
     _report_status(member, _signals_of(member, ctx), ctx)
-    works = await ctx.children(kinds_of(member).work)
-    await kb.together(*(ctx.delete(work) for work in works if not work.deleting))
+    kind = kinds_of(member).work
+    # A Work that the cache has missed would go to a later member of this name.
+    works = await ctx.children(kind) or await ctx.children(kind, uncached=True)
+    await kb.together(*map(ctx.delete, [w for w in works if not w.deleting][:_MAX_DELETES]))
     await _forget_deleted_works(member, ctx)
     if works:
         raise kb.Waiting("Leaving", f"waiting for the Works in {member.work_namespace} to go")
     if isinstance(member, MemberCluster):
         ctx.condition("Joined", False, "MemberClusterLeft", "it has no Work any more")
-    # While the namespace exists, a Work created late could go to a later member of this name.
-    if namespace := await _namespace_of(member, ctx):
-        if not namespace.deleting:
-            if reason := await _reason_to_keep(namespace, ctx):
-                message = f"the namespace {namespace.name} stays on the hub, because {reason}"
-                ctx.event("LeftInPlace", message, warning=True)
-                return
-            await ctx.delete(namespace)
-        ctx.wake_after(_NAMESPACE_POLL_SECONDS)
-        raise kb.Waiting("Leaving", f"waiting for the namespace {namespace.name} to go")
-
-
-async def _reason_to_keep(namespace: Namespace, ctx: kb.Context) -> str:
-    stored = await ctx.kube.get(Namespace.api, namespace.key)
-    if stored is not None and not any(
-        map(_is_our_create, stored["metadata"].get("managedFields", ()))
-    ):
-        return "kubebus did not create it"
-    if await ctx.kube.list(PersistentVolumeClaim.api, namespace.name):
-        return "it contains a PersistentVolumeClaim"
-    return ""
-
-
-def _is_our_create(entry: kb.Json) -> bool:
-    """The API server adds this label to a new namespace, and makes its creator the manager."""
-    labels = entry.get("fieldsV1", {}).get("f:metadata", {}).get("f:labels", {})
-    return (
-        entry.get("manager") == "kubebus-membership" and "f:kubernetes.io/metadata.name" in labels
-    )
 
 
 def _signals_of(member: Member, ctx: kb.Context) -> AgentSignals:
@@ -100,15 +80,10 @@ def _warn_of_slow_heartbeats(member: MemberCluster, signals: AgentSignals, ctx: 
         ctx.event("SlowHeartbeat", message, warning=True)
 
 
-async def _namespace_of(member: Member, ctx: kb.Context) -> Namespace | None:
-    name = member.work_namespace
-    # `confirm_absent` would miss a namespace that no longer matches the watch's label selector.
-    return await ctx.get(Namespace, name) or await ctx.fetch(Namespace, name)
-
-
 async def _ensure_namespace(member: Member, ctx: kb.Context) -> None:
     name, labels = member.work_namespace, kinds_of(member).namespace_labels
-    namespace = await _namespace_of(member, ctx)
+    # `confirm_absent` would miss a namespace that no longer matches the watch's label selector.
+    namespace = await ctx.get(Namespace, name) or await ctx.fetch(Namespace, name)
     if namespace is None:
         await ctx.confirm_current()
         await ctx.ensure(Namespace, {"metadata": {"name": name, "labels": labels}}, owned=False)
@@ -142,12 +117,14 @@ async def _forget_deleted_works(member: Member, ctx: kb.Context) -> None:
         work = await ctx.fetch(kinds.work, name, kinds.namespace_prefix + member.name)
         return uid if work is None or work.metadata.uid != uid else None
 
-    checks = (
-        uid_if_deleted(kinds, result.key.name, result.value.work.name)
-        for result in ctx.heard(protocol.RESULT, member.name)
+    unknown = [
+        (kinds, work.uid, work.name)
+        for work in (each.value.work for each in ctx.heard(protocol.RESULT, member.name))
         for kinds in covered
-        if result.value.work.family == kinds.family and result.key.name not in cached
-    )
+        if work.family == kinds.family and work.uid not in cached
+    ]
+    # The sample is random, so that results which the agent never withdraws hide no others.
+    checks = starmap(uid_if_deleted, random.sample(unknown, min(len(unknown), _MAX_CHECKS)))
     if uids := tuple(uid for uid in await kb.together(*checks) if uid is not None):
         await ctx.order(protocol.FORGET, member.name, protocol.Forget(uids))
 
@@ -160,10 +137,7 @@ def member_controller(kinds: Kinds) -> kb.Controller[Any]:
         reads=[kb.Watched(Namespace, selector=selector), kinds.other.member],
         hears=[protocol.HEARTBEAT, protocol.CLUSTER_INFO, protocol.RESULT],
         orders=[protocol.FORGET],
-        rights=[
-            kb.Right(Namespace, "create", "patch", "delete"),
-            kb.Right(PersistentVolumeClaim, "list"),
-        ],
+        rights=[kb.Right(Namespace, "create", "patch")],
         finalizer=kinds.member_finalizer,
         conditions=["ReadyToJoin", *kinds.health_conditions],
         optional=True,
