@@ -36,7 +36,7 @@ def decrypt(delivery: Delivery, private_key: X25519PrivateKey) -> WorkRequest:
         cipher = _cipher(shared, delivery.ephemeral_key, public_key_of(private_key))
         plain = cipher.decrypt(_NONCE, delivery.ciphertext, delivery.run_id.encode())
         return msgspec.json.decode(plain, type=WorkRequest)
-    except (InvalidTag, ValueError, msgspec.DecodeError):
+    except (InvalidTag, ValueError, RecursionError, msgspec.DecodeError):
         raise kb.KubebusError(
             "a delivery is damaged, or is for another key or release; it was dropped"
         ) from None

@@ -5,9 +5,9 @@ agent's `WorkResult` names that version. Hub and agent may be of different relea
 names on the wire must not change.
 """
 
-from typing import Literal, TypeAlias
+from typing import Annotated, Literal, TypeAlias
 
-from msgspec import field
+from msgspec import Meta, field
 
 import kubebus as kb
 from kubebus_schemas.apis.fleet.cluster import ResourceUsage
@@ -22,6 +22,12 @@ Family: TypeAlias = Literal["fleet", "karmada"]
 """The API that a member object or a Work belongs to."""
 Intent: TypeAlias = Literal["apply", "hold", "delete", "orphan"]
 """`hold` suspends the Work. `orphan` releases its objects and leaves them on the member."""
+_Name: TypeAlias = Annotated[str, Meta(max_length=253, pattern=r"^[a-z0-9][-a-z0-9.]*\Z")]
+"""Each side puts these into URLs and subjects, so a message with any other does not decode."""
+_Uid: TypeAlias = Annotated[str, Meta(min_length=1, max_length=128)]
+
+MAX_EVENTS = 50
+"""In one result."""
 
 
 class Heartbeat(kb.Struct):
@@ -46,9 +52,9 @@ class ClusterInfo(kb.Struct, omit_defaults=True):
 
 class WorkReference(kb.Struct):
     family: Family
-    namespace: str
-    name: str
-    uid: str
+    namespace: _Name
+    name: _Name
+    uid: _Uid
 
 
 class WorkVersion(kb.Struct):
@@ -88,7 +94,7 @@ class Delivery(kb.Struct):
 class Forget(kb.Struct):
     """These Works no longer exist on the hub. The agent orphans their objects."""
 
-    uids: tuple[str, ...]
+    uids: tuple[_Uid, ...]
 
 
 class ConditionResult(kb.Struct, gc=False):

@@ -52,8 +52,11 @@ def _family(record: AppliedWork) -> Family:
 
 
 class AppliedWorks:
+    """Lasts for one sync."""
+
     def __init__(self, kube: kb.Kube) -> None:
         self._kube = kube
+        self._listed: dict[str, tuple[Holder, set[Identity]]] = {}
 
     async def all(self) -> list[AppliedWork]:
         return msgspec.convert(await self._kube.list(AppliedWork.api), list[AppliedWork])
@@ -122,10 +125,19 @@ class AppliedWorks:
         return any(each == holder or each.is_sibling_of(holder) for each in found if each)
 
     async def _holder(self, name: str, document: kb.Json) -> Holder | None:
-        """Checks that the AppliedWork lists the object, since annotations may be copied."""
-        record = await self.named(name)
-        listed = map(Identity.of, record.status.applied_resources if record else ())
-        return holder_of(record) if record and Identity.of_document(document) in listed else None
+        """Checks that the AppliedWork lists the object, since annotations may be copied.
+
+        A Work leaves an object's annotation before it stops listing the object. So a list that
+        this sync has read can confirm a holder, and is read again only to rule one out.
+        """
+        identity = Identity.of_document(document)
+        if not (name in self._listed and identity in self._listed[name][1]):
+            if (record := await self.named(name)) is None:
+                return None
+            listed = set(map(Identity.of, record.status.applied_resources))
+            self._listed[name] = holder_of(record), listed
+        holder, listed = self._listed[name]
+        return holder if identity in listed else None
 
     async def others_use_namespace(self, namespace: str, holder: Holder) -> bool:
         """The other parts of the holder's own placement do not count."""

@@ -14,6 +14,7 @@ from kubebus_schemas.core.documents import (
     with_metadata,
 )
 from kubebus_services.membership.agent import ownership, recreation, retained_fields, volume_claims
+from kubebus_services.membership.agent.applied_works import AppliedWorks
 from kubebus_services.membership.agent.bootstrap import ensure_namespace
 from kubebus_services.membership.agent.manifests import (
     SPEC_HASH,
@@ -41,8 +42,11 @@ class Applied(NamedTuple):
 class Applier:
     """Lasts for one sync, which applies `manifests`."""
 
-    def __init__(self, state: SharedState, manifests: Collection[Manifest]) -> None:
+    def __init__(
+        self, state: SharedState, applied_works: AppliedWorks, manifests: Collection[Manifest]
+    ) -> None:
         self._state = state
+        self._applied_works = applied_works
         self._kube = state.kube
         self._placed_scale_targets = {
             scale_target(each.content)
@@ -67,7 +71,7 @@ class Applier:
         document = await self._kube.get(api, manifest.identity.key)
         if document is None:
             return Applied(await self._create(writer, manifest, [holder]))
-        live = await self._state.applied_works.with_holders(document, holder)
+        live = await self._applied_works.with_holders(document, holder)
         if live.metadata.get("deletionTimestamp"):
             raise ManifestError("ManifestApplyFailed", _TERMINATING)
         if manifest.may_not_overwrite and not (live.created_by_agent or live.held_by(holder)):

@@ -11,6 +11,8 @@ from typing import NoReturn
 
 import kubebus as kb
 from kubebus_schemas.apis.karmada import service as karmada
+from kubebus_schemas.core.selectors import is_label_value
+from kubebus_services.membership.agent.manifests import manifests_of
 from kubebus_services.membership.protocol import WorkRequest
 
 # A slice that was imported from another cluster is never exported again.
@@ -78,11 +80,17 @@ class EndpointSliceCollector:
 
 
 def _requested_services(works: Mapping[str, WorkRequest]) -> dict[kb.Key, tuple[str, ...]]:
-    services: dict[kb.Key, tuple[str, ...]] = defaultdict(tuple)
+    services = defaultdict[kb.Key, dict[str, None]](dict)
     for uid, request in sorted(works.items()):
-        for manifest in request.manifests:
-            kind, metadata = manifest.get("kind"), manifest.get("metadata")
-            if kind == karmada.MultiClusterService.api.kind and isinstance(metadata, dict):
-                key = kb.Key(str(metadata.get("namespace")), str(metadata.get("name")))
-                services[key] += (uid,)
-    return services
+        for manifest in manifests_of(request):
+            identity = manifest.identity
+            if identity.kind == karmada.MultiClusterService.api.kind and _can_name_a_service(
+                identity.key
+            ):
+                services[identity.key][uid] = None
+    return {service: tuple(uids) for service, uids in services.items()}
+
+
+def _can_name_a_service(key: kb.Key) -> bool:
+    """The key becomes that of a signal, and one that NATS refuses would hold up the others."""
+    return all(part and is_label_value(part) for part in key)

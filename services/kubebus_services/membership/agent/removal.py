@@ -16,6 +16,7 @@ from kubebus_services.membership.agent import (
     recreation,
     volume_claims,
 )
+from kubebus_services.membership.agent.applied_works import AppliedWorks
 from kubebus_services.membership.agent.manifests import Identity, in_waves
 from kubebus_services.membership.agent.ownership import Holder, LiveObject
 from kubebus_services.membership.agent.progress import Progress
@@ -34,6 +35,7 @@ class Remover:
     """Removes objects from one Work, during one sync."""
 
     state: SharedState
+    applied_works: AppliedWorks
     mapper: RestMapper
     claim_owners: volume_claims.ClaimOwners
     applied: Set[Identity]
@@ -73,7 +75,7 @@ class Remover:
         holder = self.holder
         if (document := await self.state.kube.get(api, identity.key)) is None:
             return
-        live = await self.state.applied_works.with_holders(document, holder)
+        live = await self.applied_works.with_holders(document, holder)
         if not live.held_by(holder):
             return
         others, orphaning = live.others(holder), self.version.intent == "orphan"
@@ -111,7 +113,7 @@ class Remover:
         return await self.claim_owners.reason_to_keep(api, live.document)
 
     async def _reason_to_keep_container(self, api: kb.Api, document: kb.Json) -> str:
-        name, records = document["metadata"]["name"], self.state.applied_works
+        name, records = document["metadata"]["name"], self.applied_works
         # AppliedWorks list an object before it exists, so this also covers one being created.
         is_namespace = api.resource == Namespace.api.resource
         if is_namespace and await records.others_use_namespace(name, self.holder):

@@ -5,7 +5,6 @@ from collections.abc import Callable, Collection
 from weakref import WeakValueDictionary
 
 import kubebus as kb
-from kubebus_services.membership.agent.applied_works import AppliedWorks
 from kubebus_services.membership.agent.manifests import Identity
 from kubebus_services.membership.agent.ownership import Holder
 
@@ -15,7 +14,6 @@ class SharedState:
         self, kube: kb.Kube, reserved: Collection[Identity], requeue: Callable[[Holder], None]
     ) -> None:
         self.kube = kube
-        self.applied_works = AppliedWorks(kube)
         self.reserved = reserved
         """The agent's own objects, which no Work may hold."""
         self.requeue = requeue

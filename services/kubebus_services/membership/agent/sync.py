@@ -7,6 +7,7 @@ the parts are applied only all together, and nothing is removed until all have b
 import itertools
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from functools import cached_property
 
 from msgspec.structs import replace
 
@@ -15,6 +16,7 @@ from kubebus_schemas.apis.fleet.work import AppliedWork
 from kubebus_schemas.apis.work import Identifier
 from kubebus_schemas.kinds import CustomResourceDefinition
 from kubebus_services.membership.agent.applied_works import (
+    AppliedWorks,
     applied_work_name,
     finished_jobs,
     holder_of,
@@ -58,16 +60,24 @@ class BatchSync:
         self.progress = defaultdict[str, Progress](Progress)
         """By UID, for the Works that this sync has reached."""
         self._state = state
-        self._applied_works = state.applied_works
+        self._applied_works = AppliedWorks(state.kube)
         self._requests = requests
         self._incomplete = incomplete
         self._parts = newest_complete_parts(requests)
         self._manifests = {part.work.uid: manifests_of(part) for part in self._parts}
         self._all_manifests = list(itertools.chain(*self._manifests.values()))
         self._mapper = RestMapper(state.kube)
-        self._applier = Applier(state, self._all_manifests)
+        self._applier = Applier(state, self._applied_works, self._all_manifests)
         self._claim_owners = ClaimOwners(state.kube)
         self._finished_jobs: set[str] = set()
+
+    @cached_property
+    def _applied(self) -> set[Identity]:
+        return {each.identity for each in self._all_manifests}
+
+    @cached_property
+    def _requested(self) -> set[Identity]:
+        return {each.identity for request in self._requests for each in manifests_of(request)}
 
     async def run(self) -> None:
         """Raises if the member's API server is unreachable."""
@@ -102,10 +112,11 @@ class BatchSync:
             return []
         remover = Remover(
             self._state,
+            self._applied_works,
             self._mapper,
             self._claim_owners,
-            applied={each.identity for each in self._all_manifests},
-            requested={each.identity for other in self._requests for each in manifests_of(other)},
+            applied=self._applied,
+            requested=self._requested,
             version=request.version,
             holder=holder_of(record),
             progress=self.progress[request.work.uid],

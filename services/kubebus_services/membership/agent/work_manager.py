@@ -13,7 +13,12 @@ from msgspec.structs import replace
 
 import kubebus as kb
 from kubebus_services.membership import protocol
-from kubebus_services.membership.agent.applied_works import applied_work_name, holder_of, work_of
+from kubebus_services.membership.agent.applied_works import (
+    AppliedWorks,
+    applied_work_name,
+    holder_of,
+    work_of,
+)
 from kubebus_services.membership.agent.bootstrap import reserved_objects
 from kubebus_services.membership.agent.ownership import Holder
 from kubebus_services.membership.agent.progress import Progress
@@ -24,7 +29,6 @@ from kubebus_services.membership.protocol import WorkRequest, WorkResult, WorkVe
 log = logging.getLogger(__name__)
 
 _CONCURRENT_SYNCS = 32
-_MAX_EVENTS = 50
 _MAX_TOMBSTONES = 10_000
 
 
@@ -75,7 +79,7 @@ class WorkManager:
 
     async def report_applied_works(self) -> None:
         """Tells the hub what earlier runs applied, so that it can say which Works were deleted."""
-        for applied_work in await self._state.applied_works.all():
+        for applied_work in await AppliedWorks(self._agent.kube).all():
             if work := work_of(applied_work):
                 entry = self._entry(work, holder_of(applied_work).placement)
                 self._report(entry, entry.result)
@@ -155,28 +159,30 @@ class WorkManager:
         """Returns whether every Work of the batch has converged."""
         active = [each for each in batch.entries.values() if not each.result.gone]
         requests = [each.request for each in active if each.request]
-        sync = BatchSync(self._state, requests, incomplete=len(requests) < len(active))
+        progress: dict[str, Progress] = {}
         try:
+            sync = BatchSync(self._state, requests, incomplete=len(requests) < len(active))
+            progress = sync.progress
             await sync.run()
         except Exception as error:
             self._agent.problem(name, f"{name}: {kb.redact_error(error, {})}")
             return False
         finally:
             for each in active:
-                self._keep_events(each, sync.progress.get(each.result.work.uid, Progress()))
+                self._keep_events(each, progress.get(each.result.work.uid, Progress()))
         self._agent.resolved(name)
         for request in requests:
             entry = batch.entries.get(request.work.uid)
-            if entry and entry.request is request and request.work.uid in sync.progress:
-                self._report_progress(entry, sync.progress[request.work.uid])
-        return all(each.converged for each in sync.progress.values())
+            if entry and entry.request is request and request.work.uid in progress:
+                self._report_progress(entry, progress[request.work.uid])
+        return all(each.converged for each in progress.values())
 
     def _keep_events(self, entry: _Entry, progress: Progress) -> None:
         work, version = entry.result.work, entry.result.version
         for event in progress.events(f"{work.uid}/{version and version.generation}"):
             if event not in entry.events:
                 log.info("Work %s: %s", work.name, event.message)
-                entry.events = (*entry.events, event)[-_MAX_EVENTS:]
+                entry.events = (*entry.events, event)[-protocol.MAX_EVENTS :]
 
     def _report_progress(self, entry: _Entry, progress: Progress) -> None:
         # A rollout updates a failed member outside its budget, so only a repeated failure counts.

@@ -1,25 +1,26 @@
 """Sends a Work to its member's agent, and repeats it until the agent has acknowledged it."""
 
 import time
-from typing import NamedTuple, TypeVar
+from dataclasses import dataclass, field
+from typing import TypeVar
 
 import kubebus as kb
 from kubebus_services.membership import protocol
 from kubebus_services.membership.encryption import encrypt
 from kubebus_services.membership.hub.kinds import Member, pinned_key
-from kubebus_services.membership.protocol import SINGLETON, WorkRequest, WorkResult, WorkVersion
+from kubebus_services.membership.protocol import SINGLETON, WorkRequest, WorkResult
 
 V = TypeVar("V")
 
-_MAX_TRACKED_WORKS = 10_000
 _MAX_MISSED_HEARTBEATS = 4
 
 
-class _Attempt(NamedTuple):
-    sent: tuple[str, WorkVersion]
-    """The agent's run ID, and the version that was sent to it."""
-    backoff: kb.Backoff
-    retry_at: float
+@dataclass
+class _Attempts:
+    """Spaces the retries of one request, so that a slow link does not fill with copies."""
+
+    backoff: kb.Backoff = field(default_factory=lambda: kb.Backoff(first=1, longest=60))
+    retry_at: float = 0.0
 
 
 def last_value(
@@ -32,40 +33,37 @@ def result_for(work_uid: str, member: Member, ctx: kb.Context) -> WorkResult | N
     return last_value(protocol.RESULT, member, ctx, protocol.result_key(work_uid))
 
 
-class WorkDispatcher:
-    """Retries are triggered by the member's heartbeats, so an offline member costs nothing.
+async def due_run_id(request: WorkRequest, member: Member, ctx: kb.Context) -> str | None:
+    """The run ID of the member's agent if the request should be sent now, and else None.
 
-    The state here only spaces the retries, so that a slow link does not fill with copies.
+    Retries are triggered by the member's heartbeats, so an offline member costs nothing.
     """
+    info = last_value(protocol.CLUSTER_INFO, member, ctx)
+    if info is None or info.public_key != pinned_key(member):
+        return None
+    attempts = await _attempts(request, info.run_id, ctx)
+    result = result_for(request.work.uid, member, ctx)
+    if result and (result.run_id, result.version) == (info.run_id, request.version):
+        attempts.backoff.reset()
+        attempts.retry_at = 0.0
+        return None
+    heartbeat = last_value(protocol.HEARTBEAT, member, ctx)
+    silence = ctx.silence(protocol.HEARTBEAT, member.name, SINGLETON)
+    if heartbeat is None or silence > _MAX_MISSED_HEARTBEATS * heartbeat.period_seconds:
+        return None
+    return None if time.monotonic() < attempts.retry_at else info.run_id
 
-    def __init__(self) -> None:
-        self._attempts: dict[str, _Attempt] = {}
 
-    def due_run_id(self, request: WorkRequest, member: Member, ctx: kb.Context) -> str | None:
-        """The run ID of the member's agent if the request should be sent now, and else None."""
-        uid, info = request.work.uid, last_value(protocol.CLUSTER_INFO, member, ctx)
-        if info is None or info.public_key != pinned_key(member):
-            return None
-        wanted, result = (info.run_id, request.version), result_for(uid, member, ctx)
-        if result and (result.run_id, result.version) == wanted:
-            self._attempts.pop(uid, None)
-            return None
-        heartbeat = last_value(protocol.HEARTBEAT, member, ctx)
-        silence = ctx.silence(protocol.HEARTBEAT, member.name, SINGLETON)
-        if heartbeat is None or silence > _MAX_MISSED_HEARTBEATS * heartbeat.period_seconds:
-            return None
-        last = self._attempts.get(uid)
-        too_soon = last and last.sent == wanted and time.monotonic() < last.retry_at
-        return None if too_soon else info.run_id
+async def send(request: WorkRequest, member: Member, run_id: str, ctx: kb.Context) -> None:
+    attempts = await _attempts(request, run_id, ctx)
+    attempts.retry_at = time.monotonic() + attempts.backoff.next_delay()
+    await ctx.order(protocol.DELIVERY, member.name, encrypt(request, pinned_key(member), run_id))
 
-    async def send(
-        self, request: WorkRequest, member: Member, run_id: str, ctx: kb.Context
-    ) -> None:
-        uid, sent = request.work.uid, (run_id, request.version)
-        last = self._attempts.pop(uid, None)
-        backoff = last.backoff if last and last.sent == sent else kb.Backoff(first=1, longest=60)
-        self._attempts[uid] = _Attempt(sent, backoff, time.monotonic() + backoff.next_delay())
-        if len(self._attempts) > _MAX_TRACKED_WORKS:
-            del self._attempts[next(iter(self._attempts))]
-        delivery = encrypt(request, pinned_key(member), run_id)
-        await ctx.order(protocol.DELIVERY, member.name, delivery)
+
+async def _attempts(request: WorkRequest, run_id: str, ctx: kb.Context) -> _Attempts:
+    """Each Work has its own, so no number of unacknowledged Works can evict another's backoff."""
+
+    async def none_yet() -> _Attempts:
+        return _Attempts()
+
+    return await ctx.remembered("attempts", (request.work.uid, request.version, run_id), none_yet)

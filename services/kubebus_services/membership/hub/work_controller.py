@@ -1,4 +1,7 @@
-"""The controller of both kinds of Work: it sends a Work to the member and stores the result."""
+"""The controller of both kinds of Work: it sends a Work to the member and stores the result.
+
+Every member's Work has its own copy of the manifests, so they are fetched only to be sent.
+"""
 
 import contextlib
 from datetime import timedelta
@@ -11,15 +14,14 @@ import kubebus as kb
 from kubebus_schemas.apis.fleet.placement import ClusterResourcePlacement
 from kubebus_schemas.apis.fleet.work import PLACEMENT_LABEL
 from kubebus_schemas.apis.karmada.cluster import Cluster
+from kubebus_schemas.apis.karmada.service import MultiClusterService
 from kubebus_schemas.kinds import Namespace
 from kubebus_services.membership import protocol
-from kubebus_services.membership.hub import work_requests
-from kubebus_services.membership.hub.dispatcher import WorkDispatcher, result_for
+from kubebus_services.membership.hub import dispatcher, work_requests
+from kubebus_services.membership.hub.dispatcher import result_for
 from kubebus_services.membership.hub.kinds import Kinds, Member, Work, kinds_of, pinned_key
 from kubebus_services.membership.hub.options import Options
 from kubebus_services.membership.hub.work_status import status_of
-
-_dispatcher = WorkDispatcher()
 
 
 class PlacementMetadata(kb.Object):
@@ -30,7 +32,7 @@ class PlacementMetadata(kb.Object):
 
 async def reconcile(work: Work, ctx: kb.Context) -> None:
     kinds = kinds_of(work)
-    if not work_requests.is_sent_to_member(work):
+    if not await _is_sent_to_member(work, ctx):
         return
     member = await _member_of(work, ctx)
     if member is None:
@@ -44,13 +46,38 @@ async def reconcile(work: Work, ctx: kb.Context) -> None:
     if not work_requests.is_suspended(work):
         work = await ctx.add_finalizer(work, kinds.work_finalizer)
     request = work_requests.apply_request(work)
-    if run_id := _dispatcher.due_run_id(request, member, ctx):
-        await _dispatcher.send(request, member, run_id, ctx)
+    if run_id := await dispatcher.due_run_id(request, member, ctx):
+        request = replace(request, manifests=await _manifests_of(work, ctx))
+        await dispatcher.send(request, member, run_id, ctx)
     await _record_member_events(work, member, ctx)
     status = status_of(work, result_for(work.metadata.uid, member, ctx), ctx.now)
     if status != work.status:
         # A report could be lost, and a rollout spends its budget by what is stored here.
         await ctx.patch(work, {"status": msgspec.to_builtins(status)}, subresource="status")
+
+
+async def _is_sent_to_member(work: Work, ctx: kb.Context) -> bool:
+    """A suspended Work stays on the hub, unless it was once applied or asks for EndpointSlices."""
+
+    async def asks_for_slices() -> bool:
+        kinds = (each.get("kind") for each in await _manifests_of(work, ctx))
+        return MultiClusterService.api.kind in kinds
+
+    metadata = work.metadata
+    return (
+        not work_requests.is_suspended(work)
+        or kinds_of(work).work_finalizer in metadata.finalizers
+        or await ctx.remembered("asks", (metadata.uid, metadata.generation), asks_for_slices)
+    )
+
+
+async def _manifests_of(work: Work, ctx: kb.Context) -> tuple[kb.Json, ...]:
+    """Restarts the reconcile unless the stored manifests are those of the cached generation."""
+    stored = await ctx.fetch(type(work), work.name)
+    seen = work.metadata.uid, work.metadata.generation
+    if stored is None or (stored.metadata.uid, stored.metadata.generation) != seen:
+        raise kb.Outdated
+    return stored.spec.workload.manifests
 
 
 async def finalize(work: Work, ctx: kb.Context) -> None:
@@ -74,10 +101,10 @@ async def _remove_from_member(work: Work, member: Member, ctx: kb.Context) -> bo
     if result and result.problem:
         ctx.event("RemovalFailed", result.problem, warning=True)
     request = work_requests.removal_request(work, await _delete_or_orphan(work, member, ctx))
-    if run_id := _dispatcher.due_run_id(request, member, ctx):
+    if run_id := await dispatcher.due_run_id(request, member, ctx):
         # A placement deletes the Works of a leaving member, and may see it leave before we do.
         await _confirm_unchanged(member, ctx)
-        await _dispatcher.send(request, member, run_id, ctx)
+        await dispatcher.send(request, member, run_id, ctx)
     return False
 
 
@@ -106,7 +133,8 @@ def _will_not_answer(member: Member, ctx: kb.Context) -> bool:
 async def _record_member_events(work: Work, member: Member, ctx: kb.Context) -> None:
     """Records what the agent adopted or left in place, on the Work's placement if it has one."""
     result = result_for(work.metadata.uid, member, ctx)
-    events = result.events if result else ()
+    # The recorder has one queue for all members.
+    events = result.events[-protocol.MAX_EVENTS :] if result else ()
 
     async def record() -> None:
         about: kb.Object = work
@@ -143,6 +171,7 @@ def _relevant_fields(member: Member) -> tuple[object, ...]:
 def work_controller(kinds: Kinds) -> kb.Controller[Any]:
     controller = kb.Controller[Any](
         kinds.work,
+        redacted=True,
         reads=[kb.Watched(kinds.member, wakes_on=_relevant_fields)],
         hears=[protocol.HEARTBEAT, protocol.CLUSTER_INFO, protocol.RESULT],
         orders=[protocol.DELIVERY],

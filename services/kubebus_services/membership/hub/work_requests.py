@@ -15,15 +15,6 @@ def is_suspended(work: Work) -> bool:
     return isinstance(work, karmada_work.Work) and work.spec.suspend_dispatching
 
 
-def is_sent_to_member(work: Work) -> bool:
-    """A suspended Work stays on the hub, unless it was once applied or asks for EndpointSlices."""
-    return (
-        not is_suspended(work)
-        or karmada_work.WORK_FINALIZER in work.metadata.finalizers
-        or any(each.get("kind") == "MultiClusterService" for each in work.spec.workload.manifests)
-    )
-
-
 def unsupported_settings(work: Work) -> list[str]:
     if isinstance(work, karmada_work.Work):
         return []
@@ -34,6 +25,7 @@ def unsupported_settings(work: Work) -> list[str]:
 
 
 def apply_request(work: Work) -> WorkRequest:
+    """It lacks the manifests, as the cached Work does."""
     intent: Intent = "hold" if is_suspended(work) or unsupported_settings(work) else "apply"
     index, parts, placement, strategy = 0, 1, _placement(work), _KARMADA_STRATEGY
     if isinstance(work, fleet_work.Work):
@@ -42,7 +34,7 @@ def apply_request(work: Work) -> WorkRequest:
     if placement:
         parts = _parse_int(work.metadata.annotations.get(fleet_work.PARTS_ANNOTATION, ""), 1)
     version = WorkVersion(work.metadata.generation, intent, index, parts, _deletes_claims(work))
-    return WorkRequest(_reference(work), version, placement, work.spec.workload.manifests, strategy)
+    return WorkRequest(_reference(work), version, placement, strategy=strategy)
 
 
 def removal_request(work: Work, intent: Intent) -> WorkRequest:

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from kubebus_schemas.apis.fleet import work as fleet_work
 from kubebus_schemas.apis.karmada import work as karmada_work
-from kubebus_schemas.apis.work import WorkConditions
+from kubebus_schemas.apis.work import Identifier, WorkConditions
 from kubebus_schemas.core.objects import StandardCondition
 from kubebus_services.membership.hub.kinds import Work
 from kubebus_services.membership.hub.work_requests import unsupported_settings
@@ -16,6 +16,7 @@ from kubebus_services.membership.protocol import ConditionResult, ManifestResult
 # A Work's spec may take most of etcd's size limit, so its status has to stay small.
 _MAX_LISTED_MANIFESTS = 250
 _MAX_MESSAGE_LENGTH = 600
+_MAX_NAME_LENGTH = 253
 
 
 def status_of(work: Work, result: WorkResult | None, now: datetime) -> WorkConditions:
@@ -48,9 +49,9 @@ def status_of(work: Work, result: WorkResult | None, now: datetime) -> WorkCondi
     stored = {each.identifier: each for each in work.status.manifest_conditions}
     listed = (
         fleet_work.ManifestCondition(
-            identifier=each.identifier,
+            identifier=(identifier := _shortened(each.identifier)),
             conditions=conditions(
-                stored.get(each.identifier, WorkConditions()),
+                stored.get(identifier, WorkConditions()),
                 Applied=each.applied,
                 Available=each.available,
             ),
@@ -97,12 +98,18 @@ def _listed(manifests: Sequence[ManifestResult]) -> Sequence[ManifestResult]:
     return failing[:_MAX_LISTED_MANIFESTS]
 
 
+def _shortened(identifier: Identifier) -> Identifier:
+    """A placement's status repeats what a member reports, and must have room for the others."""
+    texts = {k: v[:_MAX_NAME_LENGTH] for k, v in asdict(identifier).items() if isinstance(v, str)}
+    return replace(identifier, **texts)
+
+
 def _condition(
     type: str, state: ConditionResult, generation: int, stored: WorkConditions, now: datetime
 ) -> StandardCondition:
     old = stored.condition(type, generation)
     since = old.last_transition_time if old and old.status == str(state.holds) else now
-    message = state.message[:_MAX_MESSAGE_LENGTH]
+    reason, message = state.reason[:_MAX_NAME_LENGTH], state.message[:_MAX_MESSAGE_LENGTH]
     return StandardCondition(
-        type, "True" if state.holds else "False", state.reason, message, since, generation
+        type, "True" if state.holds else "False", reason, message, since, generation
     )
