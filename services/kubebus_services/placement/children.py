@@ -8,7 +8,6 @@ import msgspec
 import kubebus as kb
 from kubebus_schemas.apis.fleet.snapshots import (
     LATEST_LABEL,
-    ClusterResourceBinding,
     ClusterResourceSnapshot,
     ClusterSchedulingPolicySnapshot,
 )
@@ -16,7 +15,6 @@ from kubebus_schemas.apis.fleet.work import PLACEMENT_LABEL
 from kubebus_schemas.core.patches import merge_patch
 
 T = TypeVar("T", bound=kb.Object)
-HasStatus: TypeAlias = ClusterResourceBinding | ClusterSchedulingPolicySnapshot
 AnySnapshot: TypeAlias = ClusterResourceSnapshot | ClusterSchedulingPolicySnapshot
 
 
@@ -37,7 +35,9 @@ def diff(old: kb.Struct, new: kb.Struct) -> kb.Json:
     return merge_patch(msgspec.to_builtins(old), msgspec.to_builtins(new))
 
 
-async def patch_status(ctx: kb.Context, child: HasStatus, status: kb.Struct) -> None:
+async def patch_status(
+    ctx: kb.Context, child: ClusterSchedulingPolicySnapshot, status: kb.Struct
+) -> None:
     if patch := diff(child.status, status):
         await ctx.patch(child, {"status": patch}, subresource="status")
 
@@ -57,7 +57,7 @@ async def update_history(
     ctx: kb.Context, snapshots: Sequence[AnySnapshot], latest: int, limit: int
 ) -> None:
     """Moves the is-latest label to index `latest`, which need not exist yet, and trims history."""
-    kept = sorted({latest, *(each.index for each in snapshots)})[-limit:]
+    kept = set(sorted({latest, *(each.index for each in snapshots)})[-limit:])
     parts = [each for each in snapshots if LATEST_LABEL not in each.labels]
     masters = [each for each in snapshots if LATEST_LABEL in each.labels]
     # The old label is cleared before the new one is set, so two are never the latest at once.

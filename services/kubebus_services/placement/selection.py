@@ -160,8 +160,8 @@ async def _check_no_kind_is_missing(
     served: Sequence[kb.Api],
 ) -> None:
     """Fails if a placed kind has a CRD but is not served, because it may still have objects."""
-    selected = placement.status.selected_resources
-    placed = {id.group_kind for id in selected if id.namespace in namespaces}
+    selected, names = placement.status.selected_resources, set(namespaces)
+    placed = {id.group_kind for id in selected if id.namespace in names}
     if missing := placed - {(api.group, api.kind) for api in served}:
         for crd in await ctx.kube.list(CustomResourceDefinition.api):
             if (crd["spec"]["group"], crd["spec"]["names"]["kind"]) in missing:

@@ -2,9 +2,11 @@
 
 One reconcile does all four for one placement. So the rollout budget is spent by one reconciler that
 reads its own writes, and the status has one writer that knows which index each result is for.
+A reconcile that fills its `Step` reports how far it got, and is requeued.
 """
 
 from collections.abc import Mapping, Sequence
+from itertools import takewhile
 
 import kubebus as kb
 from kubebus_schemas.apis.fleet.cluster import MemberCluster
@@ -27,6 +29,7 @@ from kubebus_services.placement.policy_snapshots import ensure_policy_snapshot, 
 from kubebus_services.placement.rollout import BindingInfo, plan_rollout
 from kubebus_services.placement.scheduling import ClusterInfo, ExistingPick, Schedule, schedule
 from kubebus_services.placement.snapshots import Options, Snapshot, Snapshots
+from kubebus_services.placement.step import Step
 from kubebus_services.placement.targets import TargetCluster, load_targets
 from kubebus_services.placement.typos import check_policy_edit
 from kubebus_services.placement.validation import check_spec
@@ -76,7 +79,8 @@ service = kb.Service(
 @controller.reconciler
 async def reconcile(placement: ClusterResourcePlacement, ctx: kb.Context) -> None:
     await ctx.add_finalizer(placement, SCHEDULER_FINALIZER)
-    targets = await _member_targets(ctx, placement)
+    step = Step()
+    targets = await _member_targets(ctx, step, placement)
     check_spec(placement)
     await _check_policy_edit(ctx, placement.spec.policy, targets)
     bindings = [target.binding for target in targets.values() if target.binding]
@@ -84,16 +88,18 @@ async def reconcile(placement: ClusterResourcePlacement, ctx: kb.Context) -> Non
     highest_bound = max((each.spec.snapshot_index for each in bindings), default=-1)
     snapshot = await snapshots.ensure_latest(highest_bound)
     policy = await ensure_policy_snapshot(ctx, placement, bindings)
-    picks = await _schedule(ctx, placement, policy, targets)
+    picks = await _schedule(ctx, step, placement, policy, targets)
     limits = placement.spec.strategy.rolling_update
-    results = await _roll_out(ctx, targets, snapshots, snapshot, picks.desired, limits)
-    await kb.together(
-        *(
-            children.patch_status(ctx, b, status.binding_status(b, snapshot, result, ctx.now))
-            for name, result in results.items()
-            if (b := targets[name].binding)
-        )
-    )
+    results = await _roll_out(ctx, step, targets, snapshots, snapshot, picks.desired, limits)
+
+    async def report_binding(name: str) -> None:
+        if binding := targets[name].binding:
+            wanted = status.binding_status(binding, snapshot, results[name], ctx.now)
+            await targets[name].patch_status(wanted)
+
+    await step.run(report_binding, results)
+    if step.full:
+        ctx.wake_after(0)
     # Nothing below can fail, so the fields are never reported without their conditions.
     fields, conditions = status.placement_status(placement, snapshot, picks, results, ctx.now)
     ctx.report(fields)
@@ -102,16 +108,24 @@ async def reconcile(placement: ClusterResourcePlacement, ctx: kb.Context) -> Non
 
 @controller.cleanup
 async def finalize(placement: ClusterResourcePlacement, ctx: kb.Context) -> None:
-    targets = (await _member_targets(ctx, placement)).values()
+    step = Step()
+    targets = (await _member_targets(ctx, step, placement)).values()
     orphan = await _orphans_copies(ctx, placement)
-    await kb.together(*(target.remove(orphan=orphan) for target in targets))
+    await step.run(lambda target: target.remove(orphan=orphan), targets)
+    if step.full:
+        ctx.wake_after(0)
     if waiting := sorted(target.name for target in targets if target.binding or target.works):
         done, to_do = ("released", "release") if orphan else ("gone", "delete")
         for name in waiting:
             ctx.waiting_for(f"cluster {name}", f"it has not confirmed that the objects are {done}")
-        raise kb.Waiting("Deleting", f"waiting for {', '.join(waiting)} to {to_do} the objects")
+        message = f"waiting for {status.listed(waiting)} to {to_do} the objects"
+        raise kb.Waiting("Deleting", message)
     kinds = (ClusterResourceSnapshot, ClusterSchedulingPolicySnapshot)
-    await kb.together(*[ctx.delete(each) for kind in kinds for each in await ctx.children(kind)])
+    history = [each for kind in kinds for each in await ctx.children(kind) if not each.deleting]
+    await step.run(lambda each: step.counted(ctx.delete(each)), history)
+    if step.full:
+        ctx.wake_after(0)
+        raise kb.Waiting("Deleting", "its bindings and snapshots are being deleted")
     await ctx.remove_finalizer(placement, SCHEDULER_FINALIZER)
 
 
@@ -129,10 +143,12 @@ async def _orphans_copies(ctx: kb.Context, placement: ClusterResourcePlacement) 
     return await ctx.remembered("orphaned", placement.metadata.uid, orphaned)
 
 
-async def _member_targets(ctx: kb.Context, placement: ClusterResourcePlacement) -> Targets:
+async def _member_targets(
+    ctx: kb.Context, step: Step, placement: ClusterResourcePlacement
+) -> Targets:
     """Deletes the bindings of members that are leaving, and returns the other members."""
-    targets = await load_targets(ctx, placement)
-    await kb.together(*(target.forget() for target in targets if target.member is None))
+    targets = await load_targets(ctx, step, placement)
+    await step.run(TargetCluster.forget, (each for each in targets if each.member is None))
     return {target.name: target for target in targets if target.member}
 
 
@@ -156,18 +172,18 @@ async def _check_policy_edit(ctx: kb.Context, policy: Policy, targets: Targets) 
 
 async def _schedule(
     ctx: kb.Context,
+    step: Step,
     placement: ClusterResourcePlacement,
     policy: ClusterSchedulingPolicySnapshot,
     targets: Targets,
 ) -> Schedule:
-    # A binding that a user deleted leaves its Works, which go later unless it is picked again.
-    await kb.together(
-        *(
-            each.remove() if each.binding.spec.state == "Unscheduled" else each.finalize_binding()
-            for each in targets.values()
-            if each.binding and each.binding.deleting
-        )
-    )
+    async def finalize_if_deleted(target: TargetCluster) -> None:
+        # A binding that a user deleted leaves its Works, which go later unless it is picked again.
+        if target.binding and target.binding.deleting:
+            unwanted = target.binding.spec.state == "Unscheduled"
+            await (target.remove() if unwanted else target.finalize_binding())
+
+    await step.run(finalize_if_deleted, targets.values())
     existing = {
         name: ExistingPick(
             spec.cluster_decision,
@@ -182,11 +198,12 @@ async def _schedule(
     before = {name for name, target in targets.items() if target.is_picked}
     if picked != before or not all(existing[name].current for name in before):
         await _confirm_members(ctx, clusters)
-    for decision in picks.picked:
+    for decision in takewhile(lambda _: not step.full, picks.picked):
         await targets[decision.cluster_name].schedule(policy, decision)
-    await kb.together(*(targets[name].unschedule() for name in existing.keys() - picked))
-    policy_status = status.policy_status(policy, placement.metadata.generation, picks, ctx.now)
-    await children.patch_status(ctx, policy, policy_status)
+    await step.run(lambda name: targets[name].unschedule(), existing.keys() - picked)
+    if not step.full:
+        wanted = status.policy_status(policy, placement.metadata.generation, picks, ctx.now)
+        await children.patch_status(ctx, policy, wanted)
     return picks
 
 
@@ -202,22 +219,26 @@ async def _confirm_members(ctx: kb.Context, cached: Sequence[ClusterInfo]) -> No
 
 async def _roll_out(
     ctx: kb.Context,
+    step: Step,
     targets: Targets,
     snapshots: Snapshots,
     snapshot: Snapshot,
     desired: int,
     limits: RollingUpdate,
 ) -> dict[str, status.RolloutResult]:
-    await kb.together(*(target.sync_works(snapshots) for target in targets.values()))
+    async def update(name: str) -> None:
+        await targets[name].bind(snapshot.master)
+        await targets[name].sync_works(snapshots)
+
+    await step.run(lambda target: target.sync_works(snapshots), targets.values())
     period = limits.unavailable_period_seconds
     bindings = [_binding_info(ctx, t, snapshot, period) for t in targets.values() if t.binding]
     plan = plan_rollout(bindings, desired, limits)
     to_remove = [*plan.remove, *await _clusters_with_orphaned_works(ctx, targets)]
     if to_remove or plan.update:
         await ctx.confirm_current()
-    await kb.together(*(targets[name].remove() for name in to_remove))
-    await kb.together(*(targets[name].bind(snapshot.master) for name in plan.update))
-    await kb.together(*(targets[name].sync_works(snapshots) for name in plan.update))
+    await step.run(lambda name: targets[name].remove(), to_remove)
+    await step.run(update, plan.update)
     for name, blocker in plan.blocked.items():
         ctx.waiting_for(f"cluster {name}", blocker)
     return {
@@ -255,6 +276,6 @@ async def _clusters_with_orphaned_works(ctx: kb.Context, targets: Targets) -> li
     ]
     if names:
         bindings = await ctx.children(ClusterResourceBinding, uncached=True)
-        if any(each.spec.target_cluster in names for each in bindings):
+        if not {each.spec.target_cluster for each in bindings}.isdisjoint(names):
             raise kb.Outdated
     return names

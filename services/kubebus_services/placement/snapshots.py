@@ -28,6 +28,9 @@ from kubebus_services.placement.typos import SelectorMatches, check_selector_edi
 
 Parts = Sequence[Sequence[kb.Json]]
 
+_MAX_PARTS = 100_000
+"""More than etcd could hold. Only an edited annotation names more, and then a part is missing."""
+
 
 class Options(kb.Struct):
     snapshot_delay_seconds: Annotated[
@@ -116,7 +119,8 @@ class Snapshots:
         if master is None:
             return None
         annotations = master.metadata.annotations
-        names = snapshot_names(placement, index, parse_number(annotations.get(PARTS_ANNOTATION), 1))
+        count = min(parse_number(annotations.get(PARTS_ANNOTATION), 1), _MAX_PARTS)
+        names = snapshot_names(placement, index, count)
         parts = [master.spec.selected_resources]
         for name in names[1:]:
             if (part := await ctx.fetch(ClusterResourceSnapshot, name)) is None:

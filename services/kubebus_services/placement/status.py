@@ -8,6 +8,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Literal, NamedTuple
 
+import msgspec
+
 from kubebus import SetCondition
 from kubebus_schemas.apis.fleet.placement import (
     ClusterResourcePlacement,
@@ -42,6 +44,9 @@ _STATUS: Mapping[bool | None, Literal["True", "False", "Unknown"]] = {
     False: "False",
     None: "Unknown",
 }
+_NOT_STARTED = "waiting for its turn, or for its earlier binding to go"
+_MAX_STATUS_BYTES = 1280 * 1024
+"""etcd stores 1.5 MiB, of which the spec and the metadata need some."""
 _MAX_TOTAL_FAILURES = 1000
 _MAX_REJECTED = 20
 _MAX_DECISIONS = 1000
@@ -80,14 +85,35 @@ def placement_status(
         wanted = [SetCondition("Scheduled", False, "ScheduleFailed", message)]
         conditions = _stamped(wanted, previous.get("", ()), generation, now)
         entries.append(ClusterStatus(conditions=conditions))
+    room = _MAX_STATUS_BYTES - len(msgspec.json.encode(snapshot.resources))
     status = PlacementStatus(
         observed_resource_index=index,
         cluster_resource_snapshots=tuple(snapshot.names),
         selected_resources=tuple(snapshot.resources or ()),
-        placement_statuses=tuple(entries),
+        placement_statuses=_fitting(entries, room),
     )
     overall = [_scheduled(schedule), *_aggregated(by_cluster)]
     return status, [each._replace(type=_PREFIX + each.type) for each in overall]
+
+
+def _fitting(entries: Sequence[ClusterStatus], room: int) -> tuple[ClusterStatus, ...]:
+    """The entries that fit in `room` bytes, in their order. Failed clusters get room first."""
+
+    def priority(position: int) -> tuple[bool, bool]:
+        last = entries[position].conditions[-1]
+        return last.status == "True", last.type == "RolloutStarted" or last.status != "False"
+
+    kept = []
+    for position in sorted(range(len(entries)), key=priority):
+        size = len(msgspec.json.encode(entries[position])) + 1
+        if size <= room:
+            room -= size
+            kept.append(position)
+    return tuple(entries[position] for position in sorted(kept))
+
+
+def listed(names: Sequence[str]) -> str:
+    return ", ".join(names[:5]) + (", ..." if names[5:] else "")
 
 
 def binding_status(
@@ -124,7 +150,7 @@ def _rollout_started(result: RolloutResult, snapshot: Snapshot) -> SetCondition:
         return SetCondition("RolloutStarted", True, true, "it has been given the latest snapshot")
     if result.blocker:
         return SetCondition("RolloutStarted", False, false, result.blocker)
-    return SetCondition("RolloutStarted", None, unknown, "waiting for its earlier binding to go")
+    return SetCondition("RolloutStarted", None, unknown, _NOT_STARTED)
 
 
 def _aggregated(clusters: Mapping[str, Sequence[SetCondition]]) -> Iterator[SetCondition]:
@@ -132,8 +158,7 @@ def _aggregated(clusters: Mapping[str, Sequence[SetCondition]]) -> Iterator[SetC
     for position, (type, (true, false, unknown)) in enumerate(_REASONS.items() if clusters else ()):
         for holds, reason in ((None, unknown), (False, false)):
             if names := [name for name, each in clusters.items() if each[position].holds is holds]:
-                listed = ", ".join(names[:5]) + (", ..." if names[5:] else "")
-                message = f"not on {len(names)} of {len(clusters)} clusters ({listed})"
+                message = f"not on {len(names)} of {len(clusters)} clusters ({listed(names)})"
                 yield SetCondition(type, holds, reason, f"{message}; see status.placementStatuses")
                 return
         yield SetCondition(type, True, true, "on every picked cluster")

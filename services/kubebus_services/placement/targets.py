@@ -1,5 +1,6 @@
 """A placement's binding and Works for one member cluster, and every write to them."""
 
+from collections.abc import Awaitable
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
@@ -12,6 +13,7 @@ from kubebus_schemas.apis.fleet.snapshots import (
     POLICY_HASH_ANNOTATION,
     PREVIOUS_STATE_ANNOTATION,
     BindingSpec,
+    BindingStatus,
     ClusterResourceBinding,
     ClusterSchedulingPolicySnapshot,
     binding_name,
@@ -28,9 +30,11 @@ from kubebus_schemas.apis.fleet.work import (
     work_names,
 )
 from kubebus_schemas.apis.retention import DELETE_CLAIMS_ANNOTATION
+from kubebus_schemas.apis.work import Workload
 from kubebus_services.placement import children
 from kubebus_services.placement.progress import Progress, binding_progress, current_works
 from kubebus_services.placement.snapshots import Snapshots
+from kubebus_services.placement.step import Step
 
 _REQUEUE_SECONDS = 5.0
 
@@ -40,6 +44,7 @@ class TargetCluster:
     """One cluster's binding and Works during one reconcile. Each write updates these fields."""
 
     ctx: kb.Context
+    step: Step
     placement: ClusterResourcePlacement
     name: str
     member: MemberCluster | None = None
@@ -60,7 +65,9 @@ class TargetCluster:
     def progress(self) -> Progress:
         if self.spec is None:
             return Progress()
-        return binding_progress(self.placement.name, self.spec, self.works, self.sync_error)
+        # An edit of the apply strategy may reach this binding only in a later step.
+        spec = replace(self.spec, apply_strategy=self.placement.spec.strategy.apply_strategy)
+        return binding_progress(self.placement.name, spec, self.works, self.sync_error)
 
     async def schedule(
         self, policy: ClusterSchedulingPolicySnapshot, decision: ClusterDecision
@@ -77,7 +84,7 @@ class TargetCluster:
             }
             spec = BindingSpec("Scheduled", self.name, policy.name, "", decision, strategy)
             manifest = {"metadata": metadata, "spec": spec}
-            self.binding = await children.create(ctx, ClusterResourceBinding, manifest)
+            await self._write_binding(children.create(ctx, ClusterResourceBinding, manifest))
         elif self.spec:
             await self._patch_binding(
                 annotations,
@@ -103,7 +110,27 @@ class TargetCluster:
                 previous = old.state if new.state == "Unscheduled" else None
                 annotations[PREVIOUS_STATE_ANNOTATION] = previous
             patch = {"metadata": {"annotations": annotations}, "spec": children.diff(old, new)}
-            self.binding = await self.ctx.patch(self.binding, patch)
+            await self._write_binding(self.ctx.patch(self.binding, patch))
+
+    async def patch_status(self, status: BindingStatus) -> None:
+        if self.binding and (patch := children.diff(self.binding.status, status)):
+            write = self.ctx.patch(self.binding, {"status": patch}, subresource="status")
+            await self._write_binding(write)
+
+    async def _write_binding(self, write: Awaitable[ClusterResourceBinding]) -> None:
+        self.binding = await self.step.counted(write)
+
+    async def _write_work(self, write: Awaitable[Work]) -> Work:
+        """Drops the response's manifests, or a reconcile would hold a copy for each cluster."""
+        work = await self.step.counted(write)
+        self.works[work.name] = replace(work, spec=replace(work.spec, workload=Workload()))
+        return self.works[work.name]
+
+    async def _annotate_work(self, work: Work, annotations: kb.Json) -> Work:
+        if changes := children.annotation_changes(work, annotations):
+            patch = {"metadata": {"annotations": changes}}
+            return await self._write_work(self.ctx.patch(work, patch))
+        return work
 
     async def sync_works(self, snapshots: Snapshots) -> None:
         """Makes the Works match the binding. A refused write is retried, and blocks no other."""
@@ -152,18 +179,18 @@ class TargetCluster:
                     "finalizers": [WORK_FINALIZER],
                 }
                 manifest = {"metadata": metadata, "spec": content}
-                self.works[name] = await children.create(self.ctx, Work, manifest)
+                await self._write_work(children.create(self.ctx, Work, manifest))
             elif not work.is_built_from(snapshot):
                 patch = _json_patch(work, labels, annotations, content)
-                self.works[name] = await self.ctx.patch(work, patch)
+                await self._write_work(self.ctx.patch(work, patch))
 
     async def _update_and_prune_works(self, spec: BindingSpec, parts: list[Work]) -> None:
         annotations = self._deletion_annotations(delete_objects=False)
         for work in parts:
             if work.spec.apply_strategy != spec.apply_strategy:
-                work = await self.ctx.patch(work, {"spec": {"applyStrategy": spec.apply_strategy}})
-                self.works[work.name] = work
-            self.works[work.name] = await children.annotate(self.ctx, work, annotations)
+                patch = {"spec": {"applyStrategy": spec.apply_strategy}}
+                work = await self._write_work(self.ctx.patch(work, patch))
+            await self._annotate_work(work, annotations)
         # An object may have moved out of a surplus Work, so the member must apply the others first.
         if all(self.works[work.name].current("Applied") for work in parts):
             needed = {work.name for work in parts}
@@ -172,7 +199,7 @@ class TargetCluster:
     async def remove(self, *, orphan: bool = False) -> None:
         """Deletes the binding and the Works. The binding is finalized once the Works are gone."""
         if self.binding and not self.binding.deleting:
-            await self.ctx.delete(self.binding)
+            await self.step.counted(self.ctx.delete(self.binding))
             self.binding = await self.ctx.fetch(ClusterResourceBinding, self.binding.name)
         await self._delete_works(list(self.works.values()), orphan=orphan)
         if not self.works:
@@ -180,25 +207,34 @@ class TargetCluster:
 
     async def finalize_binding(self) -> None:
         if self.binding:
-            await self.ctx.remove_finalizer(self.binding, WORK_FINALIZER)
+            await self._remove_finalizer(self.binding)
             self.binding = await self.ctx.fetch(ClusterResourceBinding, self.binding.name)
 
+    async def _remove_finalizer(self, binding: ClusterResourceBinding) -> ClusterResourceBinding:
+        if WORK_FINALIZER not in binding.metadata.finalizers:
+            return binding
+        return await self.step.counted(self.ctx.remove_finalizer(binding, WORK_FINALIZER))
+
     async def forget(self) -> None:
-        """Deletes a leaving member's binding but not its Works, so that it keeps its objects."""
-        if self.binding:
-            await self.ctx.confirm(MemberCluster, self.name, lambda m: m is None or m.deleting)
-            binding = await self.ctx.remove_finalizer(self.binding, WORK_FINALIZER)
-            if not binding.deleting:
-                await self.ctx.delete(binding)
+        """Deletes a leaving member's binding. The member keeps its objects."""
+        ctx, live = self.ctx, [work for work in self.works.values() if not work.deleting]
+        if not (self.binding or live):
+            return
+        member = await ctx.confirm(MemberCluster, self.name, lambda m: m is None or m.deleting)
+        if self.binding and not (binding := await self._remove_finalizer(self.binding)).deleting:
+            await self.step.counted(ctx.delete(binding))
+        # `membership` deletes a leaving member's Works. One that is created after the member has
+        # left would go to a later member of this name.
+        for work in () if member else live:
+            await self.step.counted(ctx.delete(work))
 
     async def _delete_works(self, works: list[Work], *, orphan: bool = False) -> None:
         if any(not work.deleting for work in works):
             await self._confirm_member()
         annotations = self._deletion_annotations(delete_objects=not orphan)
         for work in works:
-            self.works[work.name] = work = await children.annotate(self.ctx, work, annotations)
-            if not work.deleting:
-                await self.ctx.delete(work)
+            if not (work := await self._annotate_work(work, annotations)).deleting:
+                await self.step.counted(self.ctx.delete(work))
 
     def _deletion_annotations(self, *, delete_objects: bool) -> kb.Json:
         """They tell `membership` what the member may delete. `None` removes an annotation."""
@@ -226,12 +262,14 @@ def _json_patch(work: Work, labels: kb.Json, annotations: kb.Json, spec: kb.Json
     ]
 
 
-async def load_targets(ctx: kb.Context, placement: ClusterResourcePlacement) -> list[TargetCluster]:
+async def load_targets(
+    ctx: kb.Context, step: Step, placement: ClusterResourcePlacement
+) -> list[TargetCluster]:
     """Returns one for each member, and for each former member that still has a binding or Work."""
     targets: dict[str, TargetCluster] = {}
 
     def target(name: str) -> TargetCluster:
-        return targets.setdefault(name, TargetCluster(ctx, placement, name))
+        return targets.setdefault(name, TargetCluster(ctx, step, placement, name))
 
     for member in await ctx.list(MemberCluster):
         target(member.name).member = None if member.deleting else member

@@ -18,6 +18,7 @@ from kubebus_schemas.apis.fleet.snapshots import (
 from kubebus_schemas.apis.fleet.work import Work
 from kubebus_schemas.core.crd import custom_resource_definition
 from kubebus_schemas.kinds import ConfigMap, CustomResourceDefinition, Deployment, Namespace
+from kubebus_services.placement import step
 from kubebus_services.placement.service import controller
 from tests.integration.placement.builders import (
     cluster_roles,
@@ -79,7 +80,9 @@ async def test_the_number_of_clusters_changes_under_one_policy_snapshot(role):
     await role.copied_to()
 
 
-async def test_picks_spread_over_regions_and_follow_a_new_policy(role, members):
+async def test_picks_spread_over_regions_and_follow_a_new_policy(role, members, monkeypatch):
+    # As a placement on thousands of clusters does, each reconcile leaves writes for the next.
+    monkeypatch.setattr(step, "MAX_WRITES", 1)
     for name, region in {"m1": "east", "m2": "east", "m3": "west"}.items():
         await members[name].edit(labels={"region": region})
     spread = {"topologySpreadConstraints": [{"topologyKey": "region"}]}
@@ -92,6 +95,9 @@ async def test_picks_spread_over_regions_and_follow_a_new_policy(role, members):
     # By name alone the second pick would be m2.
     await members["m2"].edit(labels={"region": "west"})
     await role.sibling("b").running(on=["m1", "m3"], policy=pick_n(2, **spread))
+    await role.delete()
+    await role.gone()
+    await role.copied_to()
 
 
 async def test_a_policy_edit_that_is_cached_before_its_member_label_drops_no_cluster(
@@ -187,6 +193,17 @@ async def test_a_member_that_leaves_keeps_its_objects_and_one_that_joins_fills_a
     await single.settled(0, ["m2"])
     assert sorted(await app.bindings()) == ["m1", "m2"]
     assert (await app.uids(), await app.uids(Namespace.api, app.name)) == uids
+
+    # A create that lands after the leave must not wait there for the next member of that name.
+    first = await app.kube.get(Work.api, Key("fleet-member-m1", f"{app.name}-work"))
+    late = {k: first["metadata"][k] for k in ("name", "labels", "annotations", "finalizers")}
+    late["namespace"] = "fleet-member-m3"
+    await app.kube.create(Work.api, {"metadata": late, "spec": first["spec"]})
+
+    async def is_deleted():
+        assert await app.kube.list(Work.api, "fleet-member-m3") == []
+
+    await eventually(is_deleted)
 
     await members["m3"].join()
     await app.settled(0, Scheduled=FULFILLED)
