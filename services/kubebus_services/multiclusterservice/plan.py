@@ -5,15 +5,19 @@ So an offline provider keeps its endpoints, and a consumer that joins meanwhile 
 
 A member may have its own Service under the same name. So it exchanges slices only after it has
 reported on the hub's Service, and not if it has reported a conflict.
+
+There is a copy for each pair of a slice and a consumer, so the copies to write are planned only as
+the reconciler asks for them. All else is linear in the clusters, the slices and the stored Works.
 """
 
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence, Set
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 import kubebus as kb
+from kubebus_schemas.apis.karmada.cluster import NAMESPACE_PREFIX
 from kubebus_schemas.apis.karmada.service import MultiClusterService, Slice, SliceReport
 from kubebus_schemas.apis.karmada.work import CONFLICT_REASON, MISSING_PORT_REASON, Work
 from kubebus_schemas.kinds import Service
@@ -22,6 +26,11 @@ from kubebus_services.multiclusterservice.clusters import SelectedClusters
 from kubebus_services.multiclusterservice.works import Purpose, cluster_of, provider_of, purpose_of
 
 SlicesByProvider = Mapping[str, Sequence[Slice]]
+Skip = Callable[[str, str], bool]
+"""Whether to leave out the copies from a provider to a consumer."""
+
+MAX_SLICES = 1000
+"""For one provider of one Service. With Kubernetes' defaults they hold 100,000 endpoints."""
 
 
 @dataclass(frozen=True)
@@ -70,6 +79,11 @@ class ObservedState:
     def providers(self) -> frozenset[str]:
         return self.clusters.providers - self.excluded
 
+    @cached_property
+    def oversized(self) -> frozenset[str]:
+        """The providers whose reports are ignored, because they have too many slices."""
+        return frozenset(n for n, report in self.reports.items() if len(report.slices) > MAX_SLICES)
+
 
 class Change(NamedTuple):
     """A create if `stored` is None, a delete if `wanted` is None, and otherwise an update."""
@@ -85,32 +99,100 @@ class Change(NamedTuple):
 
 
 class Plan(NamedTuple):
-    changes: list[Change]
+    """The providers take turns in each sequence, so that one with many changes delays no other."""
+
+    changes: Sequence[Change]
+    """The changes of all Works but the copies."""
+    copies: Callable[[Skip], Iterable[Change]]
+    """Yields the copies to create, update or replace."""
+    surplus_copies: Sequence[Change]
     slice_count: int
 
 
 def plan_works(state: ObservedState) -> Plan:
     reported = _reported_slices(state)
     slices = _collected_slices(state, state.providers - reported.keys()) | reported
-    wanted = {work.key: work for work in _wanted_works(state, reported, slices)}
     stored = {work.key: work for work in state.stored}
+    wanted = {work.key: work for work in _wanted_works(state, reported)}
     changes = [change for key in wanted if (change := _change(stored.get(key), wanted[key]))]
-    changes += [
+    copies = _Copies(state, slices, stored)
+    deletes = [
         Change(work, None)
         for key, work in stored.items()
-        if not (key in wanted or work.deleting or _is_retained(work, state, reported))
+        if not (key in wanted or key in copies or work.deleting)
+        and not _is_retained(work, state, reported)
     ]
-    return Plan(changes, sum(map(len, slices.values())))
+    return _plan([*changes, *deletes], copies.changes, sum(map(len, slices.values())))
+
+
+def plan_deletion(stored: Sequence[Work]) -> Plan:
+    return _plan([Change(work, None) for work in stored if not work.deleting], lambda _: (), 0)
+
+
+def _plan(
+    changes: Sequence[Change], copies: Callable[[Skip], Iterable[Change]], slice_count: int
+) -> Plan:
+    def by_turns(*, of_copies: bool) -> list[Change]:
+        by_provider = defaultdict(list)
+        for each in changes:
+            if (purpose_of(each.work) == Purpose.DISPATCHED_SLICE) == of_copies:
+                by_provider[provider_of(each.work)].append(each)
+        return list(_round_robin(by_provider.values()))
+
+    return Plan(by_turns(of_copies=False), copies, by_turns(of_copies=True), slice_count)
+
+
+def _round_robin(groups: Iterable[Iterable[Change]]) -> Iterator[Change]:
+    waiting = deque(map(iter, groups))
+    while waiting:
+        group = waiting.popleft()
+        if change := next(group, None):
+            yield change
+            waiting.append(group)
+
+
+class _Copies:
+    """The wanted copies: one of each slice for each consumer other than its provider."""
+
+    def __init__(
+        self, state: ObservedState, slices: SlicesByProvider, stored: Mapping[kb.Key, Work]
+    ) -> None:
+        self._stored = stored
+        self._consumers = dict.fromkeys(sorted(state.clusters.consumers & state.syncing))
+        self._by_provider = defaultdict[str, list[Work]](list)
+        self._providers: dict[str, str] = {}
+        for provider, slice, name in _named_copies(slices):
+            work = works.dispatched_slice(state.mcs, provider, slice, name)
+            self._by_provider[provider].append(work)
+            self._providers[work.name] = provider
+
+    def __contains__(self, key: kb.Key) -> bool:
+        consumer = key.namespace.removeprefix(NAMESPACE_PREFIX)
+        is_consumer = consumer != key.namespace and consumer in self._consumers
+        return is_consumer and self._providers.get(key.name, consumer) != consumer
+
+    def changes(self, skip: Skip) -> Iterator[Change]:
+        return _round_robin(self._changes_of(provider, skip) for provider in self._by_provider)
+
+    def _changes_of(self, provider: str, skip: Skip) -> Iterator[Change]:
+        for consumer in self._consumers:
+            for copy in self._by_provider[provider]:
+                if consumer == provider or skip(provider, consumer):
+                    break
+                wanted = works.for_cluster(copy, consumer)
+                if change := _change(self._stored.get(wanted.key), wanted):
+                    yield change
 
 
 def _reported_slices(state: ObservedState) -> dict[str, Sequence[Slice]]:
     """A report counts only if a syncing provider sent it for the current collection order."""
     orders = works.live(state.stored, Purpose.COLLECTION_ORDER)
     uids = {cluster_of(order): order.metadata.uid for order in orders}
+    senders = (state.clusters.providers & state.syncing) - state.oversized
     return {
         sender: report.slices
         for sender, report in state.reports.items()
-        if sender in state.clusters.providers & state.syncing and uids.get(sender) in report.orders
+        if sender in senders and uids.get(sender) in report.orders
     }
 
 
@@ -122,9 +204,8 @@ def _collected_slices(state: ObservedState, providers: Set[str]) -> dict[str, Se
     return dict(slices)
 
 
-def _wanted_works(
-    state: ObservedState, reported: SlicesByProvider, slices: SlicesByProvider
-) -> Iterator[Work]:
+def _wanted_works(state: ObservedState, reported: SlicesByProvider) -> Iterator[Work]:
+    """All but the copies."""
     mcs, clusters = state.mcs, state.clusters
     for cluster in sorted(clusters.usable):
         if state.service:
@@ -133,16 +214,12 @@ def _wanted_works(
             yield works.collection_order(mcs, cluster)
         for slice in reported.get(cluster, ()):
             yield works.collected_slice(mcs, cluster, slice)
-    consumers = sorted(clusters.consumers & state.syncing)
-    for provider, slice, name in _named_copies(slices):
-        for consumer in consumers:
-            if consumer != provider:
-                yield works.dispatched_slice(mcs, consumer, provider, slice, name)
 
 
 def _named_copies(slices: SlicesByProvider) -> Iterator[tuple[str, Slice, str]]:
     """Names each copy `<provider>-<slice>`, with a digest if that is too long or not unique."""
-    copies = [(p, slice, f"{p}-{slice.name}") for p in sorted(slices) for slice in slices[p]]
+    distinct = {(p, slice.name): slice for p in sorted(slices) for slice in slices[p]}
+    copies = [(p, slice, f"{p}-{name}") for (p, name), slice in distinct.items()]
     uses = Counter(name for _, _, name in copies)
     for provider, slice, name in copies:
         fits = uses[name] == 1 and len(name) <= works.MAX_NAME_LENGTH
@@ -156,14 +233,14 @@ def _is_retained(work: Work, state: ObservedState, reported: SlicesByProvider) -
         case Purpose.SERVICE:
             # If the hub's Service is gone, the garbage collector deletes this Work.
             paused = cluster not in clusters.usable or state.service is None
-            return cluster in clusters.providers | clusters.consumers and paused
+            return (cluster in clusters.providers or cluster in clusters.consumers) and paused
         case Purpose.COLLECTION_ORDER:
-            return cluster in clusters.providers - clusters.usable
+            return cluster in clusters.providers and cluster not in clusters.usable
         case Purpose.COLLECTED_SLICE:
             return cluster in state.providers and cluster not in reported
         case Purpose.DISPATCHED_SLICE:
-            paused = cluster in clusters.consumers - state.syncing - state.excluded
-            return paused and provider_of(work) in state.providers
+            paused = not (cluster in state.syncing or cluster in state.excluded)
+            return cluster in clusters.consumers and paused and provider_of(work) in state.providers
     return False
 
 

@@ -1,6 +1,7 @@
 """The `multiclusterservice` service. It writes Works, which `membership` delivers."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -17,13 +18,18 @@ from kubebus_schemas.apis.karmada.service import (
 from kubebus_schemas.apis.karmada.work import Work
 from kubebus_schemas.kinds import Service
 from kubebus_services.multiclusterservice import garbage_collector, status, works
-from kubebus_services.multiclusterservice.apply import apply_changes
+from kubebus_services.multiclusterservice.apply import apply_plan
 from kubebus_services.multiclusterservice.clusters import (
     SelectedClusters,
     named_clusters,
     relevant_state,
 )
-from kubebus_services.multiclusterservice.plan import Change, ObservedState, plan_works
+from kubebus_services.multiclusterservice.plan import (
+    Change,
+    ObservedState,
+    plan_deletion,
+    plan_works,
+)
 from kubebus_services.multiclusterservice.works import Purpose, cluster_of, provider_of, purpose_of
 
 controller = kb.Controller(
@@ -64,15 +70,15 @@ async def reconcile(mcs: MultiClusterService, ctx: kb.Context) -> None:
     state, clusters = await _observe(ctx, mcs)
     ctx.record(*status.warnings(state))
     plan = plan_works(state)
-    await _confirm_cache(ctx, plan.changes, clusters)
-    service_errors, slice_errors = await apply_changes(ctx, plan.changes, state.stored)
+    confirm = partial(_confirm_cache, ctx, clusters, set())
+    service_errors, slice_errors, unfinished = await apply_plan(ctx, plan, state.stored, confirm)
     try:
         await _patch_metadata(ctx, state.service, works.claim_metadata(mcs))
     except kb.KubeError as error:
         service_errors.append(f"cannot label Service {mcs.key}: {error}")
     missing = [] if state.service else [f"there is no Service {mcs.key}; create it"]
     ctx.record(status.service_applied(state, plan, service_errors + missing))
-    ctx.record(*status.slices_dispatched(state, plan, slice_errors))
+    ctx.record(*status.slices_dispatched(state, plan, slice_errors, unfinished))
     _fail_if_any(SERVICE_APPLIED, service_errors)
     _fail_if_any(SLICES_DISPATCHED, slice_errors)
     if missing:
@@ -85,9 +91,10 @@ async def finalize(mcs: MultiClusterService, ctx: kb.Context) -> None:
     if FINALIZER not in mcs.metadata.finalizers:
         return
     stored = await _slice_works(ctx)
-    if deletes := [Change(work, None) for work in stored if not work.deleting]:
-        await ctx.confirm_current()
-    order_errors, slice_errors = await apply_changes(ctx, deletes, stored)
+    plan = plan_deletion(stored)
+    order_errors, slice_errors, _ = await apply_plan(
+        ctx, plan, stored, lambda _: ctx.confirm_current()
+    )
     _fail_if_any(SLICES_DISPATCHED, order_errors + slice_errors)
     if clusters := sorted({cluster_of(work) for work in await _slice_works(ctx)}):
         for cluster in clusters:
@@ -162,7 +169,7 @@ async def _portable_service(ctx: kb.Context, mcs: MultiClusterService) -> Servic
 
 
 async def _confirm_cache(
-    ctx: kb.Context, changes: Sequence[Change], clusters: Mapping[str, Cluster]
+    ctx: kb.Context, clusters: Mapping[str, Cluster], confirmed: set[str], changes: Sequence[Change]
 ) -> None:
     """Restarts the reconcile if a stale cache would cause a Work to be created or deleted."""
 
@@ -173,8 +180,9 @@ async def _confirm_cache(
     if affected := [each.work for each in changes if not (each.stored and each.wanted)]:
         await ctx.confirm_current()
     on_members = [w for w in affected if w.metadata.namespace.startswith(NAMESPACE_PREFIX)]
-    for name in {name for work in on_members for name in (cluster_of(work), provider_of(work))}:
-        await confirm_cluster(name)
+    names = {name for work in on_members for name in (cluster_of(work), provider_of(work))}
+    await kb.together(*map(confirm_cluster, names - confirmed))
+    confirmed.update(names)
 
 
 async def _patch_metadata(

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from kubebus import RecordEvent, SetCondition
 from kubebus_schemas.apis.karmada.service import SERVICE_APPLIED, SLICES_DISPATCHED
 from kubebus_services.multiclusterservice.clusters import NOT_READY, ignored_cluster_fields
-from kubebus_services.multiclusterservice.plan import ObservedState, Plan
+from kubebus_services.multiclusterservice.plan import MAX_SLICES, ObservedState, Plan
 from kubebus_services.multiclusterservice.works import Purpose, cluster_of, last_applied, live
 
 _MAX_LISTED = 10
@@ -43,9 +43,16 @@ def service_applied(state: ObservedState, plan: Plan, errors: list[str]) -> SetC
     return SetCondition(type, True, "ServiceAppliedSucceed", message)
 
 
-def slices_dispatched(state: ObservedState, plan: Plan, errors: list[str]) -> list[SetCondition]:
-    """Absent until the first slice. Never Unknown, which would cost two writes per slice change."""
+def slices_dispatched(
+    state: ObservedState, plan: Plan, errors: list[str], unfinished: bool
+) -> list[SetCondition]:
+    """Absent until the first slice. Unknown only between steps, as that costs two more writes."""
     type, clusters = SLICES_DISPATCHED, state.clusters
+    errors = errors + [
+        f"{name} reports over {MAX_SLICES:,} EndpointSlices, so its last endpoints stay; split the "
+        "Service, or raise that cluster's --max-endpoints-per-slice"
+        for name in sorted(state.oversized)
+    ]
     if errors := errors + _member_errors(state, Purpose.DISPATCHED_SLICE):
         return [SetCondition(type, False, f"{type}Failed", first_of(errors))]
     skipped = sorted(clusters.providers - clusters.usable)
@@ -55,10 +62,12 @@ def slices_dispatched(state: ObservedState, plan: Plan, errors: list[str]) -> li
             "its last endpoints stay in the consumers until it recovers or is taken off the list"
         )
         return [SetCondition(type, False, "ProviderNotReady", message)]
-    if plan.slice_count or state.mcs.status.condition(type):
-        message = "the providers' slices are sent to consumers"
-        return [SetCondition(type, True, f"{type}Succeed", message)]
-    return []
+    if not (plan.slice_count or state.mcs.status.condition(type)):
+        return []
+    if unfinished:
+        return [SetCondition(type, None, f"{type}Pending", "more Works have to be written")]
+    message = "the providers' slices are sent to consumers"
+    return [SetCondition(type, True, f"{type}Succeed", message)]
 
 
 def _member_errors(state: ObservedState, purpose: Purpose) -> list[str]:

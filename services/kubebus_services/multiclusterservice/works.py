@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from enum import StrEnum
 
 import msgspec
+from msgspec.structs import replace
 
 import kubebus as kb
 from kubebus_schemas.apis.karmada import service as karmada
@@ -80,8 +81,8 @@ def service_work(mcs: MultiClusterService, cluster: str, service: Service) -> Wo
 
 
 def collection_order(mcs: MultiClusterService, provider: str) -> Work:
-    spec = msgspec.json.decode(msgspec.json.encode(mcs.spec))
-    manifest = _manifest(mcs.api, mcs.key) | {"spec": spec}
+    """It leaves out the lists of clusters, which would make each order as large as the fleet."""
+    manifest = _manifest(mcs.api, mcs.key) | {"spec": {"types": list(mcs.spec.types)}}
     return _work(mcs, provider, Purpose.COLLECTION_ORDER, manifest)
 
 
@@ -91,16 +92,19 @@ def collected_slice(mcs: MultiClusterService, provider: str, slice: Slice) -> Wo
     return _work(mcs, provider, Purpose.COLLECTED_SLICE, manifest | _content(slice))
 
 
-def dispatched_slice(
-    mcs: MultiClusterService, consumer: str, provider: str, slice: Slice, name: str
-) -> Work:
+def dispatched_slice(mcs: MultiClusterService, provider: str, slice: Slice, name: str) -> Work:
+    """The copy is the same for every consumer. `for_cluster` addresses it to one."""
     manifest = _manifest(
         ENDPOINT_SLICES,
         kb.Key(mcs.metadata.namespace, name),
         labels={karmada.SLICE_SERVICE_LABEL: mcs.name} | _MANAGED_BY,
         annotations={_PROVIDER_ANNOTATION: provider} | _NO_OVERWRITING,
     )
-    return _work(mcs, consumer, Purpose.DISPATCHED_SLICE, manifest | _content(slice), provider)
+    return _work(mcs, provider, Purpose.DISPATCHED_SLICE, manifest | _content(slice), provider)
+
+
+def for_cluster(work: Work, cluster: str) -> Work:
+    return replace(work, metadata=replace(work.metadata, namespace=NAMESPACE_PREFIX + cluster))
 
 
 def with_digest(name: str, *identity: str) -> str:

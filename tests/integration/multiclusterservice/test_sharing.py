@@ -12,6 +12,7 @@ from kubebus_schemas.apis.karmada.service import ENDPOINT_SLICES, MultiClusterSe
 from kubebus_schemas.apis.karmada.work import Work
 from kubebus_schemas.core.crd import custom_resource_definition
 from kubebus_schemas.kinds import Deployment, Namespace, Service
+from kubebus_services.multiclusterservice import apply
 from kubebus_services.multiclusterservice.service import controller
 from tests.integration.multiclusterservice.sharing import (
     APPLIED,
@@ -69,7 +70,11 @@ async def test_a_providers_endpoints_reach_the_consumer_and_no_other(sharing, me
         assert len(addresses((await sharing.copies(b)).values())) == count
 
 
-async def test_edited_lists_are_followed_and_no_cluster_gets_its_own_slice(sharing, members):
+async def test_edited_lists_are_followed_and_no_cluster_gets_its_own_slice(
+    sharing, members, monkeypatch
+):
+    # As with thousands of Works, each reconcile leaves writes for the next.
+    monkeypatch.setattr(apply, "MAX_WRITES", 1)
     a, b, _ = members
     await sharing.running([a], [b], among=members)
     await sharing.scale(b, 2)
@@ -100,7 +105,11 @@ async def test_clusters_are_followed_as_they_unjoin_and_join(sharing, members):
     await sharing.running(among=members)
     await a.leave(KARMADA)
     await sharing.synced([b, c], [b, c], among=members)
-    assert await sharing.kube.get(Namespace.api, Key("", "karmada-es-m1")) is None
+
+    async def has_no_works():
+        assert await sharing.kube.list(Work.api, "karmada-es-m1") == []
+
+    await eventually(has_no_works)
 
     # This one names the cluster while it is absent.
     await sharing.scale(b, 1, "api")

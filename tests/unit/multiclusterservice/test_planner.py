@@ -60,6 +60,11 @@ def slice(name="web-1", address="10.1.0.1", type="IPv4"):
     return Slice(name, type, [{"addresses": [address]}], [{"port": 80}])
 
 
+def all_changes(observed):
+    plan = plan_works(observed)
+    return [*plan.changes, *plan.copies(lambda *_: False), *plan.surplus_copies]
+
+
 class Hub:
     def __init__(self, mcs, *names):
         self.mcs, self.service = mcs, service()
@@ -91,7 +96,7 @@ class Hub:
         """Plans and applies until nothing changes, and returns all the changes."""
         made = []
         for _ in range(5):
-            if not (changes := plan_works(self.observed()).changes):
+            if not (changes := all_changes(self.observed())):
                 return made
             made += changes
             for stored, wanted in changes:
@@ -243,7 +248,7 @@ def test_a_report_that_was_not_asked_for_is_dropped(hub, sender, orders):
     (order,) = hub.of(Purpose.COLLECTION_ORDER)
     report = SliceReport(orders or (order.metadata.uid,), (slice("web-2"),))
     observed = dataclasses.replace(hub.observed(), reports={sender: report})
-    assert plan_works(observed).changes == []
+    assert all_changes(observed) == []
 
 
 @pytest.mark.parametrize("state", ["silent", "too old"])
