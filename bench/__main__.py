@@ -15,6 +15,7 @@ BENCHMARKS = {
     "isolation": isolation.update_amid_failures,
     "crowd": crowd.many_pods,
     "fleet": fleet.pick_among_many,
+    "fleet-rest": fleet.many_at_rest,
     "rest": rest.at_rest,
     "churn": rest.under_churn,
     "failover": failover.replicas,
