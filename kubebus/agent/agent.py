@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import logging
 import re
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
@@ -12,23 +11,25 @@ import msgspec
 
 from kubebus.agent.outbox import Outbox
 from kubebus.bus.connection import Connection, Message
+from kubebus.bus.decoding import assemble, decode_chunk, decode_nullable, reject
 from kubebus.bus.errors import BusError, NoResponders
 from kubebus.host.local_run import LocalRun
 from kubebus.host.process import Host, probe_api_server
 from kubebus.runtime.errors import KubebusError
 from kubebus.runtime.tasks import alongside
 from kubebus_schemas.core.objects import Key, Object, Struct
-from kubebus_schemas.wire.channels import Chunk, ChunkAssembler, Order, Signal
+from kubebus_schemas.wire.channels import ChunkAssembler, Order, Signal
+from kubebus_schemas.wire.limits import MAX_MESSAGE_BYTES
 from kubebus_schemas.wire.permissions import ANY_CLUSTER, Permissions, Right, policy_rules
 from kubebus_schemas.wire.subjects import Subjects, token
-
-log = logging.getLogger(__name__)
 
 S = TypeVar("S", bound=Struct)
 V = TypeVar("V")
 
 _MAX_QUEUED_ORDERS = 1024
 _MAX_PARTIAL_ORDERS = 64
+_MAX_PARTIAL_BYTES = 4 * MAX_MESSAGE_BYTES
+_MAX_ORDER_TYPES = 64
 
 
 class AgentContext:
@@ -59,14 +60,11 @@ class AgentContext:
 
     async def orders(self, order: Order[V]) -> AsyncIterator[V]:
         """Yields orders as they arrive. New ones are dropped while 1,024 are queued."""
+        subject = self._host.subjects.orders(self.name, order.name)
         while True:
             encoded = await self._orders[token(order.name)].get()
-            try:
-                value = msgspec.json.decode(encoded, type=order.type)
-            except msgspec.DecodeError as error:
-                log.warning("ignoring an order %s: %s; upgrade this agent", order.name, error)
-            else:
-                yield value
+            if found := decode_nullable(subject, encoded, order.type):
+                yield found[0]
 
     def problem(self, topic: str, message: str) -> None:
         """Logs the message once, and fails /readyz until `resolved` is called for the topic."""
@@ -110,15 +108,23 @@ class AgentContext:
             await backoff.wait()
 
     async def _receive(self, message: Message) -> None:
-        with contextlib.suppress(msgspec.DecodeError, asyncio.QueueFull):
-            chunk = msgspec.msgpack.decode(message.data, type=Chunk)
-            assembler = self._assemblers.pop(chunk.digest, None) or ChunkAssembler()
-            if (encoded := assembler.add(chunk)) is not None:
-                self._orders[message.subject.rpartition(".")[2]].put_nowait(encoded)
-                return
-            self._assemblers[chunk.digest] = assembler
-            if len(self._assemblers) > _MAX_PARTIAL_ORDERS:
-                del self._assemblers[next(iter(self._assemblers))]
+        subject, partial = message.subject, self._assemblers
+        if (name := subject.rpartition(".")[2]) not in self._orders and (
+            len(self._orders) >= _MAX_ORDER_TYPES
+        ):
+            reject(subject, "this agent takes no such order")
+        elif chunk := decode_chunk(subject, message.data):
+            assembler = partial.pop(chunk.digest, None) or ChunkAssembler()
+            if (encoded := assemble(subject, assembler, chunk)) is not None:
+                with contextlib.suppress(asyncio.QueueFull):
+                    self._orders[name].put_nowait(encoded)
+            elif assembler.size:
+                partial[chunk.digest] = assembler
+            while (
+                len(partial) > _MAX_PARTIAL_ORDERS
+                or sum(each.size for each in partial.values()) > _MAX_PARTIAL_BYTES
+            ):
+                del partial[next(iter(partial))]
 
 
 class Agent:

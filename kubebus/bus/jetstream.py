@@ -10,6 +10,7 @@ from nats.js import JetStreamManager
 from nats.js.errors import APIError
 
 from kubebus.bus.connection import REQUEST_SECONDS, Connection
+from kubebus.bus.decoding import decode_reply, reject
 from kubebus.bus.errors import BusError, NotStored, Refused, SequenceMismatch, StorageFull
 from kubebus_schemas.core.objects import Json
 
@@ -26,6 +27,8 @@ _ERRORS: dict[int | None, type[BusError]] = {
     10071: SequenceMismatch,
     10164: SequenceMismatch,
 }
+# What nats-py raises for a response that is not JSON, or lacks a field or has one of another type.
+_MALFORMED = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)
 _READS = ("$JS.API.STREAM.INFO.", "$JS.API.STREAM.MSG.GET.", "$JS.API.CONSUMER.INFO.")
 
 
@@ -61,15 +64,26 @@ async def raw_request(
 ) -> Json:
     """Sends a request for which nats-py has no call. It raises as the manager's calls do."""
     body = msgspec.json.encode(request)
-    return decode_response(await _request(connection, f"$JS.API.{endpoint}", body, seconds))
+    response = decode_response(await _request(connection, f"$JS.API.{endpoint}", body, seconds))
+    if not str(response.get("type")).startswith("io.nats.jetstream."):
+        raise _invalid_response()
+    return response
 
 
 def decode_response(body: bytes) -> Json:
     """Raises nats-py's `APIError` if JetStream responded with an error."""
-    response: Json = msgspec.json.decode(body)
+    response = decode_reply("$JS.API", body)
     if error := response.get("error"):
-        APIError.from_error(error)
+        try:
+            APIError.from_error(error)
+        except _MALFORMED:
+            raise _invalid_response() from None
     return response
+
+
+def _invalid_response() -> BusError:
+    reject("$JS.API", "it is not a response of JetStream")
+    return BusError("NATS's reply is not JetStream's; check what else subscribes to its subjects")
 
 
 @contextlib.contextmanager
@@ -77,11 +91,13 @@ def translated_errors(stream: str) -> Iterator[None]:
     """Turns nats-py's `APIError` into the error that tells the caller what to do next."""
     try:
         yield
+    except _MALFORMED:
+        raise _invalid_response() from None
     except APIError as error:
-        description = error.description or ""
+        description = str(error.description or "")
         if error.code == 403:
             raise Refused(description) from None
-        kind = _ERRORS.get(error.err_code, BusError)
+        kind = _ERRORS.get(error.err_code, BusError) if type(error.err_code) is int else BusError
         if kind is StorageFull or ("maximum" in description and "exceeded" in description):
             raise StorageFull(
                 f"NATS has no room in stream {stream} ({description}); "

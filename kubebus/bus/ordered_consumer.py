@@ -16,10 +16,12 @@ from typing import NoReturn
 from nats.js.api import AckPolicy, ConsumerConfig, DeliverPolicy
 
 from kubebus.bus.connection import Connection, Message, is_stream_message
+from kubebus.bus.decoding import reject
 from kubebus.bus.errors import BusError
 from kubebus.bus.streams import StreamClient, SubjectList
 from kubebus.runtime.clock import tick
 from kubebus.runtime.tasks import alongside, cancel, wait_up_to
+from kubebus_schemas.wire.subjects import is_well_formed
 from kubebus_schemas.wire.views import TOMBSTONE_SECONDS
 
 # A lost consumer is noticed within 4 s, which is less than the fastest JetStream election takes.
@@ -136,7 +138,8 @@ class OrderedConsumer:
         early when messages are overwritten during the read.
         """
         listed = await self._list_subjects()
-        self._missing = listed.subjects - self.sequences.keys()
+        # NATS may list an odd subject under another name than it delivers, or never deliver it.
+        self._missing = set(filter(is_well_formed, listed.subjects - self.sequences.keys()))
         while self._missing:
             remaining = len(self._missing)
             self._none_missing.clear()
@@ -168,9 +171,7 @@ class OrderedConsumer:
             self._fail(error)
 
     def _on_stream_message(self, message: Message) -> None:
-        # Parsed here because nats-py's `Msg.metadata` also builds a timestamp for each message.
-        tokens = message.reply.split(".")
-        sequence, delivered, _, unread = map(int, tokens[5:9] if len(tokens) == 9 else tokens[7:11])
+        sequence, delivered, unread = delivery_of(message)
         if delivered != self._delivered + 1:
             raise self._error("skipped messages")
         self._delivered, self.unread = delivered, unread
@@ -189,7 +190,7 @@ class OrderedConsumer:
             raise self._error(f"ended its consumer ({headers.get('Description', 'no reason')})")
         if resume := message.reply or headers.get("Nats-Consumer-Stalled"):
             await self._connection.publish(resume, b"")
-        elif int(headers.get("Nats-Last-Consumer", self._delivered)) != self._delivered:
+        elif headers.get("Nats-Last-Consumer") not in (None, str(self._delivered)):
             raise self._error("skipped messages")
         else:
             self.unread, self._caught_up_at = 0, time.monotonic()
@@ -212,6 +213,18 @@ class OrderedConsumer:
 
     def _error(self, what: str) -> BusError:
         return BusError(f"NATS stream {self._client.stream.name} {what}")
+
+
+def delivery_of(message: Message) -> tuple[int, int, int]:
+    """A stream message's sequences in the stream and the consumer, and the count of unread ones."""
+    # Parsed here because nats-py's `Msg.metadata` also builds a timestamp for each message.
+    tokens = message.reply.split(".")
+    try:
+        sequence, delivered, _, unread = map(int, tokens[5:9] if len(tokens) == 9 else tokens[7:11])
+    except ValueError:
+        reject(message.subject, "its reply subject is not that of a consumer")
+        raise BusError("a consumer's inbox received a message from elsewhere") from None
+    return sequence, delivered, unread
 
 
 async def read_all(client: StreamClient, filters: list[str]) -> dict[str, bytes]:

@@ -8,6 +8,7 @@ import logging
 from datetime import datetime
 from typing import NoReturn, Protocol
 
+from kubebus.bus.decoding import reject_unhandled
 from kubebus.bus.errors import BusError
 from kubebus.bus.ordered_consumer import ConsumerStopped, OrderedConsumer
 from kubebus.bus.streams import StreamClient
@@ -99,7 +100,10 @@ class Reflector:
 
     def _receive(self, subject: str, sequence: int, body: bytes) -> None:
         if self._unconfirmed.pop(subject, None) != sequence:
-            self._handler.put(subject, sequence, body)
+            try:
+                self._handler.put(subject, sequence, body)
+            except Exception as error:  # a stored message would stop the process at every start
+                reject_unhandled(subject, error)
 
     def _remove_unconfirmed(self) -> None:
         gone, self._unconfirmed = self._unconfirmed, {}

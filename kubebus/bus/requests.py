@@ -1,12 +1,12 @@
 """Serves requests from untrusted clients, so that no client can delay another."""
 
 import asyncio
-import contextlib
 from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Hashable
 from typing import NoReturn
 
 from kubebus.bus.connection import Bus, Message
+from kubebus.bus.decoding import reject, reject_unhandled
 from kubebus.bus.errors import BusError
 
 _MAX_QUEUED = 256
@@ -25,7 +25,7 @@ async def answer_requests(
     """Replies to each request on `subject` with the result of `answer`.
 
     Requests with the same `queue_key` share a bounded queue, of which `concurrency` are served at a
-    time. A request gets no reply if its queue is full, or if `answer` raises a `BusError`.
+    time. A request gets no reply if its queue is full, or if `answer` raises.
     """
     queued: Counter[Hashable] = Counter()
     slots: defaultdict[Hashable, asyncio.Semaphore] = defaultdict(
@@ -33,17 +33,23 @@ async def answer_requests(
     )
 
     async def receive(message: Message) -> None:
-        if len(message.data) <= _MAX_REQUEST_BYTES and message.reply:
+        if len(message.data) > _MAX_REQUEST_BYTES or not message.reply:
+            reject(message.subject, f"it is over {_MAX_REQUEST_BYTES} bytes, or wants no reply")
+        else:
             key = queue_key(message)
             if queued[key] < _MAX_QUEUED:
                 queued[key] += 1
                 group.create_task(reply(message, key))
 
     async def reply(message: Message, key: Hashable) -> None:
-        with contextlib.suppress(BusError, TimeoutError):
+        try:
             async with asyncio.timeout(_ANSWER_SECONDS), slots[key]:
                 body = await answer(message)
             await bus.connection.publish(message.reply, body)
+        except (BusError, TimeoutError):
+            pass
+        except Exception as error:
+            reject_unhandled(message.subject, error)
         queued[key] -= 1
         if not queued[key]:
             del queued[key], slots[key]

@@ -3,9 +3,8 @@
 from collections.abc import Callable
 from typing import NoReturn
 
-import msgspec
-
 from kubebus.bus.connection import Bus, Message
+from kubebus.bus.decoding import decode
 from kubebus.bus.errors import BusError
 from kubebus_schemas.wire.changes import ChangeHint, ChangeScope
 from kubebus_schemas.wire.subjects import Subjects
@@ -43,7 +42,9 @@ class ChangeListener:
                 await backoff.wait()
 
     async def _receive(self, message: Message) -> None:
-        last, self._last = self._last, msgspec.json.decode(message.data, type=ChangeHint)
+        if (hint := decode(message.subject, message.data, ChangeHint)) is None:
+            return
+        last, self._last = self._last, hint
         self._count += 1
         consecutive = (self._last.epoch, self._last.sequence) == (last.epoch, last.sequence + 1)
         if not consecutive or len(self._changed_at) > _MAX_SCOPES:

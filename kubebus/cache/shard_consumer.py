@@ -1,7 +1,8 @@
 """Reads some shards of a mirror through one JetStream consumer, and applies them to their stores.
 
 A shard has synced when the mirror's marker says that the bridge's list is complete, and this
-consumer has caught up with the stream since that list ended.
+consumer has caught up with the stream since that list ended. An invalid message may have replaced
+an object, so its shard has not synced until a list that began after it is complete.
 """
 
 import asyncio
@@ -9,21 +10,19 @@ import time
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, NoReturn
 
-import msgspec
-
 from kubebus.bus.connection import Bus
 from kubebus.bus.errors import Forbidden
 from kubebus.bus.reflector import Reflector
 from kubebus.bus.streams import StreamClient
+from kubebus.cache.mirror_messages import decode_entry, decode_marker, shard_in
 from kubebus.cache.store import CachedObject, Store
 from kubebus.runtime.tasks import alongside
 from kubebus_schemas.core.objects import Key
 from kubebus_schemas.wire.subjects import Subjects
-from kubebus_schemas.wire.views import EVERYWHERE, SHARDS, Entry, Marker, View
+from kubebus_schemas.wire.views import EVERYWHERE, SHARDS, Marker, View
 
 # Longer than any API request takes, so that a late response cannot bring a deleted object back.
 _TOMBSTONE_RETENTION_SECONDS = 60.0
-_entry_decoder = msgspec.json.Decoder(Entry)
 
 
 class Change(NamedTuple):
@@ -53,7 +52,7 @@ class ShardConsumer:
         self.stores: dict[int, Store] = {}
         self.marker: Marker | None = None
         self.synced_shards: frozenset[int] = frozenset()
-        self._resource = view.api.resource
+        self._resource, self._route = view.api.resource, view.route
         self._on_change, self._on_synced = on_change, on_synced
         self._compress_after = compress_after
         self._stream = Subjects(bus.settings.cluster).mirror(view.name)
@@ -62,6 +61,8 @@ class ShardConsumer:
         self._namespaces = bus.settings.namespaces
         self._keys: dict[str, Key] = {}
         self._tombstones: dict[str, float] = {}
+        self._invalid: dict[str, int] = {}
+        """The sequence of each entry's subject that holds an invalid message."""
         self._replayed: frozenset[int] = frozenset()
         self._replayed_through = 0
         self._newest_epoch = 0
@@ -115,13 +116,17 @@ class ShardConsumer:
     def put(self, subject: str, sequence: int, body: bytes) -> None:
         """Stores one watch event, and notifies the listeners that queue its reconciles."""
         if subject == self._marker_subject:
-            self.marker = msgspec.json.decode(body, type=Marker)
+            self.marker = decode_marker(subject, sequence, body)
             self._update_synced()
             return
-        shard = self._shard(subject)
-        if (store := self.stores.get(shard)) is None:
+        shard = shard_in(self._stream, subject)
+        if shard is None or (store := self.stores.get(shard)) is None:
             return
-        entry = _entry_decoder.decode(body)
+        if (entry := decode_entry(self._route, shard, subject, sequence, body)) is None:
+            self._invalid[subject] = sequence
+            self.synced_shards -= {shard}
+            self._drop(subject)  # if the object is gone, the bridge will write no tombstone
+            return
         if entry.epoch > self._newest_epoch:
             # A relist has begun, and its opening marker was overwritten before we read it.
             self._newest_epoch = entry.epoch
@@ -147,7 +152,12 @@ class ShardConsumer:
         if subject == self._marker_subject:
             self.marker, self._newest_epoch = None, 0
             self._update_synced()
-        elif key := self._keys.pop(subject, None):
+        else:
+            self._drop(subject)
+            self._invalid.pop(subject, None)  # the stream may be new, and its epochs lower
+
+    def _drop(self, subject: str) -> None:
+        if key := self._keys.pop(subject, None):
             self._tombstones.pop(subject, None)
             shard = self._shard(subject)
             parents = self.stores[shard].remove_mirrored(key)
@@ -180,6 +190,9 @@ class ShardConsumer:
                 self.reflector.relist()
         else:
             synced = self._replayed
+            if self._invalid:
+                self._invalid = {s: at for s, at in self._invalid.items() if at > marker.epoch}
+                synced = synced.difference(map(self._shard, self._invalid))
         newly_synced, self.synced_shards = synced - self.synced_shards, synced
         if newly_synced:
             for shard in newly_synced:

@@ -4,23 +4,19 @@ NATS permissions vouch for the sender in a signal's subject. Nothing else in it 
 """
 
 import asyncio
-import logging
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Generic, NoReturn, TypeVar
 
-import msgspec
-
 from kubebus.bus.connection import Bus
+from kubebus.bus.decoding import assemble, decode_chunk, decode_nullable, reject
 from kubebus.bus.reflector import Reflector
 from kubebus.bus.streams import StreamClient
 from kubebus.cache.typed import ViewIncomplete
 from kubebus.runtime.tasks import alongside
 from kubebus_schemas.core.objects import Key
-from kubebus_schemas.wire.channels import SIGNAL_TTL_SECONDS, Chunk, ChunkAssembler, Signal
+from kubebus_schemas.wire.channels import SIGNAL_TTL_SECONDS, ChunkAssembler, Signal
 from kubebus_schemas.wire.subjects import Subjects, key_tokens, token
-
-log = logging.getLogger(__name__)
 
 V = TypeVar("V")
 
@@ -103,17 +99,16 @@ class SignalListener(Generic[V]):
         entry = self._entries.setdefault(tokens, {}).setdefault(sender, _Entry())
         entry.subjects.add(subject)
         entry.received_at = self._clock()
-        try:
-            part = msgspec.msgpack.decode(body, type=Chunk)
-            if key_tokens(part.key) != tokens:
-                raise msgspec.DecodeError("its key is not its subject's")
-            if not part.count:
-                self._set(entry, None)
-            elif (encoded := entry.assembly.add(part)) is not None:
-                value = msgspec.json.decode(encoded, type=self._signal.type)
-                self._set(entry, Heard(sender, part.key, value, self._synced_at is not None))
-        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-            log.warning("ignoring the signal on %s: %s", subject, error)
+        if (part := decode_chunk(subject, body)) is None:
+            return
+        if key_tokens(part.key) != tokens:
+            reject(subject, "it is about another object than its subject")
+        elif not part.count:
+            self._set(entry, None)
+        elif (encoded := assemble(subject, entry.assembly, part)) is not None and (
+            found := decode_nullable(subject, encoded, self._signal.type)
+        ):
+            self._set(entry, Heard(sender, part.key, found[0], self._synced_at is not None))
 
     def remove(self, subject: str) -> None:
         sender, tokens = self._parse_subject(subject)

@@ -14,18 +14,19 @@ from typing import NamedTuple, NoReturn
 import msgspec
 
 from kubebus.bus.connection import Bus, Connection, Message, is_stream_message
+from kubebus.bus.decoding import decode, reject
 from kubebus.bus.errors import BusError, NotStored
-from kubebus.bus.ordered_consumer import read_all
+from kubebus.bus.ordered_consumer import delivery_of, read_all
+from kubebus.bus.status_events import decode_event
 from kubebus.bus.streams import StreamClient
 from kubebus.feed.resources import BRIDGE_LIVENESS
 from kubebus.runtime.errors import KubebusError
 from kubebus_schemas.core.objects import Struct
 from kubebus_schemas.feed import DURABLE_TTL_SECONDS, StatusEvent
-from kubebus_schemas.wire.subjects import Subjects
+from kubebus_schemas.wire.subjects import Subjects, is_well_formed
 
 _NANOSECONDS = 1_000_000_000
 _ACK_SECONDS = 6
-_events = msgspec.json.Decoder(StatusEvent)
 
 
 class Gap(NamedTuple):
@@ -110,10 +111,18 @@ class DurableSubscriber:
         )
         return created.name
 
-    async def _cursor(self, history: str) -> _Cursor | None:
+    async def _cursor(self, history: str, reached: int = 0) -> _Cursor | None:
+        """An invalid cursor counts as none. `reached` is a sequence that the history has had."""
         stored = await self._cursors.last(self._cursor_subject)
-        cursor = stored and msgspec.json.decode(stored.body, type=_Cursor)
-        return cursor if cursor and cursor.history == history else None
+        cursor = decode(self._cursor_subject, stored.body, _Cursor) if stored else None
+        if cursor is None or cursor.history != history:
+            return None
+        if (furthest := max(cursor.sequence, cursor.replayed_through)) > reached:
+            reached = (await self._history.info()).state.last_seq
+        if cursor.sequence < 1 or furthest > reached:
+            reject(self._cursor_subject, "it is not a position in the history")
+            return None
+        return cursor
 
     async def _messages(self, connection: Connection) -> AsyncGenerator[Message, None]:
         inbox, arrived = connection.new_inbox(), asyncio.Queue[Message]()
@@ -138,13 +147,13 @@ class DurableSubscriber:
         self, connection: Connection, history: str, message: Message
     ) -> AsyncGenerator[StatusEvent | Gap, None]:
         """Yields a `Gap` and a snapshot if events were lost, and then the message's event."""
-        sequence, ack = message.metadata.sequence.stream, b"-NAK"
+        sequence, ack = delivery_of(message)[0], b"-NAK"
         extending = asyncio.create_task(_extend_ack_deadline(connection, message))
         try:
             info = await self._history.info()
             if info.created != datetime.fromisoformat(history):
                 raise BusError("the feed's history was replaced")
-            cursor = await self._cursor(history)
+            cursor = await self._cursor(history, info.state.last_seq)
             if cursor is None or info.state.first_seq > cursor.sequence + 1:
                 yield Gap("the history ran out" if cursor else "the bus has no record of this name")
                 snapshot = await self._snapshot()
@@ -153,8 +162,10 @@ class DurableSubscriber:
                     yield event
                 cursor = _Cursor(history, sequence - 1, info.state.last_seq)
             if sequence > cursor.sequence:
-                if await self._should_deliver(message, sequence <= cursor.replayed_through):
-                    yield _events.decode(message.data)
+                replayed = sequence <= cursor.replayed_through
+                new = decode_event(message.subject, message.data)
+                if new and await self._should_deliver(message.subject, new, replayed):
+                    yield new
                 moved = _Cursor(history, sequence, cursor.replayed_through)
                 await self._cursors.put(self._cursor_subject, msgspec.json.encode(moved))
             ack = b"+ACK"
@@ -165,20 +176,30 @@ class DurableSubscriber:
 
     async def _snapshot(self) -> list[StatusEvent]:
         bodies = await read_all(self._latest, [self._latest.stream.subject(self._subject_filter)])
-        events = list(map(_events.decode, bodies.values()))
+        found = [await self._event_on(subject, body) for subject, body in bodies.items()]
+        events = list(filter(None, found))
         self._snapshot_ids = {event.id for event in events}
         return events
 
-    async def _should_deliver(self, message: Message, before_snapshot: bool) -> bool:
+    async def _event_on(self, subject: str, body: bytes) -> StatusEvent | None:
+        """Decodes an object's latest event. For an invalid one, it takes the history's last."""
+        if event := decode_event(subject, body):
+            return event
+        suffix = subject.removeprefix(f"{self._latest.stream.prefix}.")
+        subject = self._history.stream.subject(suffix)
+        stored = await self._history.last(subject) if is_well_formed(subject) else None
+        return decode_event(subject, stored.body) if stored else None
+
+    async def _should_deliver(self, subject: str, event: StatusEvent, replayed: bool) -> bool:
         """False for unwanted liveness events, and for those that the snapshot has covered."""
-        suffix = message.subject.removeprefix(f"{self._history.stream.prefix}.")
+        suffix = subject.removeprefix(f"{self._history.stream.prefix}.")
         if suffix == BRIDGE_LIVENESS and not self._wants_liveness:
             return False
-        if not before_snapshot:
+        if not replayed:
             return True
-        event = _events.decode(message.data)
-        latest = await self._latest.last(self._latest.stream.subject(suffix))
-        superseded = latest is not None and _events.decode(latest.body).time > event.time
+        stored = await self._latest.last(subject := self._latest.stream.subject(suffix))
+        latest = await self._event_on(subject, stored.body) if stored else None
+        superseded = latest is not None and latest.time > event.time
         return not superseded and event.id not in self._snapshot_ids
 
 

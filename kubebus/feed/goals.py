@@ -62,7 +62,7 @@ class Goal:
             return ""
         progressing = data.condition("Progressing") or {}
         exceeded = progressing.get("reason") == check.stuck_reason
-        return progressing.get("message", check.stuck_reason) if exceeded else ""
+        return str(progressing.get("message", check.stuck_reason)) if exceeded else ""
 
 
 def _rollout_check(kind: str) -> RolloutCheck | None:

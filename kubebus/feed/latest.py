@@ -4,10 +4,9 @@ import asyncio
 from collections.abc import Callable
 from typing import NoReturn
 
-import msgspec
-
 from kubebus.bus.connection import Bus
 from kubebus.bus.reflector import Reflector
+from kubebus.bus.status_events import decode_event
 from kubebus.bus.streams import StreamClient
 from kubebus_schemas.feed import StatusEvent
 from kubebus_schemas.wire.subjects import Subjects
@@ -33,7 +32,8 @@ class Subscriber:
         await self._reflector.run()
 
     def put(self, subject: str, sequence: int, body: bytes) -> None:
-        event = msgspec.json.decode(body, type=StatusEvent)
+        if (event := decode_event(subject, body)) is None:
+            return
         known = self._ids.pop(subject, None)
         if not event.deleted:
             self._ids[subject] = event.id

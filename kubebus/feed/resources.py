@@ -7,10 +7,12 @@ import logging
 import msgspec
 
 from kubebus.bus.connection import Bus
+from kubebus.bus.decoding import decode
 from kubebus.bus.errors import BusError
+from kubebus.bus.status_events import decode_event
 from kubebus.bus.streams import StreamClient
 from kubebus_schemas.core.objects import Api, Key
-from kubebus_schemas.feed import SERVICES, StatusEvent
+from kubebus_schemas.feed import SERVICES
 from kubebus_schemas.wire.subjects import Subjects, key_tokens, resource_tokens
 
 log = logging.getLogger(__name__)
@@ -24,10 +26,13 @@ BRIDGE_LIVENESS = (
 
 async def resources_on_the_feed(bus: Bus) -> list[Api]:
     client = StreamClient(bus, Subjects(bus.settings.cluster).status)
-    if (stored := await client.last(client.stream.subject(BRIDGE_LIVENESS))) is None:
+    subject = client.stream.subject(BRIDGE_LIVENESS)
+    stored = await client.last(subject)
+    if stored is None or (event := decode_event(subject, stored.body)) is None:
         return []
-    status = msgspec.json.decode(stored.body, type=StatusEvent).data.status
-    return [*msgspec.convert(status.get("resources", []), list[Api]), SERVICES]
+    listed = msgspec.json.encode(event.data.status.get("resources", []))
+    resources = decode(subject, listed, list[Api])
+    return [] if resources is None else [*resources, SERVICES]
 
 
 async def warn_unless_on_the_feed(bus: Bus, resource: str) -> None:

@@ -13,6 +13,7 @@ from typing import Literal, NamedTuple
 import msgspec
 
 from kubebus.bus.connection import Bus
+from kubebus.bus.decoding import decode
 from kubebus.bus.errors import BusError, NoResponders
 from kubebus.feed.goals import Goal
 from kubebus.feed.latest import Subscriber
@@ -94,11 +95,13 @@ async def _check(bus: Bus, api: Api, key: Key, goal: Goal) -> WaitResult:
     subject = Subjects(bus.settings.cluster).confirmations.subject(_tokens(api, key))
     try:
         query = msgspec.json.encode(ObjectQuery(api.resource, key))
-        reply = msgspec.json.decode(await bus.connection.request(subject, query), type=Confirmation)
+        reply = decode(subject, await bus.connection.request(subject, query), Confirmation)
     except NoResponders:
         return WaitResult("stale", "no bridge is running; see `kubebus ps`")
     except BusError as error:
         return WaitResult("stale", f"no bridge answers: {error}")
+    if reply is None:
+        return WaitResult("stale", f"the answer is invalid; see what subscribes to {subject}")
     if reply.error:
         return WaitResult("stale", reply.error)
     if stuck := goal.stuck(reply.data):

@@ -260,6 +260,6 @@ def test_secret_fields_are_found_in_every_kind_of_record():
 
 def test_parts_that_never_make_a_value_are_not_kept_for_ever():
     assembly = ChunkAssembler()
-    parts = (Chunk(Key("", "a"), "digest", index, 99, bytes(2**20)) for index in range(17))
+    parts = (Chunk(Key("", "a"), "d" * 64, index, 99, bytes(2**20)) for index in range(17))
     with pytest.raises(msgspec.DecodeError, match="larger than"):
         list(map(assembly.add, parts))

@@ -39,7 +39,7 @@ class LivenessPublisher:
         self._renewed_at = float("-inf")
 
     async def run(self) -> NoReturn:
-        async with alongside(self._feed.reflector.run()):
+        async with alongside(self._feed.run()):
             while True:
                 self._wake.clear()
                 with contextlib.suppress(BusError, NotHolder):
@@ -66,7 +66,7 @@ class LivenessPublisher:
                 time.monotonic() - self._renewed_at >= RENEW_SECONDS
                 or (last and last.status.get("resources") != resources)
             )
-            if last is None or last.status["replicas"] != replicas or due:
+            if last is None or last.status.get("replicas") != replicas or due:
                 await self._feed.publish(_event(service, replicas, resources, last))
                 if service == BRIDGE:
                     self._renewed_at = time.monotonic()
@@ -82,7 +82,7 @@ def _event(
         "reason": "Running" if replicas else "NoReplicas",
         "lastTransitionTime": timestamp(moment),
     }
-    if last and (before := last.condition("Alive")) and before["status"] == condition["status"]:
+    if last and (before := last.condition("Alive")) and before.get("status") == condition["status"]:
         condition = before
     status: Json = {"replicas": replicas, "conditions": [condition]}
     if service == BRIDGE:

@@ -1,17 +1,23 @@
 """Publishes one resource's events on the status feed, and caches the latest of each object."""
 
+import asyncio
+import contextlib
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NoReturn
 
 import msgspec
 from msgspec.structs import replace
 
 from kubebus.bus.errors import BusError, SequenceMismatch
 from kubebus.bus.reflector import Reflector
+from kubebus.bus.status_events import decode_event
 from kubebus.bus.streams import StreamClient
+from kubebus.coordination.lease import NotHolder
 from kubebus.host.process import Host
 from kubebus.runtime.clock import now
+from kubebus.runtime.tasks import alongside
 from kubebus_schemas.core.objects import Api, Key
 from kubebus_schemas.feed import (
     DURABLE_TTL_SECONDS,
@@ -26,6 +32,7 @@ from kubebus_schemas.wire.views import TOMBSTONE_SECONDS
 _HISTORY_BYTES = 64 * 2**20
 _HISTORY_SECONDS = 24 * 3600
 _ENVELOPE_BYTES = 4096
+_REPAIR_SECONDS = 0.5
 
 
 async def ensure_feed_streams(host: Host) -> None:
@@ -61,9 +68,37 @@ class FeedPublisher:
         self._history = StreamClient(host.bus, host.subjects.history)
         self._resource = resource_tokens(api.group, api.plural)
         self._published: dict[str, _Published] = {}
+        self._invalid: dict[str, int] = {}
+        """The sequence of each subject that holds an invalid message."""
+        self._has_invalid = asyncio.Event()
         self.reflector = Reflector(
             self._latest, self, [self._latest.stream.subject(self._resource, ">")]
         )
+
+    async def run(self) -> NoReturn:
+        async with alongside(self.reflector.run()):
+            while True:
+                await self._has_invalid.wait()
+                await asyncio.sleep(_REPAIR_SECONDS)
+                with contextlib.suppress(BusError, NotHolder):
+                    for subject in list(self._invalid):
+                        await self._repair(subject)
+                if not self._invalid:
+                    self._has_invalid.clear()
+
+    async def _repair(self, subject: str) -> None:
+        """Puts back the event that an invalid message replaced. If none is known, deletes that."""
+        if not self.has_synced or (invalid := self._invalid.get(subject)) is None:
+            return
+        self._guard()
+        if published := self._published.get(subject):
+            event = published.event
+            await self._replace(subject, event, msgspec.json.encode(event), invalid)
+        else:
+            await self._latest.delete_message(invalid)
+            if self._invalid.get(subject) == invalid:
+                del self._invalid[subject]
+                self.reflector.forget(subject)
 
     def _subject(self, key: Key) -> str:
         return self._latest.stream.subject(self._resource, key_tokens(key))
@@ -104,21 +139,28 @@ class FeedPublisher:
     async def _delete_event(self, subject: str, published: _Published) -> None:
         await self._latest.delete_message(published.sequence)
         if self._published.get(subject) is published:
-            self.remove(subject)
+            del self._published[subject]
             self.reflector.forget(subject)
 
     async def _send(self, event: StatusEvent) -> None:
         if not self.has_synced:
             raise BusError("the status feed has not been read yet")
         subject, body = self._subject(event.data.key), msgspec.json.encode(event)
-        last = self._published.get(subject)
+        replacing = self._last_sequence(subject)
         self._guard()
         # History first. After a crash the next bridge repeats both, and NATS drops the duplicate.
         in_history = self._history.stream.subject(self._resource, key_tokens(event.data.key))
         await self._history.put(in_history, body, message_id=event.id)
         self._guard()
+        await self._replace(subject, event, body, replacing)
+
+    def _last_sequence(self, subject: str) -> int:
+        last = self._published.get(subject)
+        return self._invalid.get(subject) or (last.sequence if last else 0)
+
+    async def _replace(self, subject: str, event: StatusEvent, body: bytes, replacing: int) -> None:
         try:
-            sequence = await self._latest.put(subject, body, replacing=last.sequence if last else 0)
+            sequence = await self._latest.put(subject, body, replacing=replacing)
         except SequenceMismatch:
             self.interrupted()
             self.reflector.relist()
@@ -128,14 +170,22 @@ class FeedPublisher:
 
     def _remember(self, subject: str, sequence: int, event: StatusEvent) -> None:
         self._published[subject] = _Published(sequence, event, time.monotonic())
+        if self._invalid.get(subject, sequence) < sequence:
+            del self._invalid[subject]
 
     def put(self, subject: str, sequence: int, body: bytes) -> None:
         known = self._published.get(subject)
-        if known is None or sequence > known.sequence:
-            self._remember(subject, sequence, msgspec.json.decode(body, type=StatusEvent))
+        if known is not None and sequence <= known.sequence:
+            return
+        if event := decode_event(subject, body):
+            self._remember(subject, sequence, event)
+        else:
+            self._invalid[subject] = sequence
+            self._has_invalid.set()
 
     def remove(self, subject: str) -> None:
         self._published.pop(subject, None)
+        self._invalid.pop(subject, None)
 
     def caught_up(self, last_sequence: int) -> None:
         self.has_synced = True
@@ -145,6 +195,7 @@ class FeedPublisher:
         # Our own events are cached before the reflector sees them, so it would not remove all
         # that the stream has lost. Start again from nothing.
         self.has_synced = False
-        for subject in self._published:
+        for subject in (*self._published, *self._invalid):
             self.reflector.forget(subject)
         self._published.clear()
+        self._invalid.clear()

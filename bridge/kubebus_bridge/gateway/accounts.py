@@ -5,11 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
-import msgspec
-
 from kubebus.auth.keys import CLAIMS_UPDATE
 from kubebus.auth.records import AccountRecord, sync_accounts
 from kubebus.bus.connection import Bus, Connection
+from kubebus.bus.decoding import decode_reply
 from kubebus.host.process import Host
 from kubebus.runtime.errors import KubebusError
 from kubebus.runtime.retry import Backoff
@@ -53,11 +52,10 @@ class _AccountUploader:
         refusals = []
         # The hub's account goes first, since the others import what it exports.
         for record in sorted(set(records) - self._accepted, key=lambda each: each.role != "hub"):
-            reply = msgspec.json.decode(
-                await self._connection.request(CLAIMS_UPDATE, record.token.encode())
-            )
-            if error := reply.get("error"):
-                refusals.append(f"{record.object_name}: {error.get('description')}")
+            reply = await self._connection.request(CLAIMS_UPDATE, record.token.encode())
+            if error := decode_reply(CLAIMS_UPDATE, reply).get("error"):
+                why = error.get("description") if isinstance(error, dict) else error
+                refusals.append(f"{record.object_name}: {why}")
             else:
                 self._accepted.add(record)
         if refusals:

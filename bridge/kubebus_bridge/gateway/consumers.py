@@ -11,6 +11,7 @@ from collections.abc import Sequence
 import msgspec
 
 from kubebus.bus.connection import REQUEST_SECONDS, Bus
+from kubebus.bus.decoding import decode_reply
 from kubebus.bus.errors import BusError, Refused
 from kubebus_schemas.core.objects import Json, Struct
 from kubebus_schemas.feed import DURABLE_TTL_SECONDS
@@ -20,6 +21,8 @@ _NANOSECONDS = 1_000_000_000
 _IDLE_SECONDS = (5, 300)
 """The default and the maximum `inactive_threshold` of an ephemeral consumer."""
 _MAX_CONSUMERS = 256
+# As in NATS. The name is part of a subject, and NATS closes the connection if that is too long.
+_MAX_NAME_LENGTH = 255
 _NAME, _FILTERS = "kubebus.name", "kubebus.filters"
 _NOT_FOUND = {"error": {"code": 404, "err_code": 10014, "description": "consumer not found"}}
 _FORWARDED_FIELDS = {
@@ -46,8 +49,8 @@ async def forward(bus: Bus, verb: str, request: Json) -> Json:
     know, and a client in another language may need those.
     """
     body = msgspec.json.encode(request) if request else b""
-    reply: Json = msgspec.json.decode(await bus.connection.request(f"$JS.API.{verb}", body))
-    return reply
+    subject = f"$JS.API.{verb}"
+    return decode_reply(subject, await bus.connection.request(subject, body))
 
 
 def allowed_filters(grant: Grant, wanted: str, allowed: Sequence[str]) -> list[str]:
@@ -75,6 +78,8 @@ class Consumers:
             each for one in wanted for each in allowed_filters(self._grant, one, self._allowed)
         ]
         client_name = requested.durable_name or requested.name or ""
+        if len(client_name) > _MAX_NAME_LENGTH:
+            raise Refused(f"a consumer's name has at most {_MAX_NAME_LENGTH} characters")
         name = await self._choose_name(client_name, requested)
         config = {field: value for field, value in given.items() if field in _FORWARDED_FIELDS} | {
             "name": name,
@@ -142,9 +147,8 @@ class Consumers:
         while True:
             subject = f"$JS.API.CONSUMER.NAMES.{self._stream}"
             request = msgspec.json.encode({"offset": len(names)})
-            page = msgspec.json.decode(
-                await self._bus.connection.request_idempotent(subject, request, REQUEST_SECONDS)
-            )
+            reply = await self._bus.connection.request_idempotent(subject, request, REQUEST_SECONDS)
+            page = decode_reply(subject, reply)
             if page.get("error", {}).get("code") == 503:
                 raise BusError("JetStream has no leader")
             names += page.get("consumers") or []

@@ -9,12 +9,13 @@ import itertools
 import msgspec
 
 from kubebus.bus.connection import Bus, Message
+from kubebus.bus.decoding import decode, decode_reply, reject
 from kubebus.bus.errors import Refused
 from kubebus.bus.streams import StreamClient
 from kubebus_bridge.gateway.consumers import Consumers, allowed_filters, forward
 from kubebus_schemas.core.objects import Json, Struct
 from kubebus_schemas.wire.grants import Grant
-from kubebus_schemas.wire.subjects import Stream, Subjects
+from kubebus_schemas.wire.subjects import Stream, Subjects, is_well_formed
 
 _MAX_CURSOR_BYTES = 256
 _INFO_OVERHEAD_BYTES = 16384
@@ -33,14 +34,20 @@ def grant_of(message: Message) -> str:
 
 async def answer(bus: Bus, message: Message) -> bytes:
     _, _, _, grant, *tokens = message.subject.split(".")
+    if (request := decode(message.subject, message.data or b"{}", _Request)) is None:
+        return msgspec.json.encode(_invalid("it is not JSON of a form that JetStream's API takes"))
     try:
-        request = msgspec.json.decode(message.data or b"{}", type=_Request)
         reply = await _Handler(bus, Grant.parse(grant)).answer(tokens, request, message.data)
     except Refused as error:
         reply = {"error": {"code": 403, "description": str(error)}}
-    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-        reply = {"error": {"code": 400, "description": f"the request is not valid: {error}"}}
+    except msgspec.ValidationError as error:
+        reject(message.subject, "its consumer configuration is not valid")
+        reply = _invalid(str(error))
     return msgspec.json.encode(reply)
+
+
+def _invalid(reason: str) -> Json:
+    return {"error": {"code": 400, "description": f"the request is not valid: {reason}"}}
 
 
 class _Handler:
@@ -91,13 +98,14 @@ class _Handler:
             return info
         filters = allowed_filters(self._grant, request.subjects_filter, self._readable[stream])
         listing = await StreamClient(self._bus, Stream(stream, "")).list_subjects(filters)
-        rest = sorted(listing.subjects)[max(request.offset, 0) :]
+        listed = sorted(filter(is_well_formed, listing.subjects))
+        rest = listed[max(request.offset, 0) :]
         # The server's responses may exceed max_payload but the gateway's may not, so it pages more.
         room = self._bus.connection.max_body_bytes - _INFO_OVERHEAD_BYTES
         sizes = itertools.accumulate(len(subject) + 6 for subject in rest)
         page = {subject: 1 for subject, size in zip(rest, sizes, strict=True) if size <= room}
         state = info["state"] | {"last_seq": listing.last_sequence, "subjects": page}
-        paging = {"total": len(listing.subjects), "offset": request.offset, "limit": len(page)}
+        paging = {"total": len(listed), "offset": request.offset, "limit": len(page)}
         return info | paging | {"created": listing.created_text, "state": state}
 
     def _cursor(self, durable: str) -> str:
@@ -111,7 +119,5 @@ class _Handler:
             return known
         if len(body) > _MAX_CURSOR_BYTES or not known["config"].get("durable_name"):
             raise Refused("that is not a durable subscriber's cursor")
-        stored: Json = msgspec.json.decode(
-            await self._bus.connection.request(self._cursor(durable), body)
-        )
-        return stored
+        subject = self._cursor(durable)
+        return decode_reply(subject, await self._bus.connection.request(subject, body))

@@ -6,6 +6,7 @@ from typing import NoReturn
 import msgspec
 
 from kubebus.bus.connection import Message
+from kubebus.bus.decoding import decode
 from kubebus.bus.requests import answer_requests
 from kubebus.host.process import Host
 from kubebus_bridge.status.writer import StatusWriter
@@ -19,11 +20,14 @@ _CONCURRENCY_PER_RESOURCE = 2
 
 async def answer_confirmations(host: Host, writers: Mapping[str, StatusWriter]) -> NoReturn:
     def writer_for(message: Message) -> StatusWriter | None:
-        query = _decode_query(message)
-        return writers.get(query.resource) if query else None
+        return next((each for each in writers.values() if is_about(message, each)), None)
+
+    def is_about(message: Message, writer: StatusWriter) -> bool:
+        tokens = resource_tokens(writer.view.api.group, writer.view.api.plural)
+        return message.subject.startswith(host.subjects.confirmations.subject(tokens, ""))
 
     async def answer(message: Message) -> bytes:
-        if not (query := _decode_query(message)):
+        if not (query := decode(message.subject, message.data, ObjectQuery)):
             return msgspec.json.encode(Confirmation("that is not a question"))
         writer = writers.get(query.resource)
         return msgspec.json.encode(await _answer(host, writer, message.subject, query))
@@ -32,13 +36,6 @@ async def answer_confirmations(host: Host, writers: Mapping[str, StatusWriter]) 
     await answer_requests(
         host.bus, subject, writer_for, answer, concurrency=_CONCURRENCY_PER_RESOURCE
     )
-
-
-def _decode_query(message: Message) -> ObjectQuery | None:
-    try:
-        return msgspec.json.decode(message.data, type=ObjectQuery)
-    except (msgspec.DecodeError, UnicodeError, RecursionError):
-        return None
 
 
 async def _answer(

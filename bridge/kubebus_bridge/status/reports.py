@@ -1,22 +1,30 @@
-"""Caches each service's latest report on every object of one resource."""
+"""Caches each service's latest report on every object of one resource.
 
-import logging
+An invalid report is skipped, and its service is asked to publish the true one again.
+"""
+
+import asyncio
+import contextlib
+import time
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 import msgspec
 
 from kubebus.bus import chunking
-from kubebus.bus.errors import NotStored
+from kubebus.bus.errors import BusError
 from kubebus.bus.reflector import Reflector
 from kubebus.bus.streams import StreamClient
 from kubebus.host.process import Host
+from kubebus.runtime.tasks import alongside
 from kubebus_bridge.status.planner import newest_report
 from kubebus_schemas.core.objects import Api, Key
 from kubebus_schemas.wire.reports import Report, ReportMessage
-from kubebus_schemas.wire.subjects import resource_tokens
+from kubebus_schemas.wire.subjects import is_well_formed, resource_tokens
 
-log = logging.getLogger(__name__)
+_ASK_SECONDS = 2.0
+_ASK_AT_MOST_SECONDS = 300.0
+"""After this an invalid report is deleted. A service that starts later finds that it has none."""
 
 
 class Received(NamedTuple):
@@ -41,10 +49,41 @@ class ReportCache:
         self._keys: dict[str, Key] = {}
         self._received: dict[Key, dict[str, Received]] = {}
         self._accepted: dict[str, Report] = {}
+        self._subjects = host.subjects
+        self._invalid: dict[str, tuple[int, float]] = {}
+        """The sequence of each invalid report, and when it was found."""
+        self._has_invalid = asyncio.Event()
         without_chunks = self._client.stream.subject(
             resource_tokens(api.group, api.plural), "*.*.*"
         )
         self.reflector = Reflector(self._client, self, [without_chunks])
+
+    async def run(self) -> NoReturn:
+        async with alongside(self.reflector.run()):
+            while True:
+                await self._has_invalid.wait()
+                with contextlib.suppress(BusError):
+                    await self._ask_for_replacements()
+                await asyncio.sleep(_ASK_SECONDS)
+                if not self._invalid:
+                    self._has_invalid.clear()
+
+    async def _ask_for_replacements(self) -> None:
+        for subject, invalid in list(self._invalid.items()):
+            sequence, found_at = invalid
+            if is_well_formed(subject) and time.monotonic() < found_at + _ASK_AT_MOST_SECONDS:
+                requests = self._subjects.report_requests(subject.rpartition(".")[2])
+                await self._client.bus.connection.publish(requests, msgspec.json.encode(subject))
+            elif self.has_synced and self._invalid.get(subject) is invalid:
+                await self._client.delete_message(sequence)
+                if self._invalid.get(subject) is invalid:
+                    del self._invalid[subject]
+                    if subject not in self._keys:
+                        self.reflector.forget(subject)
+
+    def _mark_invalid(self, subject: str, sequence: int) -> None:
+        self._invalid[subject] = sequence, time.monotonic()
+        self._has_invalid.set()
 
     def reported_keys(self) -> list[Key]:
         return list(self._received)
@@ -52,12 +91,14 @@ class ReportCache:
     async def reports(self, key: Key, generation: int) -> list[Report]:
         """Returns each service's newest report. `generation` is the object's."""
         reports = []
-        for subject, (_, message) in list(self._received.get(key, {}).items()):
+        for subject, received in self.messages(key).items():
             last = self._accepted.get(subject)
-            try:
-                report: Report | None = await chunking.unpack(self._client, subject, message)
-            except NotStored:
-                report = last  # its chunks were deleted, so a newer report is on its way
+            report = await chunking.unpack(self._client, subject, received.message)
+            if report is None:
+                report = last
+                # Its chunks may only have been deleted for a newer report, which is on its way.
+                if self.messages(key).get(subject) is received and subject not in self._invalid:
+                    self._mark_invalid(subject, received.sequence)
             if last and report:
                 report = newest_report(last, report, generation)
             if report and subject in self._keys:
@@ -79,17 +120,17 @@ class ReportCache:
                 self.reflector.forget(subject)
 
     def put(self, subject: str, sequence: int, body: bytes) -> None:
-        try:
-            message = msgspec.json.decode(body, type=ReportMessage)
-        except msgspec.DecodeError as error:
-            log.warning("ignoring the report on %s: %s", subject, error)
+        if (message := chunking.decode_message(subject, body)) is None:
+            self._mark_invalid(subject, sequence)
             return
+        self._invalid.pop(subject, None)
         self._keys[subject] = message.key
         self._received.setdefault(message.key, {})[subject] = Received(sequence, message)
         self._on_change(message.key, message.trace if self.has_synced else "")
 
     def remove(self, subject: str) -> None:
         self._accepted.pop(subject, None)
+        self._invalid.pop(subject, None)
         if key := self._keys.pop(subject, None):
             del self._received[key][subject]
             if not self._received[key]:

@@ -1,20 +1,21 @@
 """Signals and orders, which pass between controllers and agents, and how they are chunked."""
 
 import hashlib
+from collections import Counter
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
 from kubebus_schemas.core.objects import Key, Struct
+from kubebus_schemas.wire.limits import MAX_CHUNKS, MAX_MESSAGE_BYTES
 
 V = TypeVar("V")
 
 SIGNAL_TTL_SECONDS = 600
 """How long a signal is kept after its agent last sent it."""
-MAX_VALUE_BYTES = 16 * 2**20
 _CHUNK_OVERHEAD_BYTES = 2048
-_MAX_CHUNKS = 4096
 
 
 @dataclass(frozen=True)
@@ -54,18 +55,34 @@ class ChunkAssembler:
     """Joins a value's chunks, which may arrive in any order. A newer value's replace them."""
 
     def __init__(self) -> None:
+        self.size = 0
+        """The bytes that it holds."""
         self._chunks: dict[int, Chunk] = {}
+        self._counts: Counter[str] = Counter()
 
     def add(self, chunk: Chunk) -> bytes | None:
-        """Returns the value if this chunk completes it."""
-        self._chunks[chunk.index] = chunk
-        held = sum(len(each.data) for each in self._chunks.values())
-        if held > MAX_VALUE_BYTES or len(self._chunks) > _MAX_CHUNKS:
-            self._chunks.clear()
-            raise msgspec.DecodeError(f"its value is larger than {MAX_VALUE_BYTES} bytes")
-        matching = [each for _, each in sorted(self._chunks.items()) if each.digest == chunk.digest]
-        if len(matching) < chunk.count:
+        """Returns the value if this chunk completes it. Raises `DecodeError` for an invalid one."""
+        if not 0 <= chunk.index < chunk.count <= MAX_CHUNKS or len(chunk.digest) != 64:
+            raise msgspec.DecodeError(f"it is not one of at most {MAX_CHUNKS} chunks of a value")
+        if replaced := self._chunks.get(chunk.index):
+            self.size -= len(replaced.data)
+            self._counts[replaced.digest] -= 1
+            if not self._counts[replaced.digest]:
+                del self._counts[replaced.digest]
+        self._chunks[chunk.index] = replace(chunk, key=Key("", ""))  # `size` does not count keys
+        self.size += len(chunk.data)
+        self._counts[chunk.digest] += 1
+        if self.size > MAX_MESSAGE_BYTES:
+            self._take()
+            raise msgspec.DecodeError(f"its value is larger than {MAX_MESSAGE_BYTES >> 20} MiB")
+        if self._counts[chunk.digest] < chunk.count:
             return None
-        self._chunks.clear()
-        value = b"".join(each.data for each in matching)
-        return value if hashlib.sha256(value).hexdigest() == chunk.digest else None
+        value = b"".join(each.data for each in self._take() if each.digest == chunk.digest)
+        if hashlib.sha256(value).hexdigest() != chunk.digest:
+            raise msgspec.DecodeError("its chunks do not match their digest")
+        return value
+
+    def _take(self) -> list[Chunk]:
+        chunks = [each for _, each in sorted(self._chunks.items())]
+        self.size, self._chunks, self._counts = 0, {}, Counter()
+        return chunks

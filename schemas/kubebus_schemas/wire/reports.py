@@ -1,5 +1,6 @@
 """Reports, which are each service's part of an object's status, and the rules that merge them."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 
@@ -101,14 +102,15 @@ def _merge_conditions(stored: list[Json], reports: Sequence[Report], now: dateti
             merged.append(new | {"lastTransitionTime": since or timestamp(now)})
     merged += [new | {"lastTransitionTime": timestamp(now)} for new in wanted.values() if new]
     last = [each["type"] for report in reports if report.ordered for each in report.conditions]
-    return sorted(merged, key=lambda c: last.index(c["type"]) if c.get("type") in last else -1)
+    places = {type: place for place, type in enumerate(dict.fromkeys(last))}
+    return sorted(merged, key=lambda each: places.get(each.get("type"), -1))
 
 
 def contested(reports: Sequence[Report]) -> list[str]:
     """Returns the fields and condition types that more than one service claims."""
     claims = [f"status.{name}" for report in reports for name in report.owned_fields]
     claims += [f"condition {type}" for report in reports for type in report.owned_conditions]
-    return sorted({claim for claim in claims if claims.count(claim) > 1})
+    return sorted(claim for claim, count in Counter(claims).items() if count > 1)
 
 
 def differs_only_in_messages(stored: Json, merged: Json) -> bool:

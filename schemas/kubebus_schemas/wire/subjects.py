@@ -9,6 +9,7 @@ from kubebus_schemas.core.objects import Key
 _UNSAFE = re.compile(r"[^A-Za-z0-9.-]")
 # RBAC names have no length limit, but NATS closes a connection whose control line passes 4 KiB.
 _MAX_TOKEN_LENGTH = 1024
+_WELL_FORMED = re.compile(r"[-\w%]++(?:\.[-\w%]++)*+", re.ASCII)
 _PURPOSE = re.compile(
     r"kubebus\.(changes|confirm|cursor|gate|history|inspect|mirror|order|presence|report|signal"
     r"|status)\."
@@ -37,6 +38,11 @@ def key_tokens(key: Key) -> str:
 
 def resource_tokens(group: str, plural: str) -> str:
     return f"{token(group or 'core')}.{token(plural)}"
+
+
+def is_well_formed(subject: str) -> bool:
+    """Whether the subject has only tokens that `token` could return. NATS allows almost any."""
+    return len(subject) <= 3 * _MAX_TOKEN_LENGTH and _WELL_FORMED.fullmatch(subject) is not None
 
 
 def purpose_of(subject: str) -> str:
@@ -131,6 +137,13 @@ class Subjects:
 
     def inspection(self, service: str, replica: str) -> str:
         return self.inspections.subject(token(service), token(replica))
+
+    def report_requests(self, service: str) -> str:
+        """The subject on which the bridge asks a service to replace an invalid report.
+
+        `service` is a token. Every replica subscribes, and the body is the report's subject.
+        """
+        return self.inspections.subject(service, "reports")
 
     @property
     def gateway(self) -> Stream:

@@ -37,7 +37,7 @@ class MirroredPod:
         informer.set_shards([shard_of(KEY)])
         self.cache, self.index = Cache(Pod, informer, None), MirrorIndex(VIEW)
         (self.consumer,) = informer.consumers
-        self.consumer.put(STREAM.subject("marker"), 0, msgspec.json.encode(Marker(1, "complete")))
+        self.consumer.put(STREAM.subject("marker"), 1, msgspec.json.encode(Marker(1, "complete")))
         self.consumer.caught_up(0)
         self.changes = []
         informer.on_change.append(self.changes.append)
@@ -46,7 +46,7 @@ class MirroredPod:
         index = self.index
         messages = index.delete(KEY, version, 1) if deleted else index.upsert(pod(version), 1)
         for shard, entry in messages:
-            self.consumer.put(STREAM.subject(shard, *KEY), 0, msgspec.json.encode(entry))
+            self.consumer.put(STREAM.subject(shard, *KEY), 2, msgspec.json.encode(entry))
 
     async def version(self):
         found = await self.cache.get(KEY, KEY)

@@ -13,7 +13,9 @@ from kubebus_schemas.kinds import Pod
 from kubebus_schemas.wire.subjects import Subjects
 from kubebus_schemas.wire.views import Entry, Marker, Route, View, shard_of
 
-KEY = Key("ns", "child")
+
+def key_in(shard):
+    return next(key for n in range(999) if shard_of(key := Key("ns", f"child-{n}")) == shard)
 
 
 def test_an_object_that_changes_parents_leaves_a_tombstone_in_the_old_shard():
@@ -43,15 +45,17 @@ def test_a_shard_syncs_only_when_both_the_bridges_list_and_the_replay_are_comple
     informer.set_shards([3])
     (consumer,) = informer.consumers
 
+    key = key_in(3)
+
     def synced_after(subject, message):
-        consumer.put(stream.subject(subject), 0, msgspec.json.encode(message))
+        consumer.put(stream.subject(subject), 10, msgspec.json.encode(message))
         return informer.has_synced(3)
 
     assert not synced_after("marker", Marker(1, "complete", listed_through=5))
     consumer.caught_up(6)
     assert informer.has_synced(3)
     # A relist, whose opening marker was overwritten before this informer came to it.
-    assert not synced_after("3.ns.child", Entry(KEY, "uid", 9, epoch=7))
+    assert not synced_after(f"3.ns.{key.name}", Entry(key, "uid", 9, epoch=7))
     assert not synced_after("marker", Marker(7, "complete", listed_through=8))
     consumer.caught_up(9)
     assert informer.has_synced(3)
@@ -70,10 +74,11 @@ def test_a_shard_syncs_only_through_its_own_consumer(monkeypatch):
     )
 
     def replay(consumer, shard):
-        entry = Entry(KEY, "uid", 1, epoch=1, parents=(KEY,))
-        consumer.put(stream.subject(shard, "ns", "child"), 1, msgspec.json.encode(entry))
-        consumer.put(stream.subject("marker"), 2, msgspec.json.encode(Marker(1, "complete")))
-        consumer.caught_up(2)
+        key = key_in(shard)
+        entry = Entry(key, "uid", 1, 1, (key,), msgspec.Raw(b"null"), partial=True)
+        consumer.put(stream.subject(shard, *key), 2, msgspec.json.encode(entry))
+        consumer.put(stream.subject("marker"), 3, msgspec.json.encode(Marker(1, "complete")))
+        consumer.caught_up(3)
 
     def synced():
         return [shard for shard in range(16) if informer.has_synced(shard)]
@@ -99,13 +104,13 @@ async def test_a_large_cache_is_compressed_and_keeps_only_recent_children_decode
     cache, stream = Cache(Pod, informer, None), Subjects("hub").mirror(view.name)
     informer.set_shards(range(16))
     (consumer,) = informer.consumers
-    consumer.put(stream.subject("marker"), 0, msgspec.json.encode(Marker(1, "complete")))
+    consumer.put(stream.subject("marker"), 1, msgspec.json.encode(Marker(1, "complete")))
     consumer.caught_up(0)
     names = [f"{parent}{number}" for parent in "abc" for number in (1, 2)]
     for name in names:
         metadata = {"namespace": "ns", "name": name, "uid": name, "resourceVersion": "1"}
         ((shard, entry),) = index.upsert({"metadata": metadata | {"labels": {"set": name[0]}}}, 1)
-        consumer.put(stream.subject(shard, "ns", name), 0, msgspec.json.encode(entry))
+        consumer.put(stream.subject(shard, "ns", name), 2, msgspec.json.encode(entry))
 
     for parent in "abcbca":
         children = await cache.children(Key("ns", parent))
