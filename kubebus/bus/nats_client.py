@@ -5,9 +5,20 @@ its version, and why no other module may use one.
 """
 
 import asyncio
+import re
 from collections.abc import Callable
 
 from nats.aio.client import Client
+from nats.aio.msg import Msg
+from nats.protocol import parser
+
+from kubebus.bus.decoding import reject
+
+# NATS allows a form feed or a vertical tab in a subject. nats-py's patterns take those for spaces,
+# and it would close the connection at every replay of such a message.
+_SUBJECTS = rb"[ \t]+([^ \t\r\n]+)[ \t]+(\d+)[ \t]+(([^ \t\r\n]+)[ \t]+)?"
+parser.MSG_RE = re.compile(rb"\AMSG" + _SUBJECTS + rb"(\d+)\r\n")
+parser.HMSG_RE = re.compile(rb"\AHMSG" + _SUBJECTS + rb"(\d+)[ \t]+(\d+)\r\n")
 
 
 class NatsClient(Client):
@@ -39,3 +50,24 @@ class NatsClient(Client):
         # the subscriptions are never ended. No caller relies on an unacknowledged message.
         self._pending, self._pending_data_size = [], 0
         await super()._close(status, do_cbs)
+
+    async def _process_headers(self, headers: bytes | None) -> dict[str, str] | None:
+        # NATS passes on any bytes as headers. An error here would end nats-py's read loop.
+        try:
+            return await super()._process_headers(headers)
+        except (IndexError, ValueError):
+            reject("an unknown subject", "its headers are malformed, so only its body is read")
+            return None
+
+    def _build_message(
+        self, sid: int, subject: bytes, reply: bytes, data: bytes, headers: dict[str, str] | None
+    ) -> Msg:
+        # The same goes for subjects. Ours are ASCII, so no handler takes an escaped one for valid.
+        return Msg(
+            _client=self,
+            subject=subject.decode("ascii", "backslashreplace"),
+            reply=reply.decode() if reply.isascii() else "",
+            data=data,
+            headers=headers,
+            _sid=sid,
+        )

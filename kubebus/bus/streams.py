@@ -140,7 +140,8 @@ class StreamClient:
         page = list(info["state"].get("subjects") or ())
         listed = SubjectList(info["created"], info["state"]["last_seq"], set(page))
         offset = 0
-        while offset + len(page) < info.get("total", 0):
+        # Not the page's length: JSON merges subjects that differ only in bytes that are not UTF-8.
+        while offset + info.get("limit", 0) < info.get("total", 0):
             # Pages are sorted and overlap, so that removals in between cannot hide a subject.
             offset, last = offset + len(page) * 9 // 10, max(page)
             request = {"subjects_filter": filter, "offset": offset}
