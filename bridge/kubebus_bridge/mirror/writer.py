@@ -17,6 +17,7 @@ from kubebus.bus.errors import SequenceMismatch
 from kubebus.bus.ordered_consumer import OrderedConsumer
 from kubebus.bus.replies import Reply
 from kubebus.bus.streams import StreamClient, creation_time
+from kubebus.cache.mirror_messages import decode_entry, decode_marker, shard_in
 from kubebus.host.process import Host
 from kubebus.runtime.clock import until_tick
 from kubebus.runtime.tasks import together
@@ -62,6 +63,9 @@ class MirrorWriter:
         self._unacknowledged: deque[Reply] = deque()
         self._tombstones: deque[tuple[float, int, int, Entry]] = deque()
         self._unlisted: set[Key] = set()
+        self._route = view.route
+        self._invalid: list[int] = []
+        """The sequences of invalid messages, which the next list overwrites or deletes."""
 
     async def load(self) -> None:
         """Reads the stream into the index, and writes a marker to fence off any earlier writer."""
@@ -70,17 +74,21 @@ class MirrorWriter:
             await self._discard_if_less_redacted()
         await client.ensure(scale=True, metadata=self._metadata)
 
+        newest_epoch, route = 0, self._route
+
         def receive(subject: str, sequence: int, body: bytes) -> None:
+            nonlocal newest_epoch
             if subject == self._marker_subject:
-                self.marker, self._marker_sequence = (
-                    msgspec.json.decode(body, type=Marker),
-                    sequence,
-                )
-                return
-            entry = msgspec.json.decode(body, type=Entry)
-            shard = int(subject.removeprefix(client.stream.prefix).split(".")[1])
-            self.index.record(shard, entry)
-            self._track_tombstone(shard, entry, sequence)
+                self.marker = decode_marker(subject, sequence, body) or Marker(0, "syncing")
+                self._marker_sequence = sequence
+            elif (shard := shard_in(client.stream, subject)) is not None and (
+                entry := decode_entry(route, shard, subject, sequence, body)
+            ):
+                newest_epoch = max(newest_epoch, entry.epoch)
+                self.index.record(shard, entry)
+                self._track_tombstone(shard, entry, sequence)
+            else:
+                self._invalid.append(sequence)
 
         # Read first: if anything is written while we read, our first message is refused.
         info = await client.info()
@@ -88,6 +96,8 @@ class MirrorWriter:
         consumer = OrderedConsumer(client, [client.stream.subject(">")], receive)
         async with consumer.running(creation_time(info)):
             await consumer.caught_up()
+        if self._invalid or newest_epoch > self.marker.epoch:
+            self.marker = Marker(self.marker.epoch, "syncing")  # only a list can complete it
         self.position = self.marker.position
         await self._write_marker(self.marker)
 
@@ -97,10 +107,11 @@ class MirrorWriter:
         Overwriting its entries is not enough, since NATS's files keep replaced messages.
         """
         stored = await self._client.last(self._marker_subject)
-        if stored and msgspec.json.decode(stored.body, type=Marker).redaction < redaction.REVISION:
+        marker = stored and decode_marker(self._marker_subject, *stored)
+        if stored and (not marker or marker.redaction < redaction.REVISION):
             self._guard()
             await self._client.delete()
-            log.info("rebuilding %s, which an earlier release wrote", self._client.stream.name)
+            log.info("rebuilding %s, which may be less redacted", self._client.stream.name)
 
     async def begin_list(self) -> None:
         self._unlisted = self.index.live_keys()
@@ -117,6 +128,12 @@ class MirrorWriter:
         for key in self._unlisted:
             await self._send(self.index.delete(key, version, self.marker.epoch))
         self._unlisted, self.position = set(), version
+        if self._invalid:
+            # Not sooner: a reader that found neither these nor the objects would see deletions.
+            await self._wait_for_acks(0)
+            self._guard()
+            await together(*map(self._client.delete_message, self._invalid))
+            self._invalid = []
         await self._write_marker(Marker(self.marker.epoch, state, self._sequence, version))
 
     async def fail(self, message: str) -> None:
