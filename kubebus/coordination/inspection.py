@@ -8,16 +8,18 @@ import msgspec
 
 from kubebus.bus import chunking
 from kubebus.bus.connection import Bus
+from kubebus.bus.decoding import decode, reject
 from kubebus.bus.errors import BusError, NotStored
 from kubebus.bus.ordered_consumer import OrderedConsumer, read_all
+from kubebus.bus.status_events import decode_event
 from kubebus.bus.streams import StreamClient
 from kubebus.coordination.lease import surplus_warning
 from kubebus.coordination.peers import Peers
 from kubebus.runtime.errors import KubebusError
 from kubebus_schemas.core.objects import Api, Key, Struct
-from kubebus_schemas.feed import ObjectStatus, StatusEvent
+from kubebus_schemas.feed import ObjectStatus
 from kubebus_schemas.wire.presence import Activity, ObjectQuery, Progress, ReplicaPhase, ViewHealth
-from kubebus_schemas.wire.reports import Report, ReportMessage
+from kubebus_schemas.wire.reports import Report
 from kubebus_schemas.wire.subjects import Subjects, key_tokens, resource_tokens
 from kubebus_schemas.wire.views import shard_of
 
@@ -166,8 +168,11 @@ def _summarise(peers: Peers, silent: set[str]) -> Overview:
 async def describe(bus: Bus, seen: Overview, api: Api, key: Key) -> Description:
     subjects = Subjects(bus.settings.cluster)
     tokens = resource_tokens(api.group, api.plural), key_tokens(key)
-    latest = await StreamClient(bus, subjects.status).last(subjects.status.subject(*tokens))
-    event = latest and msgspec.json.decode(latest.body, type=StatusEvent)
+    subject = subjects.status.subject(*tokens)
+    latest = await StreamClient(bus, subjects.status).last(subject)
+    event = decode_event(subject, latest.body) if latest else None
+    if latest and not event:
+        raise KubebusError(f"the feed's event for {key} is invalid; a running bridge replaces it")
     if not event or event.deleted:
         raise KubebusError(f"the status feed has no {api.kind} {key}; check its name, and -n")
     reports = await _reports(StreamClient(bus, subjects.reports), tokens, event.data.uid)
@@ -184,11 +189,8 @@ async def describe(bus: Bus, seen: Overview, api: Api, key: Key) -> Description:
 
 async def _reports(client: StreamClient, tokens: tuple[str, str], uid: str) -> dict[str, Report]:
     bodies = await read_all(client, [client.stream.subject(*tokens, "*")])
-    reports = [
-        await chunking.unpack(client, subject, msgspec.json.decode(body, type=ReportMessage))
-        for subject, body in bodies.items()
-    ]
-    return {report.service: report for report in reports if report.uid == uid}
+    reports = [await chunking.read(client, subject, body) for subject, body in bodies.items()]
+    return {report.service: report for report in reports if report and report.uid == uid}
 
 
 async def _query_progress(
@@ -201,7 +203,11 @@ async def _query_progress(
         )
     except BusError:
         return None
-    return msgspec.json.decode(answer, type=Progress)
+    progress = decode(subject, answer, Progress)
+    if progress and progress.next_run and progress.next_run.tzinfo is None:
+        reject(subject, "its time has no zone")
+        return None
+    return progress
 
 
 def _blockers(seen: Overview, parts: list[ServicePart]) -> list[Blocker]:
