@@ -92,6 +92,7 @@ class Bridge:
                 *("$JS.API.INFO", "$JS.API.STREAM.>", "$JS.API.CONSUMER.CREATE.*", "$JS.FC.>"),
                 *(stream.subject(">") for stream in written),
                 subjects.changes,
+                subjects.report_requests("*"),
             ),
             subscribe=(f"{inbox_prefix(BRIDGE)}.>", subjects.confirmations.subject(">")),
         )

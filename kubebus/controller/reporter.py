@@ -1,19 +1,20 @@
 """Publishes one controller's reports, each replacing the last by compare-and-set."""
 
-import contextlib
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 import msgspec
 
 from kubebus.bus import chunking
-from kubebus.bus.errors import NoResponders, NotStored, SequenceMismatch
+from kubebus.bus.connection import Message
+from kubebus.bus.decoding import decode
+from kubebus.bus.errors import BusError, NoResponders, SequenceMismatch
 from kubebus.bus.streams import StreamClient
 from kubebus.controller.outcomes import Outdated
 from kubebus.host.process import Host
 from kubebus.telemetry.traces import request_span, traceparent
 from kubebus_schemas.core.objects import Api, Key
-from kubebus_schemas.wire.reports import Report, ReportMessage
+from kubebus_schemas.wire.reports import Report
 from kubebus_schemas.wire.subjects import key_tokens, resource_tokens, token
 
 
@@ -27,14 +28,35 @@ class Reporter:
     def __init__(self, host: Host, service: str, api: Api) -> None:
         self.client = StreamClient(host.bus, host.subjects.reports)
         self._service = token(service)
+        self._requests = host.subjects.report_requests(self._service)
         self._resource = resource_tokens(api.group, api.plural)
         self._last: dict[Key, _LastReport] = {}
+        self._keys: dict[str, Key] = {}
 
     def _subject(self, key: Key) -> str:
         return self.client.stream.subject(self._resource, key_tokens(key), self._service)
 
     def forget(self, key: Key) -> None:
-        self._last.pop(key, None)
+        if self._last.pop(key, None):
+            del self._keys[self._subject(key)]
+
+    async def run(self, report_again: Callable[[Key], None]) -> NoReturn:
+        """Calls `report_again` when the bridge finds an object's report invalid on the bus."""
+
+        async def receive(message: Message) -> None:
+            if key := self._keys.get(decode(message.subject, message.data, str) or ""):
+                self.forget(key)
+                report_again(key)
+
+        bus = self.client.bus
+        backoff = bus.backoff(first=0.5)
+        while True:
+            try:
+                connection = bus.connection
+                async with connection.subscribed(self._requests, receive):
+                    await connection.lost.wait()
+            except BusError:
+                await backoff.wait()
 
     async def last(self, key: Key) -> Report | None:
         """This service's latest report, which an earlier holder of the shard may have made."""
@@ -45,11 +67,10 @@ class Reporter:
             subject, last = self._subject(key), _LastReport()
             if stored := await self.client.last(subject):
                 last = _LastReport(stored.sequence)
-                with contextlib.suppress(NotStored, msgspec.DecodeError):
-                    posting = msgspec.json.decode(stored.body, type=ReportMessage)
+                if posting := chunking.decode_message(subject, stored.body):
                     report = await chunking.unpack(self.client, subject, posting)
                     last = _LastReport(stored.sequence, report, posting.digest)
-            self._last[key] = last
+            self._last[key], self._keys[subject] = last, key
         return self._last[key]
 
     async def publish(self, key: Key, report: Report, guard: Callable[[], None]) -> None:
@@ -70,5 +91,6 @@ class Reporter:
             await self.client.ensure()
             raise Outdated("NATS had no stream for its report") from None
         self._last[key] = _LastReport(sequence, report, posting.digest)
+        self._keys[subject] = key
         if last.digest != posting.digest:
             await chunking.discard(self.client, subject, last.digest)

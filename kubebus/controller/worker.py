@@ -30,6 +30,7 @@ from kubebus.runtime.clock import now
 from kubebus.runtime.errors import KubebusError, explain, one_line
 from kubebus.runtime.fairness import Priority
 from kubebus.runtime.queue import WorkQueue
+from kubebus.runtime.tasks import alongside
 from kubebus.telemetry import metrics
 from kubebus.telemetry.logs import log_context
 from kubebus.telemetry.overload import OverloadMonitor
@@ -72,8 +73,10 @@ class Worker:
             cache.informer.on_synced.append(self._resync)
 
     async def run(self) -> NoReturn:
-        with self._monitor.exporting():
-            await self.queue.run(self._process, self.reconciliation.host.settings.concurrency)
+        reporter = self.reconciliation.reporter
+        async with alongside(*([reporter.run(self.queue.add)] if reporter else [])):
+            with self._monitor.exporting():
+                await self.queue.run(self._process, self.reconciliation.host.settings.concurrency)
 
     def busy(self, shard: int) -> bool:
         return any(shard_of(key) == shard for key in self.queue.running)

@@ -75,8 +75,8 @@ class StatusWriter:
         retired: set[str] = set()
         async with alongside(
             self._informer.run(),
-            self._reports.reflector.run(),
-            self._feed.reflector.run(),
+            self._reports.run(),
+            self._feed.run(),
             self._run_queue(),
         ):
             while True:
