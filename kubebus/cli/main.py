@@ -4,13 +4,14 @@ import ast
 import os
 import re
 import sys
+import traceback
 from importlib.metadata import EntryPoint, entry_points, version
 from importlib.util import find_spec
 from typing import Annotated
 
 import typer
 
-from kubebus.runtime.errors import KubebusError, explain
+from kubebus.runtime.errors import KubebusError, explain, safe_lines
 
 _GROUP = "kubebus.commands"
 """The entry-point group through which services add commands. See `kubebus.command`."""
@@ -44,6 +45,8 @@ def main() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (KubebusError, OSError) as error:
         sys.exit(f"kubebus: {explain(error)}")
+    except Exception:
+        sys.exit("\n".join(safe_lines(traceback.format_exc())))
 
 
 def _build_app(arguments: list[str]) -> typer.Typer:

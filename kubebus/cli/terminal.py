@@ -1,4 +1,4 @@
-"""Output and signal handling for commands. Control characters in users' text are removed."""
+"""Output and signal handling for commands. No control character in users' text is printed."""
 
 import asyncio
 import signal
@@ -12,7 +12,7 @@ import uvloop
 import yaml
 
 from kubebus.runtime.clock import now
-from kubebus.runtime.errors import one_line
+from kubebus.runtime.errors import one_line, safe_json
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
@@ -28,12 +28,13 @@ def progress(step: str) -> None:
 
 
 def print_json(value: object, *, indent: int = 2) -> None:
-    print(msgspec.json.format(msgspec.json.encode(value), indent=indent).decode(), flush=True)
+    text = msgspec.json.format(msgspec.json.encode(value), indent=indent).decode()
+    print(safe_json(text), flush=True)
 
 
 def as_yaml(value: object) -> str:
     plain = msgspec.json.decode(msgspec.json.encode(value))
-    return yaml.safe_dump(plain, sort_keys=False, width=100)
+    return yaml.safe_dump(plain, sort_keys=False, width=100, allow_unicode=False)
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

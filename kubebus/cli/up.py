@@ -17,7 +17,7 @@ from kubebus.local.directory import ClusterDirectory, default_directory
 from kubebus.local.members import run_members
 from kubebus.local.programs import check_programs_obtainable
 from kubebus.registry.services import hub_services, local_run_of
-from kubebus.runtime.errors import KubebusError
+from kubebus.runtime.errors import KubebusError, safe_lines
 from kubebus.runtime.settings import split_list
 from kubebus.runtime.tasks import alongside
 
@@ -109,14 +109,14 @@ def _start_detached(directory: ClusterDirectory, services: list[str], members: i
         )
     for number in STOP_SIGNALS:
         signal.signal(number, lambda *_: supervisor.terminate())
-    with log.open() as lines:
+    with log.open(errors="replace") as lines:
         while True:
             ended = supervisor.poll() is not None
             for line in lines.readlines():
                 if line.startswith(_UP):
                     say(line)
                     return
-                print(line, end="", file=sys.stderr, flush=True)
+                print(*safe_lines(line), file=sys.stderr, flush=True)
             if ended:
                 raise typer.Exit(1)
             time.sleep(0.05)

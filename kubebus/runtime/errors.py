@@ -2,7 +2,10 @@
 
 import re
 
-_CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]+")
+# Controls, line separators, what changes the direction of text, and what UTF-8 cannot encode.
+_UNSAFE = r"\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff"
+_CONTROL_CHARACTERS = re.compile(rf"[\x00-\x1f{_UNSAFE}]+")
+_UNESCAPED_BY_JSON = re.compile(f"[{_UNSAFE}]")
 
 
 class KubebusError(Exception):
@@ -12,6 +15,16 @@ class KubebusError(Exception):
 def one_line(text: object) -> str:
     """Makes any text safe for a terminal or a line-based log."""
     return _CONTROL_CHARACTERS.sub(" ", str(text)).strip()
+
+
+def safe_lines(text: str) -> list[str]:
+    """Like `one_line` for each line of the text, but it keeps their indentation."""
+    return [_CONTROL_CHARACTERS.sub(" ", line).rstrip() for line in text.rstrip().split("\n")]
+
+
+def safe_json(text: str) -> str:
+    """Makes JSON safe for a terminal, with escapes that keep its meaning."""
+    return _UNESCAPED_BY_JSON.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
 def explain(error: BaseException) -> str:

@@ -12,7 +12,7 @@ from contextvars import ContextVar
 from enum import StrEnum
 from typing import Any
 
-from kubebus.runtime.errors import one_line
+from kubebus.runtime.errors import one_line, safe_lines
 from kubebus.telemetry.traces import traceparent
 from kubebus_schemas.core.objects import Api, Key
 
@@ -72,6 +72,10 @@ def _fields(record: logging.LogRecord) -> dict[str, str]:
 
 
 class _Text(logging.Formatter):
+    def formatException(self, ei: Any) -> str:
+        # Indented, since the exception's text may hold what looks like a record.
+        return "\n".join(f"  {line}" for line in safe_lines(super().formatException(ei)))
+
     def formatMessage(self, record: logging.LogRecord) -> str:
         fields = _fields(record)
         line = [fields.pop(name) for name in ("time", "level", "message")]
