@@ -15,10 +15,8 @@ from kubebus.controller.outcomes import Outdated
 from kubebus.controller.sources import ObjectState, Sources
 from kubebus.kube.client import Kube, PatchType
 from kubebus.kube.errors import ApiError, Conflict, NotFound, Unreachable
-from kubebus.kube.redaction import redact_error
 from kubebus.runtime.tasks import together
 from kubebus_schemas.core.objects import Api, Json, Key, Object
-from kubebus_schemas.kinds import Secret
 
 
 class Writer:
@@ -47,7 +45,7 @@ class Writer:
             raise Outdated(f"{target.api.kind} {target.key} was edited, replaced or deleted")
 
     async def create(self, api: Api, manifest: Json, dry_run: bool, strict: bool) -> Json:
-        async with self._writing(api, dry_run):
+        async with self._writing(dry_run):
             document = await self.kube.create(api, manifest, dry_run=dry_run, strict=strict)
             return self._written(api, document, dry_run)
 
@@ -67,7 +65,7 @@ class Writer:
             patch, type = [*patch, *({"op": "add"} | each for each in checks)], "json"
         else:
             patch = patch | {"metadata": patch.get("metadata", {}) | preconditions}
-        async with self._writing(api, dry_run), self._restart_on_conflict(api, key, preconditions):
+        async with self._writing(dry_run), self._restart_on_conflict(api, key, preconditions):
             document = await self.kube.patch(
                 api, key, patch, type=type, subresource=subresource, dry_run=dry_run
             )
@@ -75,7 +73,7 @@ class Writer:
 
     async def delete(self, target: Object, grace_seconds: int | None) -> None:
         api, key, preconditions = target.api, target.key, preconditions_of(target)
-        async with self._writing(api, False), self._restart_on_conflict(api, key, preconditions):
+        async with self._writing(False), self._restart_on_conflict(api, key, preconditions):
             reply = await self.kube.delete(
                 api, key, preconditions=preconditions, grace_seconds=grace_seconds
             )
@@ -92,7 +90,7 @@ class Writer:
         return document
 
     @contextlib.asynccontextmanager
-    async def _writing(self, api: Api, dry_run: bool) -> AsyncIterator[None]:
+    async def _writing(self, dry_run: bool) -> AsyncIterator[None]:
         if not (dry_run or self._may_write):
             await self._verify()
             raise Outdated("it was reread after a handover, or after a write with no response")
@@ -103,9 +101,6 @@ class Writer:
             if not (dry_run or refused):
                 # The API server may have applied the write although we saw no success.
                 self.state.verified, self.state.unverified_since = False, time.monotonic()
-            if isinstance(error, ApiError) and api.resource == Secret.api.resource:
-                # A policy may quote the Secret, and this text goes to status, Events and logs.
-                error.args = (redact_error(error),)
             raise
 
     async def _verify(self) -> None:

@@ -11,10 +11,12 @@ import msgspec
 
 from kubebus.kube import discovery, nesting
 from kubebus.kube.errors import ApiError, NotFound, Unreachable
+from kubebus.kube.redaction import redact_refusal
 from kubebus.kube.transport import Request, Transport
 from kubebus.runtime.errors import KubebusError
 from kubebus.runtime.settings import Settings
 from kubebus_schemas.core.objects import Api, Json, Key
+from kubebus_schemas.wire.views import Path
 
 PatchType: TypeAlias = Literal["merge", "strategic", "apply", "json"]
 
@@ -51,20 +53,27 @@ class Kube:
     transport: Transport
     guard: Callable[[], None] = lambda: None
     """Runs just before each write is sent. It raises to stop the write."""
+    secret_paths: tuple[Path, ...] = ()
+    """Secret fields of what this client writes, for a kind whose type this process lacks."""
 
     def guarded_by(self, guard: Callable[[], None]) -> "Kube":
-        return Kube(self.transport, guard)
+        return Kube(self.transport, guard, self.secret_paths)
 
     async def call(self, request: Request) -> Json:
-        if request.writes:
-            if nesting.PLACEHOLDER in (request.body or b""):
-                raise KubebusError(
-                    f"cannot copy a value nested more than {nesting.MAX_DEPTH} levels deep to "
-                    f"{request.path}; flatten it"
-                )
-            body = await self.transport.call(request, self.guard)
-        else:
-            body = await self.transport.call(request)
+        if request.writes and nesting.PLACEHOLDER in (request.body or b""):
+            raise KubebusError(
+                f"cannot copy a value nested more than {nesting.MAX_DEPTH} levels deep to "
+                f"{request.path}; flatten it"
+            )
+        try:
+            if request.writes:
+                body = await self.transport.call(request, self.guard)
+            else:
+                body = await self.transport.call(request)
+        except ApiError as error:
+            if request.method != "GET":  # its text goes to status, Events and logs
+                redact_refusal(error, request.resource, self.secret_paths)
+            raise
         return nesting.decode(body)
 
     async def check_ready(self) -> None:

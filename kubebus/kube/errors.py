@@ -22,17 +22,13 @@ class ApiError(KubeError):
         self.reason: str = status.get("reason", "")
         self.message: str = status.get("message") or f"the API server answered {code}"
         self.details: Json = status.get("details") or {}
-        super().__init__(f"{self.message}; {remedy}" if remedy else self.message)
-
-    @property
-    def exceeds_quota(self) -> bool:
-        return self.code == 403 and "exceeded quota" in self.message
-
-    @property
-    def rejects_content(self) -> bool:
+        self.exceeds_quota = code == 403 and "exceeded quota" in self.message
+        schema_mismatch = code == 500 and "failed to create typed patch object" in self.message
+        self.rejects_content = schema_mismatch or (
+            code in (400, 403, 422) and not self.exceeds_quota
+        )
         """Whether validation or admission refused what was sent, so that resending is futile."""
-        schema_mismatch = self.code == 500 and "failed to create typed patch object" in self.message
-        return schema_mismatch or (self.code in (400, 403, 422) and not self.exceeds_quota)
+        super().__init__(f"{self.message}; {remedy}" if remedy else self.message)
 
     @property
     def is_refusal(self) -> bool:
@@ -94,5 +90,5 @@ def api_error(code: int, body: bytes | Json, api: Api | None) -> ApiError:
 def _status(body: bytes) -> Json:
     try:
         return msgspec.json.decode(body, type=Json)
-    except msgspec.DecodeError:
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
         return {"message": body[:200].decode(errors="replace").strip()}

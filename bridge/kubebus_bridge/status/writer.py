@@ -15,6 +15,7 @@ from kubebus.cache.informer import Informer
 from kubebus.cache.typed import ViewIncomplete, decode_object
 from kubebus.host.events import Recorder
 from kubebus.host.process import Host
+from kubebus.kube.client import Kube
 from kubebus.kube.errors import ApiError, Conflict, NotFound
 from kubebus.runtime.clock import now
 from kubebus.runtime.errors import KubebusError, explain
@@ -56,7 +57,7 @@ class StatusWriter:
         self._monitor = OverloadMonitor(view.api, "status write")
         self._host = host
         self.view = view
-        self._kube = host.kube.guarded_by(guard)
+        self._kube = Kube(host.kube.transport, guard, view.secret_paths)
         self._recorder = recorder
         self._informer = Informer(host.bus, view)
         self._cache = StatusCache(StatusObject, self._informer, host.kube)

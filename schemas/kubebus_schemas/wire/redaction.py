@@ -84,6 +84,17 @@ def _paths(view: View) -> tuple[Path, ...]:
     return (*_rules().secret_paths.get(view.api.resource, ()), *view.secret_paths)
 
 
+def known_secret_paths(resource: str) -> tuple[Path, ...]:
+    """The resource's secret paths, with those of every type for it that this process defines."""
+    paths, kinds = list(_rules().secret_paths.get(resource, ())), Object.__subclasses__()
+    while kinds:
+        kind = kinds.pop()
+        kinds += kind.__subclasses__()
+        if (api := getattr(kind, "api", None)) and api.resource == resource:
+            paths += secret_paths(kind)
+    return tuple(paths)
+
+
 def _projected(document: Json, view: View) -> Json:
     metadata = {k: v for k, v in document["metadata"].items() if k != "managedFields"}
     if annotations := metadata.get("annotations"):

@@ -7,14 +7,16 @@ from functools import partial
 import pytest
 
 import kubebus as kb
-from kubebus.kube.client import opened
+from kubebus.kube.client import opened, resource_path
 from kubebus.kube.errors import Unreachable
+from kubebus.kube.transport import Request
 from kubebus.local.ports import free_port
 from kubebus.testing import eventually
 from kubebus_schemas.core.crd import custom_resource_definition
 from kubebus_schemas.kinds import ConfigMap, Event, Secret
 from tests.support.manual import program
 from tests.support.widgets import WidgetStatus
+from tests.support.world import BRIDGE
 
 POLICIES, BINDINGS = (
     kb.Api("admissionregistration.k8s.io", "v1", f"ValidatingAdmission{kind}", plural, False)
@@ -135,23 +137,24 @@ async def test_the_library_pages_program_works(world, space):
         assert await world.kube.get(ConfigMap.api, key) is None
 
 
-@pytest.mark.parametrize("write", ["create", "apply"])
-async def test_a_policy_that_quotes_a_secret_leaks_nothing(world, space, widgets, caplog, write):
-    manifest = {
-        "metadata": {"namespace": space.namespace, "name": "a"},
-        "stringData": {"a": "hunter2"},
-    }
-    rule = {
-        "apiGroups": [""],
-        "apiVersions": ["v1"],
-        "operations": ["CREATE"],
-        "resources": ["secrets"],
-    }
+async def test_a_policy_that_quotes_a_secret_leaks_nothing(world, space, widgets, caplog):
+    """I8, for Secrets through `ctx` and `ctx.kube`, and for a kind with a secret field."""
+    secret = {"metadata": widgets.key()._asdict(), "stringData": {"a": "hunter2"}}
+    rules = [
+        {"apiGroups": [group], "apiVersions": ["v1"], "operations": [verb], "resources": resources}
+        for group, verb, resources in [
+            ("", "CREATE", ["secrets"]),
+            (widgets.api.group, "UPDATE", ["widgets", "widgets/status"]),
+        ]
+    ]
     here = {"matchLabels": {"kubernetes.io/metadata.name": space.namespace}}
-    quoting = {"expression": "false", "messageExpression": "'bad: ' + string(object.data['a'])"}
+    quoting = {
+        "expression": "has(object.spec) && !has(object.spec.password)",
+        "messageExpression": "'bad: ' + (has(object.spec) ? object.spec.password : object.data.a)",
+    }
     specs = {
         POLICIES: {
-            "matchConstraints": {"resourceRules": [rule], "namespaceSelector": here},
+            "matchConstraints": {"resourceRules": rules, "namespaceSelector": here},
             "validations": [quoting],
         },
         BINDINGS: {"policyName": space.namespace, "validationActions": ["Deny"]},
@@ -160,18 +163,33 @@ async def test_a_policy_that_quotes_a_secret_leaks_nothing(world, space, widgets
         await world.kube.create(api, {"metadata": {"name": space.namespace}, "spec": spec})
 
     async def quoted():
-        refusal = await kb.dry_run(world.kube.create, Secret.api, manifest)
-        assert "bad: " in str(refusal)
-        return str(refusal).partition("bad: ")[2]
+        path, body = resource_path(Secret.api, space.namespace), json.dumps(secret).encode()
+        with pytest.raises(kb.ApiError) as refusal:
+            await world.kube.transport.call(Request("POST", path, {"dryRun": "All"}, body))
+        return refusal.value.message.partition("bad: ")[2]
+
+    async def refused():
+        assert await kb.dry_run(world.kube.create, Secret.api, secret)
 
     async def reconcile(widget, ctx):
-        await getattr(ctx, write)(Secret, manifest)
+        if widget.name == "kube":
+            await ctx.kube.create(Secret.api, secret)
+        elif widget.name != "status":
+            await getattr(ctx, widget.name)(Secret, secret)
 
-    value = await eventually(quoted)
+    await eventually(refused)
+    value, names = await quoted(), ["create", "apply", "kube"]
     async with world.running(widgets.service(reconcile, owns=[Secret])):
-        await widgets.create()
-        status = await widgets.status(Ready="ReconcileFailed")
-    assert "admission policies" in str(status)
-    assert (
-        value not in f"{status} {caplog.text} {await world.kube.list(Event.api, space.namespace)}"
-    )
+        for name in names:
+            await widgets.create(name)
+        await widgets.create("status", password="hunter3")
+        shown = [await widgets.status(name, Ready="ReconcileFailed") for name in names]
+        shown += await space.event("StatusRefused")
+    with pytest.raises(kb.ApiError) as refusal:
+        await widgets.edit("status", size=1)
+    shown.append(vars(refusal.value) | {"args": refusal.value.args})
+    assert all("admission policies" in str(each) for each in shown)
+    logs = caplog.text + world.replicas(BRIDGE)[0].log.read_text()
+    everything = f"{shown} {logs} {await world.kube.list(Event.api, space.namespace)}"
+    assert value not in everything
+    assert "hunter3" not in everything
