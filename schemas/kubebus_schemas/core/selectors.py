@@ -12,11 +12,16 @@ from kubebus_schemas.crd_hints import Rule
 _NAME = r"[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
 _KEY = rf"(?:[a-z0-9](?:[-a-z0-9.]{{0,251}}[a-z0-9])?/)?{_NAME}"
 _VALUE = rf"(?:{_NAME})?"
+_SPACES = " \t\r\n"
+_SPACE = f"[{_SPACES}]"
 _TERM = re.compile(
-    rf"!\s*(?P<absent>{_KEY})"
-    rf"|(?P<key>{_KEY})(?:\s*(?P<sign>!=|==?)\s*(?P<value>{_VALUE})"
-    rf"|\s+(?P<word>in|notin)\s*\((?P<values>[^()]*)\))?"
+    rf"!{_SPACE}*+(?P<absent>{_KEY})"
+    rf"|(?P<key>{_KEY})(?:{_SPACE}*+(?P<sign>!=|==?){_SPACE}*+(?P<value>{_VALUE})"
+    rf"|{_SPACE}++(?P<word>in|notin){_SPACE}*+\((?P<values>[^()]*+)\))?"
 )
+# A term runs to the next comma outside parentheses.
+_TERM_AND_COMMA = re.compile(r"((?:[^,(]++|\([^)]*+\)?)*+),?")
+_NOT_A_SUBDOMAIN = re.compile(r"[^/]*?(\.[-.]|-\.)[^/]*+/")
 
 LabelKey = Annotated[str, Meta(max_length=317, pattern=f"^{_KEY}$")]
 LabelValue = Annotated[str, Meta(max_length=63, pattern=f"^{_VALUE}$")]
@@ -76,16 +81,22 @@ class LabelSelector(Struct, omit_defaults=True):
     @classmethod
     def parse(cls, text: str) -> "LabelSelector":
         """Reads kubectl's syntax, such as `app=web,tier in (a,b),!canary`."""
-        terms = re.split(r",(?![^()]*\))", text) if text.strip() else []
-        return cls(match_expressions=tuple(_parse_term(term.strip()) for term in terms))
+        if not text.strip(_SPACES):
+            return cls()
+        terms = _TERM_AND_COMMA.findall(f"{text},")[:-1]
+        return cls(match_expressions=tuple(_parse_term(term.strip(_SPACES)) for term in terms))
 
 
 def _parse_term(term: str) -> Requirement:
     found = _TERM.fullmatch(term)
-    values = tuple(each.strip() for each in ((found and found["values"]) or "").split(","))
-    if found is None or not all(map(is_label_value, values)):
+    values = tuple(each.strip(_SPACES) for each in ((found and found["values"]) or "").split(","))
+    if (
+        found is None
+        or _NOT_A_SUBDOMAIN.match(found["absent"] or found["key"])
+        or not all(map(is_label_value, values))
+    ):
         raise ValueError(
-            f"{term!r} is not a label test; write key, !key, key=value, key!=value, "
+            f"{term[:400]!r} is not a label test; write key, !key, key=value, key!=value, "
             "key in (a,b) or key notin (a,b)"
         )
     if found["absent"]:

@@ -24,12 +24,13 @@ def token(text: str) -> str:
         return "%2E"
     encoded = _UNSAFE.sub(_percent, text).replace(".", "_")
     if len(encoded) > _MAX_TOKEN_LENGTH:
-        return f"{encoded[:256]}%%{hashlib.sha256(text.encode()).hexdigest()}"
+        digest = hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()
+        return f"{encoded[:256]}%%{digest}"
     return encoded
 
 
 def _percent(found: re.Match[str]) -> str:
-    return "".join(f"%{byte:02X}" for byte in found[0].encode())
+    return "".join(f"%{byte:02X}" for byte in found[0].encode(errors="surrogatepass"))
 
 
 def key_tokens(key: Key) -> str:
