@@ -19,6 +19,7 @@ bridge:
   - kubebus.status.CLUSTER.>
   - kubebus.history.CLUSTER.>
   - kubebus.changes.CLUSTER
+  - kubebus.inspect.CLUSTER.*.reports
   subscribe:
   - _INBOX_bridge.>
   - kubebus.confirm.CLUSTER.>

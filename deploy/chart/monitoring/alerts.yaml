@@ -63,3 +63,11 @@ groups:
           summary: >-
             Work on {{ $labels.resource }} in {{ or $labels.object_namespace "the cluster scope" }}
             takes {{ $value | humanizeDuration }}; check for a slow admission webhook.
+      - alert: KubebusInvalidMessages
+        # A series appears with its first message, which `increase` does not count.
+        expr: >-
+          sum by (stream) (increase(kubebus_invalid_messages_total[15m]) > 0
+          or kubebus_invalid_messages_total unless kubebus_invalid_messages_total offset 15m)
+        labels: {severity: warning}
+        annotations:
+          summary: "Invalid {{ $labels.stream }} messages arrive on NATS; the logs name their subjects."

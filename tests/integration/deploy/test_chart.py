@@ -175,6 +175,7 @@ async def test_the_alerts_fire_for_faults_and_not_for_a_healthy_installation(tmp
     reconciles = 'kubebus_reconcile_duration_seconds_count{{resource="r",outcome="{}"}}'.format
     loops = 'kubebus_restart_loops{resource="r"}'
     slow = 'kubebus_slow_reconcile_seconds{resource="r",object_namespace="n"}'
+    invalid = 'kubebus_invalid_messages_total{stream="status"}'
     healthy = {
         'kubebus_shards{service="bridge"}': "1x30",
         f"kubebus_shards{scale}": "16x30",
@@ -195,6 +196,9 @@ async def test_the_alerts_fire_for_faults_and_not_for_a_healthy_installation(tmp
         case({f"kubebus_queue_lag_seconds{scale}": "90x30"}, ["KubebusFallingBehind"]),
         case({reconciles("failed"): "0+20x30"}, ["KubebusReconcilesFailing"]),
         case({'kubebus_lists_total{resource="pods"}': "0+1x30"}, ["KubebusRelisting"]),
+        case({invalid: "0x20 1x10"}, ["KubebusInvalidMessages"]),
+        case({invalid: "_x20 1x10"}, ["KubebusInvalidMessages"]),
+        case({invalid: "1x30"}, []),
         case({loops: "1x30"}, ["KubebusRestartLoop"]),
         case({slow: "10x30"}, ["KubebusSlowNamespace"]),
     ]
