@@ -20,6 +20,11 @@ from kubebus_schemas.wire.subjects import Subjects, key_tokens, token
 
 V = TypeVar("V")
 
+MAX_SENDER_BYTES = 32 << 20
+"""For all of one sender's values of one signal, so that no agent can fill a service's memory."""
+_SUBJECT_BYTES = 1024
+"""About what it takes to keep a subject, even an empty one."""
+
 
 @dataclass(frozen=True)
 class Heard(Generic[V]):
@@ -40,6 +45,18 @@ class _Entry(Generic[V]):
     heard: Heard[V] | None = None
     subjects: set[str] = field(default_factory=set)
     assembly: ChunkAssembler = field(default_factory=ChunkAssembler)
+    value_bytes: int = 0
+
+    @property
+    def size(self) -> int:
+        return self.value_bytes + self.assembly.size + _SUBJECT_BYTES * len(self.subjects)
+
+
+@dataclass
+class _Sender(Generic[V]):
+    entries: dict[str, _Entry[V]] = field(default_factory=dict)
+    """By key tokens."""
+    size: int = 0
 
 
 class SignalListener(Generic[V]):
@@ -52,6 +69,7 @@ class SignalListener(Generic[V]):
         self._stream = Subjects(bus.settings.cluster).signals
         self._entries: dict[str, dict[str, _Entry[V]]] = {}
         """By key tokens, then by sender."""
+        self._senders: dict[str, _Sender[V]] = {}
         self._synced_at: float | None = None
         filter = self._stream.subject("*", token(signal.name), ">")
         self._reflector = Reflector(StreamClient(bus, self._stream), self, [filter])
@@ -59,11 +77,13 @@ class SignalListener(Generic[V]):
     def heard(self, sender: str | None, key: Key | None) -> list[Heard[V]]:
         """Returns the last values. `None` matches every sender, or every key."""
         self._require_synced()
-        groups = self._entries.values() if key is None else [self._entries.get(key_tokens(key), {})]
-        if sender is None:
-            entries = [entry for group in groups for entry in group.values()]
+        if sender is not None:
+            own = self._senders.get(sender, _Sender()).entries
+            entries = [*own.values()] if key is None else [own.get(key_tokens(key), _Entry())]
+        elif key is not None:
+            entries = [*self._entries.get(key_tokens(key), {}).values()]
         else:
-            entries = [group[sender] for group in groups if sender in group]
+            entries = [entry for group in self._entries.values() for entry in group.values()]
         found = [entry.heard for entry in entries if entry.heard]
         return sorted(found, key=lambda each: (each.sender, each.key))
 
@@ -96,7 +116,30 @@ class SignalListener(Generic[V]):
 
     def put(self, subject: str, sequence: int, body: bytes) -> None:
         sender, tokens = self._parse_subject(subject)
-        entry = self._entries.setdefault(tokens, {}).setdefault(sender, _Entry())
+        own = self._senders.get(sender) or _Sender()
+        entry = own.entries.get(tokens) or _Entry()
+        added = len(body) + (0 if subject in entry.subjects else _SUBJECT_BYTES)
+        if own.size - entry.value_bytes + added > MAX_SENDER_BYTES:
+            reject(subject, f"its sender has over {MAX_SENDER_BYTES >> 20} MiB of this signal")
+            if self._synced_at is not None:
+                # The reflector records the subject once this call has returned.
+                asyncio.get_running_loop().call_soon(self._forget_unless_held, subject)
+            return
+        self._senders[sender] = own
+        own.entries[tokens] = self._entries.setdefault(tokens, {})[sender] = entry
+        before = entry.size
+        try:
+            self._update(entry, subject, body)
+        finally:
+            own.size += entry.size - before
+
+    def _forget_unless_held(self, subject: str) -> None:
+        sender, tokens = self._parse_subject(subject)
+        if subject not in self._entries.get(tokens, {}).get(sender, _Entry()).subjects:
+            self._reflector.forget(subject)
+
+    def _update(self, entry: _Entry[V], subject: str, body: bytes) -> None:
+        sender, tokens = self._parse_subject(subject)
         entry.subjects.add(subject)
         entry.received_at = self._clock()
         if (part := decode_chunk(subject, body)) is None:
@@ -104,17 +147,24 @@ class SignalListener(Generic[V]):
         if key_tokens(part.key) != tokens:
             reject(subject, "it is about another object than its subject")
         elif not part.count:
+            entry.value_bytes = 0
             self._set(entry, None)
         elif (encoded := assemble(subject, entry.assembly, part)) is not None and (
             found := decode_nullable(subject, encoded, self._signal.type)
         ):
+            entry.value_bytes = len(encoded) + sum(map(len, part.key))
             self._set(entry, Heard(sender, part.key, found[0], self._synced_at is not None))
 
     def remove(self, subject: str) -> None:
         sender, tokens = self._parse_subject(subject)
         if entry := self._entries.get(tokens, {}).get(sender):
+            own, before = self._senders[sender], entry.size
             entry.subjects.discard(subject)
+            own.size -= before - (entry.size if entry.subjects else 0)
             if not entry.subjects:
+                del own.entries[tokens]
+                if not own.entries:
+                    del self._senders[sender]
                 del self._entries[tokens][sender]
                 if not self._entries[tokens]:
                     del self._entries[tokens]
