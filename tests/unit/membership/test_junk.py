@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 import kubebus as kb
 from kubebus_schemas.apis.fleet.work import Work
+from kubebus_schemas.apis.karmada.cluster import Cluster, ClusterSpec
 from kubebus_schemas.apis.work import Identifier
 from kubebus_schemas.core.objects import ObjectMeta
 from kubebus_services.membership.agent import work_manager
@@ -20,8 +21,11 @@ from kubebus_services.membership.agent.manifests import manifests_of
 from kubebus_services.membership.agent.recreation import job_run_id
 from kubebus_services.membership.agent.sync import BatchSync
 from kubebus_services.membership.encryption import decrypt, encrypt, public_key_of
+from kubebus_services.membership.hub.health import AgentSignals, karmada_status
 from kubebus_services.membership.hub.work_status import status_of
 from kubebus_services.membership.protocol import (
+    AGENT_KEY_ANNOTATION,
+    ClusterInfo,
     ConditionResult,
     Delivery,
     ManifestResult,
@@ -29,7 +33,7 @@ from kubebus_services.membership.protocol import (
     WorkResult,
     WorkVersion,
 )
-from tests.unit.membership.test_decisions import START, WORK
+from tests.unit.membership.test_decisions import KEY, START, WORK
 
 PRIVATE_KEY = X25519PrivateKey.generate()
 APPLY = WorkVersion(1, "apply")
@@ -123,3 +127,11 @@ def test_enormous_texts_in_a_result_give_a_small_status():
     status = status_of(work, result, START)
     assert len(msgspec.json.encode(status)) < 4096
     assert status_of(replace(work, status=status), result, START.replace(year=2031)) == status
+
+
+@pytest.mark.parametrize(("length", "stored"), [(1, "v"), (2**21, "")])
+def test_a_description_of_the_cluster_is_stored_only_if_it_fits(length, stored):
+    metadata = ObjectMeta(annotations={AGENT_KEY_ANNOTATION: KEY})
+    cluster = Cluster(metadata=metadata, spec=ClusterSpec(sync_mode="Pull"))
+    signals = AgentSignals(START, 0, info=ClusterInfo("run", KEY, "v" * length))
+    assert karmada_status(cluster, signals, 40).status.kubernetes_version == stored

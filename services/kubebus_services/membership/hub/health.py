@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Literal, NamedTuple, TypeAlias
 
+import msgspec
 from msgspec.structs import replace
 
 from kubebus import SetCondition
@@ -18,6 +19,7 @@ from kubebus_services.membership.hub.kinds import Member, pinned_key
 from kubebus_services.membership.protocol import ClusterInfo, Heartbeat
 
 NODE_COUNT = "kubernetes-fleet.io/node-count"
+_MAX_INFO_BYTES = 1 << 20
 
 Health: TypeAlias = Literal["healthy", "unhealthy", "key refused", "silent", "unknown"]
 
@@ -72,7 +74,10 @@ class AgentSignals:
         return "healthy" if self.heartbeat.healthy else "unhealthy"
 
     def trusted_info(self, member: Member) -> ClusterInfo | None:
-        return self.info if self.info and self.info.public_key == pinned_key(member) else None
+        """One that a status cannot hold is ignored, so that the conditions are still stored."""
+        if self.info is None or self.info.public_key != pinned_key(member):
+            return None
+        return self.info if len(msgspec.json.encode(self.info)) <= _MAX_INFO_BYTES else None
 
 
 class StatusPlan(NamedTuple):
