@@ -45,6 +45,12 @@ collaset-scale:
     - list
     - patch
   - apiGroups:
+    - ''
+    resources:
+    - resourcequotas
+    verbs:
+    - get
+  - apiGroups:
     - apps
     resources:
     - controllerrevisions
@@ -90,6 +96,7 @@ collaset-scale:
     resources:
     - persistentvolumeclaims
     - pods
+    - resourcequotas
     verbs:
     - list
     - watch
@@ -131,6 +138,7 @@ collaset-scale:
   - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_persistentvolumeclaims-a9b4490b9e2f
   - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_pods-b8cc1c640c6c
   - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_resourcecontexts-f643a5c44dac
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_resourcequotas-fde5a29d4e51
   - $JS.API.CONSUMER.CREATE.kubebus_presence_CLUSTER
   - $JS.API.INFO
   - $JS.API.STREAM.CREATE.kubebus_presence_CLUSTER
@@ -140,6 +148,7 @@ collaset-scale:
   - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_persistentvolumeclaims-a9b4490b9e2f
   - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_pods-b8cc1c640c6c
   - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_resourcecontexts-f643a5c44dac
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_resourcequotas-fde5a29d4e51
   - $JS.API.STREAM.INFO.kubebus_presence_CLUSTER
   - $JS.API.STREAM.INFO.kubebus_report_CLUSTER
   - $JS.API.STREAM.MSG.DELETE.kubebus_presence_CLUSTER
@@ -151,6 +160,7 @@ collaset-scale:
   - $JS.FC.kubebus_mirror_CLUSTER_persistentvolumeclaims-a9b4490b9e2f.>
   - $JS.FC.kubebus_mirror_CLUSTER_pods-b8cc1c640c6c.>
   - $JS.FC.kubebus_mirror_CLUSTER_resourcecontexts-f643a5c44dac.>
+  - $JS.FC.kubebus_mirror_CLUSTER_resourcequotas-fde5a29d4e51.>
   - $JS.FC.kubebus_presence_CLUSTER.>
   - kubebus.presence.CLUSTER.collaset-scale.>
   - kubebus.report.CLUSTER.apps_kusionstack_io.collasets.*.*.collaset-scale

@@ -3,8 +3,9 @@
 import contextlib
 import itertools
 import random
-from collections.abc import Callable, Coroutine, Iterator, Sequence
-from typing import Any, TypeVar
+import re
+from collections.abc import Iterator
+from functools import partial
 
 import kubebus as kb
 from kubebus_schemas.apis.kusionstack.instances import OWNER_KEY
@@ -17,6 +18,7 @@ from kubebus_services.collaset.model.instances import Instances, StoredInstances
 from kubebus_services.collaset.model.plan import SCALE_SERVICE, UPDATE_SERVICE, Plan
 from kubebus_services.collaset.model.pod_templates import pod_manifest, unused_pod_name
 from kubebus_services.collaset.model.revisions import History, matching, revision_manifest
+from kubebus_services.collaset.steps import Step, Write, compute
 
 WRITERS = [SCALE_SERVICE, UPDATE_SERVICE]
 CHILDREN: list[type[kb.Object] | kb.Watched] = [
@@ -26,10 +28,10 @@ CHILDREN: list[type[kb.Object] | kb.Watched] = [
     kb.Watched(ResourceContext, parent_field=f"spec.contexts.data.{OWNER_KEY}"),
 ]
 CRDS: list[type[kb.Object]] = [CollaSet, ResourceContext]
-REQUESTS_AT_ONCE = 32
-_MAX_FAILED_BATCHES = 2
-
-T = TypeVar("T")
+PODS_WITH_EVENTS = 50
+"""How many pods get Events in one step."""
+_MAX_WARNINGS = 10
+_MAX_WAITS = 200
 
 
 def random_name_seed() -> str:
@@ -43,15 +45,6 @@ def errors_as(reason: str, condition: str | None = None) -> Iterator[None]:
         yield
     except kb.KubeError as error:
         raise kb.Failed(reason, str(error), condition=condition) from error
-
-
-async def slow_start(write: Callable[[T], Coroutine[Any, Any, bool]], items: Sequence[T]) -> None:
-    """Writes in batches of 1, 2, 4 and so on, until two batches in a row have had no success."""
-    start, size, failed = 0, 1, 0
-    while start < len(items) and failed < _MAX_FAILED_BATCHES:
-        succeeded = await kb.together(*map(write, items[start : start + size]))
-        failed = 0 if any(succeeded) else failed + 1
-        start, size = start + size, min(size * 2, REQUESTS_AT_ONCE)
 
 
 async def load_history(ctx: kb.Context, collaset: CollaSet) -> History:
@@ -71,9 +64,14 @@ async def load_instances(
 ) -> StoredInstances:
     name = context_name(collaset)
     if uncached:
-        return StoredInstances.parse(collaset, await ctx.fetch(ResourceContext, name))
+        return await _parse(collaset, await ctx.fetch(ResourceContext, name))
     contexts = await ctx.children(ResourceContext)
-    return StoredInstances.parse(collaset, next((c for c in contexts if c.name == name), None))
+    return await _parse(collaset, next((c for c in contexts if c.name == name), None))
+
+
+async def _parse(collaset: CollaSet, context: ResourceContext | None) -> StoredInstances:
+    entries = len(context.spec.contexts) if context else 0
+    return await compute(entries, partial(StoredInstances.parse, collaset, context))
 
 
 async def store_instances(
@@ -87,10 +85,27 @@ async def store_instances(
         manifest = {"metadata": {"name": context_name(collaset)}, "spec": spec}
         context = await ctx.ensure(ResourceContext, manifest, owned=False, restart=True)
     elif spec["contexts"]:
-        context = await ctx.patch(stored.context, {"spec": spec})
+        context = await _patch_context(ctx, stored.context, spec)
     else:
         await ctx.delete(stored.context)
-    return StoredInstances.parse(collaset, context)
+    return await _parse(collaset, context)
+
+
+async def _patch_context(
+    ctx: kb.Context, context: ResourceContext, spec: kb.Json
+) -> ResourceContext:
+    try:
+        return await ctx.patch(context, {"spec": spec})
+    except kb.ApiError as error:
+        # The API server passes on the words of etcd, or of gRPC, with the code 500.
+        if not (error.code == 413 or re.search("request is too large|larger than max", str(error))):
+            raise
+        raise kb.Failed(
+            "ResourceContextFull",
+            f"ResourceContext {context.name} has {len(context.spec.contexts)} IDs, and would pass "
+            "etcd's limit on an object's size; lower spec.replicas by a hundred at a time, and run "
+            "the other pods in a set with another context",
+        ) from error
 
 
 async def begin_plan(
@@ -104,27 +119,31 @@ async def begin_plan(
 
 
 def report_plan(ctx: kb.Context, plan: Plan) -> None:
-    for subject, blocker, service in plan.blocked:
+    for subject, blocker, service in plan.blocked[:_MAX_WAITS]:
         ctx.waiting_for(subject, blocker, service=service)
-    for moment in plan.requeue_times:
-        ctx.wake_at(moment)
-    ctx.record(*plan.warnings)
+    if plan.requeue_times:
+        ctx.wake_at(min(plan.requeue_times))
+    ctx.record(*plan.warnings[:_MAX_WARNINGS])
 
 
-async def change_children(ctx: kb.Context, plan: Plan) -> None:
-    """Sends every patch and deletion of the plan, even if some of them fail."""
+async def change_children(ctx: kb.Context, collaset: CollaSet, plan: Plan) -> bool:
+    """Sends one step of the plan's patches and deletions. Returns whether that was all of them."""
+    count = itertools.count()
 
     async def change(pod: Pod, body: kb.Json | None) -> None:
         await (ctx.delete(pod) if body is None else ctx.patch(pod, body, strategic=True))
-        ctx.record(*plan.pod_events.get(pod.name, ()))
+        if (events := plan.pod_events.get(pod.name)) and next(count) < PODS_WITH_EVENTS:
+            ctx.record(*events)
 
-    writes: list[Coroutine[Any, Any, object]] = [
-        *(change(pod, body) for pod, body in plan.pod_patches.values()),
-        *(change(pod, None) for pod in plan.pod_deletions),
-        *(ctx.patch(claim, body, strategic=True) for claim, body in plan.claim_patches),
-        *(ctx.delete(claim) for claim in plan.claim_deletions),
+    writes: list[Write] = [
+        *(partial(change, pod, body) for pod, body in plan.pod_patches.values()),
+        *(partial(change, pod, None) for pod in plan.pod_deletions),
+        *(partial(ctx.patch, claim, body, strategic=True) for claim, body in plan.claim_patches),
+        *(partial(ctx.delete, claim) for claim in plan.claim_deletions),
     ]
-    await kb.together(*writes, limit=REQUESTS_AT_ONCE)
+    step = Step(ctx, collaset)
+    await step.send(writes)
+    return step.complete
 
 
 async def dry_run_claims(

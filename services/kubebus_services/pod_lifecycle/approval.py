@@ -17,6 +17,12 @@ from kubebus_services.pod_lifecycle.rule_sets import RuleSet, why_over_budget
 
 Labels = Mapping[str, str]
 
+# The status has to fit in an object, whatever the number of pods.
+_MAX_TARGETS = 2000
+_MAX_DETAILS = 200
+_MAX_VERDICTS = 2000
+_APPROVALS_PER_STEP = 500
+
 
 class RawCollaSet(Object):
     """A CollaSet with an unchecked spec, so that an invalid one stops no rule."""
@@ -30,11 +36,17 @@ class Decision:
     targets: list[str]
     details: list[lifecycle.TransitionDetail] = field(default_factory=list)
     approved: list[Pod] = field(default_factory=list)
+    """The pods to approve in this reconcile. Each approval requeues the rule for the others."""
 
     @property
     def status(self) -> PodTransitionRuleStatus:
-        details = sorted(self.details, key=lambda detail: detail.name)
-        return PodTransitionRuleStatus(targets=tuple(self.targets), details=tuple(details))
+        """It has the first targets by name, and the details of those that have waited longest."""
+        rules = [len(each.passed_rules) + len(each.reject_info) for each in self.details]
+        shown = self.details[: min(_MAX_DETAILS, _MAX_VERDICTS // max([1, *rules]))]
+        return PodTransitionRuleStatus(
+            targets=tuple(self.targets[:_MAX_TARGETS]),
+            details=tuple(sorted(shown, key=lambda detail: detail.name)),
+        )
 
 
 def missing_pods(
@@ -77,7 +89,8 @@ def decide(
         approvable = not (any(reasons.values()) or rule_set.allows_drain(pod))
         if approvable and _is_next(rule_set, ordered, pod):
             budget.spend(pod)
-            decision.approved.append(pod)
+            if len(decision.approved) < _APPROVALS_PER_STEP:
+                decision.approved.append(pod)
     for pod in selected:
         if _waiting_since(pod, Phase.POST_CHECK):
             rules = (rule for rule in rule_set.rules_for(pod.labels) if rule.stage == "PostCheck")

@@ -1,5 +1,7 @@
 """The `pod-lifecycle` service. One controller drains pods, and the other enforces the rules."""
 
+import asyncio
+
 import kubebus as kb
 from kubebus_schemas.apis.kusionstack import pod_lifecycle as lifecycle
 from kubebus_schemas.apis.kusionstack.pod_lifecycle import PodTransitionRule
@@ -13,6 +15,7 @@ from kubebus_services.pod_lifecycle.state_machine import gate_patch, next_step
 
 # Freeing an instance that has no pod triggers no reconcile of a rule, so that has to be polled.
 _POLL_SECONDS = 3
+_SECONDS_PER_STEP = 10
 
 _RULES = kb.Watched(RawRule, wakes_on=RawRule.without_status)
 _GUARDED_PODS = kb.Watched(
@@ -76,10 +79,14 @@ async def reconcile_rule(rule: PodTransitionRule, ctx: kb.Context) -> None:
     if decision.approved:
         decision = await _decide_uncached(ctx, rule_set, ordered)
     ctx.report(decision.status)
+    clock = asyncio.get_running_loop().time
+    ends_at = clock() + _SECONDS_PER_STEP
     # One at a time, so that a replica that stops part way has approved the first of its choices.
     for pod in decision.approved:
         approved_by = " ".join([*approvals(pod), rule_set.uid])
         await ctx.patch(pod, {"metadata": {"annotations": {APPROVED_BY: approved_by}}})
+        if clock() >= ends_at:
+            break
     for each in rule.spec.rules:
         if not each.disabled and (reason := why_invalid(each)):
             raise kb.Stalled("UnsupportedRule", f"rule {each.name} rejects its pods, as {reason}")

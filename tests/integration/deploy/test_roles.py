@@ -27,12 +27,14 @@ ALLOWED_VERBS = {
         "collasets podtransitionrules": "get list watch",
         "collasets/status podtransitionrules/status": "patch",
         "pods persistentvolumeclaims controllerrevisions resourcecontexts": "list watch",
+        "resourcequotas": "list watch",
     },
     "gateway": {"configmaps": "list patch watch"},
     "credentials": {"secrets": "create get patch", "configmaps": "create get list patch"},
     SCALE: EVENTS
     | COLLASET_CHILDREN
-    | {"collasets": "get patch", "collasets/finalizers": "update", "namespaces": "get"},
+    | {"collasets": "get patch", "collasets/finalizers": "update"}
+    | {"namespaces resourcequotas": "get"},
     UPDATE: EVENTS
     | COLLASET_CHILDREN
     | {"collasets podtransitionrules": "get", "collasets/finalizers": "update"},

@@ -117,6 +117,7 @@ class Actor:
         self.began_stale, self.subject, self.timer, self.warnings = False, None, None, []
         self._cursors, self._ahead = defaultdict(int), defaultdict(dict)
         self._task, self._permits, self._turn = None, 0, asyncio.Event()
+        self._memos = {}
         self._idle_on = {}
         """For each object, the state in which a reconcile over it changed nothing."""
 
@@ -149,6 +150,7 @@ class Actor:
             task.cancel()
             with contextlib.suppress(asyncio.CancelledError):
                 await task
+        self._memos.clear()
         self.catch_up_fully()
 
     async def request(self):
@@ -231,6 +233,14 @@ class Actor:
 
     async def list(self, kind):
         return self._cached(kind, self.controller.reads[kind])
+
+    async def get(self, kind, name):
+        return next((each for each in await self.list(kind) if each.name == name), None)
+
+    async def remembered(self, topic, fingerprint, compute):
+        if self._memos.get(topic, [None])[0] != fingerprint:
+            self._memos[topic] = fingerprint, await compute()
+        return self._memos[topic][1]
 
     async def fetch(self, kind, name, namespace=None):
         await self.request()

@@ -12,7 +12,7 @@ from kubebus_schemas.apis.kusionstack.pod_lifecycle import TransitionRule
 from kubebus_schemas.apis.kusionstack.transition_rules import RawRule, why_invalid
 from kubebus_schemas.collaset import CollaSet, CollaSetStatus
 from kubebus_schemas.kinds import ControllerRevision, PersistentVolumeClaim, Pod
-from kubebus_services.collaset.model.canonical import canonical_json, short_hash
+from kubebus_services.collaset.model.canonical import canonical_digest, short_hash
 from kubebus_services.collaset.model.claim_templates import claim_manifest, template_hash
 from kubebus_services.collaset.model.claimutil import AmbiguousRename, Claims
 from kubebus_services.collaset.model.pod_templates import pod_manifest, sequence_name
@@ -286,7 +286,7 @@ def test_two_rules_never_wait_for_each_others_choice():
     ],
 )
 def test_which_templates_count_as_equal(one, other, equal):
-    assert (canonical_json(one) == canonical_json(other)) is equal
+    assert (canonical_digest(one) == canonical_digest(other)) is equal
 
 
 @pytest.mark.parametrize(

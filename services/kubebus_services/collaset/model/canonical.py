@@ -4,14 +4,18 @@ Upstream stores a template after a round trip through Go's types and Kubernetes'
 counted as different from the manifest that its owner applies again, every pod would be recreated.
 """
 
+import functools
+import hashlib
 import math
-from functools import lru_cache
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import msgspec
 
 from kubebus import Json
 from kubebus_schemas.core.quantities import parse_quantity
+
+T = TypeVar("T")
 
 _SAFE_DIGITS = str.maketrans("0123456789", "456789bcdf")
 # The keys of these maps are chosen by the user, so no default applies inside them.
@@ -119,16 +123,34 @@ def _implied_pull_policy(image: str) -> str:
     return "Always" if tag == "latest" or not (tag or digest) else "IfNotPresent"
 
 
-def canonical_json(data: Json) -> bytes:
-    return _canonical_json(msgspec.json.encode(data))
+def cached_by_digest(function: Callable[[bytes], T]) -> Callable[[bytes], T]:
+    """As `lru_cache`, for small results. It does not keep the argument, which can be a megabyte."""
+
+    @functools.lru_cache(maxsize=4096)
+    def results_for(digest: bytes) -> list[T]:
+        return []
+
+    @functools.wraps(function)
+    def call(data: bytes) -> T:
+        if not (results := results_for(hashlib.sha256(data).digest())):
+            results.append(function(data))
+        return results[0]
+
+    return call
 
 
-@lru_cache(maxsize=1024)
-def _canonical_json(encoded: bytes) -> bytes:
-    return msgspec.json.encode(canonical(msgspec.json.decode(encoded)), order="sorted")
+def canonical_digest(data: Json) -> bytes:
+    """Equal for two values that mean the same."""
+    return _canonical_digest(msgspec.json.encode(data))
 
 
-@lru_cache(maxsize=1024)
+@cached_by_digest
+def _canonical_digest(encoded: bytes) -> bytes:
+    sorted_json = msgspec.json.encode(canonical(msgspec.json.decode(encoded)), order="sorted")
+    return hashlib.sha256(sorted_json).digest()
+
+
+@cached_by_digest
 def short_hash(data: bytes) -> str:
     """32-bit FNV-1, in the alphabet that Kubernetes uses for generated names."""
     value = 0x811C9DC5

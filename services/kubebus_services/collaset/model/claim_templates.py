@@ -9,7 +9,7 @@ from kubebus import Json
 from kubebus_schemas.apis.kusionstack.pod_lifecycle import CONTROL
 from kubebus_schemas.collaset import INSTANCE_ID, CollaSet
 from kubebus_schemas.core.quantities import parse_quantity
-from kubebus_services.collaset.model.canonical import short_hash
+from kubebus_services.collaset.model.canonical import cached_by_digest, short_hash
 from kubebus_services.collaset.model.labels import CLAIM_HASH, CLAIM_TEMPLATE
 from kubebus_services.collaset.model.pod_templates import generated_name
 
@@ -34,7 +34,12 @@ _GO_ESCAPES = {ord(each): f"\\u{ord(each):04x}" for each in "<>&\u2028\u2029"}
 
 
 def template_hash(template: Json) -> str:
-    text = msgspec.json.encode(_as_go_writes(template, "")).decode()
+    return _template_hash(msgspec.json.encode(template))
+
+
+@cached_by_digest
+def _template_hash(template: bytes) -> str:
+    text = msgspec.json.encode(_as_go_writes(msgspec.json.decode(template), "")).decode()
     return short_hash(text.translate(_GO_ESCAPES).encode())
 
 

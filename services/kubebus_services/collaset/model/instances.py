@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self, TypeAlias
 
+import msgspec
+
 from kubebus import Json
 from kubebus_schemas.apis.kusionstack.instances import VALID_IDS, Instance
 from kubebus_schemas.collaset import CollaSet, ResourceContext
@@ -37,13 +39,21 @@ class StoredInstances:
                 stored.foreign[entry.id] = entry.data
         return stored
 
+    @property
+    def size(self) -> int:
+        """The bytes that the context takes."""
+        return len(msgspec.json.encode(self.context)) if self.context else 0
+
     def copy_own(self) -> Instances:
         """Returns instances that the caller may change."""
         return {id: replace(instance) for id, instance in self.own.items()}
 
     def entries_with(self, own: Instances) -> list[Json]:
         """Returns the context's `spec.contexts`, with `own` in place of the set's instances."""
-        entries = self.foreign | {id: instance.to_data() for id, instance in own.items()}
+        entries = self.foreign | {
+            id: dict(self.own[id].stored) if instance == self.own.get(id) else instance.to_data()
+            for id, instance in own.items()
+        }
         return [{"id": id, "data": data} for id, data in sorted(entries.items())]
 
 

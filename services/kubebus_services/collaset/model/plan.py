@@ -14,6 +14,8 @@ from kubebus_services.collaset.model.podutil import operation
 
 SCALE_SERVICE = "collaset-scale"
 UPDATE_SERVICE = "collaset-update"
+WRITES_PER_STEP = 500
+"""The most writes of one job in one reconcile. The ReplicaSet controller's burst is the same."""
 
 
 class Blocked(NamedTuple):

@@ -10,7 +10,7 @@ import msgspec
 from kubebus import Json
 from kubebus_schemas.collaset import DEADLINE_EXCEEDED, CollaSet
 from kubebus_schemas.kinds import ControllerRevision
-from kubebus_services.collaset.model.canonical import canonical_json, objects_in, short_hash
+from kubebus_services.collaset.model.canonical import canonical_digest, objects_in, short_hash
 from kubebus_services.collaset.model.labels import REVISION_HASH, ROLLED_BACK
 
 _DEFAULT_HISTORY_LIMIT = 20
@@ -143,5 +143,5 @@ class History:
 def matching(
     collaset: CollaSet, revisions: Sequence[ControllerRevision]
 ) -> list[ControllerRevision]:
-    wanted = canonical_json(_identity(revision_data(collaset)))
-    return [each for each in revisions if canonical_json(_identity(each.data)) == wanted]
+    wanted = canonical_digest(_identity(revision_data(collaset)))
+    return [each for each in revisions if canonical_digest(_identity(each.data)) == wanted]

@@ -3,13 +3,13 @@
 import kubebus as kb
 from kubebus_schemas.collaset import CollaSet
 from kubebus_schemas.kinds import PersistentVolumeClaim
-from kubebus_services.collaset import client
 from kubebus_services.collaset.model.claimutil import Claims
 from kubebus_services.collaset.model.labels import CLAIM_TEMPLATE, TO_REPLACE
 from kubebus_services.collaset.model.patches import Patch
 from kubebus_services.collaset.model.revisions import History
 from kubebus_services.collaset.scale.claim_plan import ClaimPlan, plan_claims
 from kubebus_services.collaset.scale.state import ScalePlan
+from kubebus_services.collaset.steps import Step, compute
 
 CONDITION = "ClaimsUpToDate"
 # A change to a storage class or a quota triggers no reconcile, so a refusal is retried on a timer.
@@ -22,24 +22,33 @@ async def update_claims(
     """A refused patch shows in the condition, but does not fail the reconcile or stop scaling."""
 
     async def plan_now() -> ClaimPlan:
-        claims = Claims(collaset, history, await ctx.children(PersistentVolumeClaim))
-        scaled_in = claims.ids() - scale.instances.keys()
-        return plan_claims(collaset, history, claims, scale.staying, scaled_in)
+        children = await ctx.children(PersistentVolumeClaim)
+
+        def planner() -> ClaimPlan:
+            claims = Claims(collaset, history, children)
+            scaled_in = claims.ids() - scale.instances.keys()
+            return plan_claims(collaset, history, claims, scale.staying, scaled_in)
+
+        return await compute(len(children), planner)
 
     plan, refusals = await plan_now(), {}
+    relabelling, expanding = Step(ctx, collaset), Step(ctx, collaset)
     if plan.relabellings or plan.expansions:
         if collaset.spec.paused:
             return ctx.condition(CONDITION, False, "Paused", "claims change once the set resumes")
         await ctx.confirm_current()  # A claim that has grown cannot shrink again.
     if plan.relabellings:
-        refusals["PatchRefused"] = await _patch(ctx, plan.relabellings)
+        refusals["PatchRefused"] = await _patch(ctx, relabelling, plan.relabellings)
         plan = await plan_now()
-    refusals["ExpansionRefused"] = await _patch(ctx, plan.expansions)
+    refusals["ExpansionRefused"] = await _patch(ctx, expanding, plan.expansions)
     for reason, refusal in refusals.items():
         if refusal:
             ctx.wake_after(_RETRY_SECONDS)
             return _warn(ctx, collaset, reason, refusal)
-    if plan.differing:
+    if not (relabelling.complete and expanding.complete):
+        ctx.wake_after(0)
+        ctx.condition(CONDITION, False, "Patching", "the claims are being changed in steps")
+    elif plan.differing:
         name, fields = min(plan.differing.items())
         message = (
             f"existing claims keep their {', '.join(fields)}, and only new claims get the "
@@ -59,7 +68,7 @@ async def update_claims(
     return None
 
 
-async def _patch(ctx: kb.Context, patches: list[Patch[PersistentVolumeClaim]]) -> str:
+async def _patch(ctx: kb.Context, step: Step, patches: list[Patch[PersistentVolumeClaim]]) -> str:
     """Sends the patches. Returns a message about the first refusal, if there is one."""
     refusals: dict[str, str] = {}
 
@@ -78,7 +87,7 @@ async def _patch(ctx: kb.Context, patches: list[Patch[PersistentVolumeClaim]]) -
         key = each.target.spec.get("storageClassName"), each.target.labels.get(CLAIM_TEMPLATE)
         groups.setdefault(key, []).append(each)
     for group in groups.values():
-        await client.slow_start(patch, group)
+        await step.slow_start(patch, group)
     if not refusals:
         return ""
     name, refusal = min(refusals.items())

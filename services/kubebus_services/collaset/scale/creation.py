@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+from functools import partial
 
 import kubebus as kb
 from kubebus_schemas.apis.kusionstack import pod_lifecycle as lifecycle
@@ -14,8 +15,9 @@ from kubebus_services.collaset.model.claimutil import AmbiguousRename
 from kubebus_services.collaset.model.instances import Instances, paired_ids
 from kubebus_services.collaset.model.pod_templates import pod_manifest
 from kubebus_services.collaset.scale.replacement import origin_label
-from kubebus_services.collaset.scale.scale_out import unplaced_ids, with_pod
-from kubebus_services.collaset.scale.state import ScaleInputs, ScalePlan
+from kubebus_services.collaset.scale.scale_out import creation_group, unplaced_ids, with_pod
+from kubebus_services.collaset.scale.state import Refusal, ScaleInputs, ScalePlan
+from kubebus_services.collaset.steps import Step
 
 
 class Creator:
@@ -28,6 +30,10 @@ class Creator:
         self.collaset, self.history, self.claims = inputs.collaset, inputs.history, inputs.claims
         self.created: dict[int, Pod] = {}
         self.errors: dict[int, kb.KubeError | kb.Failed] = {}
+        self.refusals: dict[str, Refusal] = {}
+        """By revision, what a quota has refused."""
+        self.step = Step(ctx, inputs.collaset)
+        self._replacement_events = itertools.count()
         self._origins = {new: plan.pods[old] for old, new in paired_ids(instances).items()}
         self._mounts: dict[int, dict[str, PersistentVolumeClaim | None]] = {}
         self._other_owners: list[kb.Json] = []
@@ -38,16 +44,23 @@ class Creator:
         await self._check_for_orphans()
         groups: dict[tuple[bool, str], list[int]] = {}
         for id in (id for id in self.plan.creations if id not in self.errors):
-            instance = self.instances[id]
-            groups.setdefault((instance.is_new, instance.revision), []).append(id)
-        for group in groups.values():
-            await client.slow_start(self._create_instance, group)
+            groups.setdefault(creation_group(self.instances[id]), []).append(id)
+        for (_, revision), group in groups.items():
+            await self.step.slow_start(
+                self._create_instance, group, give_up=partial(self._quota_refuses_pods, revision)
+            )
             await self._leave_refused_revision([id for id in group if id not in self.created])
+        if not self.created:
+            return
         # The cache may not show yet that a recreation has deleted a pod and made room for these.
         recreating = any(each.recreating for each in self.instances.values())
         contested = recreating or bool(unplaced_ids(self.instances, self.plan.pods | self.created))
         for id, pod in self.created.items():
             self.instances[id] = with_pod(self.instances[id], pod, capacity_contested=contested)
+
+    def _quota_refuses_pods(self, revision: str) -> bool:
+        """A refused claim does not count, because the next instance may have its claims."""
+        return revision in self.refusals and not self.refusals[revision].of_claim
 
     async def _choose_claims(self) -> None:
         for id in self.plan.creations:
@@ -78,7 +91,8 @@ class Creator:
                     )
 
     async def _create_instance(self, id: int) -> bool:
-        templates = self.history.claim_templates(self.instances[id].revision)
+        revision, claims = self.instances[id].revision, None
+        templates = self.history.claim_templates(revision)
         try:
             claims = {
                 name: await self._provide_claim(id, templates[name], claim)
@@ -87,7 +101,10 @@ class Creator:
             await self._create_pod(id, claims)
         except kb.KubeError as error:
             self.errors[id] = error
-        if origin := self._origins.get(id):
+            if isinstance(error, kb.ApiError) and error.exceeds_quota:
+                self.refusals[revision] = Refusal(str(error), of_claim=claims is None)
+        origin = self._origins.get(id)
+        if origin and next(self._replacement_events) < client.PODS_WITH_EVENTS:
             self._record_replacement_event(id, origin)
         return id not in self.errors
 

@@ -22,12 +22,16 @@ async def finalize(collaset: CollaSet, ctx: kb.Context) -> None:
     with client.errors_as("ReclaimSubResourcesFailed", "Terminating"):
         stored = await client.load_instances(ctx, collaset)
         excluded = adoption.outliving_their_set(collaset, stored.own, pods)
-        await _release_claims(ctx, collaset, excluded, last_chance=not pods)
+        released = await _release_claims(ctx, collaset, excluded, last_chance=not pods)
+    if not released:
+        raise kb.Waiting(
+            "ReclaimingSubResources", "the claims are being released", condition="Terminating"
+        )
     if not collaset.orphaning:
         plan = plan_deletion(collaset, pods, excluded, ctx.now)
         client.report_plan(ctx, plan)
         with client.errors_as("ReclaimTargetsDeletionFailed", "Terminating"):
-            await client.change_children(ctx, plan)
+            await client.change_children(ctx, collaset, plan)
     if pods:
         raise kb.Waiting(
             "ReclaimingTargetsDeletion", "waiting for the pods to go", condition="Terminating"
@@ -58,8 +62,11 @@ def plan_deletion(
 
 async def _release_claims(
     ctx: kb.Context, collaset: CollaSet, excluded: Sequence[Pod], *, last_chance: bool
-) -> None:
-    """Releases the claims to keep. The garbage collector deletes the others with the set."""
+) -> bool:
+    """Releases the claims to keep, and returns whether that is done.
+
+    The garbage collector deletes the others with the set.
+    """
     retain = claimutil.retention(collaset).when_deleted == "Retain"
     claims, ids = await ctx.children(PersistentVolumeClaim), set(map(instance_id, excluded))
     still_used = {claim.name for claim in claims if instance_id(claim) in ids}
@@ -77,13 +84,12 @@ async def _release_claims(
         for claim in claims
         if retain or claim.name in still_used
     ]
-    await client.change_children(ctx, Plan(claim_patches=patches))
-    if not retain:
-        await sync_namespace_owner(ctx, collaset)
+    done = await client.change_children(ctx, collaset, Plan(claim_patches=patches))
+    return done and (retain or await sync_namespace_owner(ctx, collaset))
 
 
-async def sync_namespace_owner(ctx: kb.Context, collaset: CollaSet) -> None:
-    """Adds or removes each claim's `namespace_reference`, to match the retention policy."""
+async def sync_namespace_owner(ctx: kb.Context, collaset: CollaSet) -> bool:
+    """Has each claim's `namespace_reference` match the policy. Returns whether that is done."""
     retain = claimutil.retention(collaset).when_deleted == "Retain"
     claims = (claim for claim in await ctx.children(PersistentVolumeClaim) if not claim.deleting)
     wrong = [claim for claim in claims if bool(claimutil.namespace_owners(claim)) != retain]
@@ -91,4 +97,6 @@ async def sync_namespace_owner(ctx: kb.Context, collaset: CollaSet) -> None:
         add = {"metadata": {"ownerReferences": [claimutil.namespace_reference(namespace)]}}
         body = add if retain else remove_owners(namespace.metadata.uid)
         await ctx.confirm_current()
-        await client.change_children(ctx, Plan(claim_patches=[Patch(c, body) for c in wrong]))
+        plan = Plan(claim_patches=[Patch(claim, body) for claim in wrong])
+        return await client.change_children(ctx, collaset, plan)
+    return True

@@ -9,6 +9,7 @@ import kubebus as kb
 from kubebus_schemas.apis.kusionstack.instances import Instance, PodFailures
 from kubebus_schemas.kinds import Pod
 from kubebus_services.collaset.model import availability, podutil
+from kubebus_services.collaset.scale.context_size import FAILURE_BYTES, TEMPORARY_BYTES
 from kubebus_services.collaset.scale.state import ScaleState
 
 _LONGEST_DELAY_SECONDS = 300
@@ -19,26 +20,35 @@ _FINISHED_PODS_KEPT = 3
 def record_failures(state: ScaleState) -> None:
     """Counts each finished pod once, and resets the count when a pod has served for a while."""
     finished = [pod for pod in state.inputs.pods if pod.finished and not pod.deleting]
+    any_recorded = any(each.failures for each in state.instances.values())
     for pod in finished:
         id = podutil.instance_id(pod)
         if id in state.instances and id not in state.pods:
-            _count_failure(state, id, pod)
+            _count_failure(state, id, pod, is_first=not any_recorded)
+            any_recorded |= bool(state.instances[id].failures)
     for id, pod in state.pods.items():
         if state.instances[id].failures and availability.in_service(pod):
             if (reset_at := availability.in_service_since(pod) + _RESET_AFTER) <= state.now:
                 state.instances[id].failures = None
             else:
                 state.plan.requeue_times.append(reset_at)
-    planned = {*state.plan.pod_patches, *(pod.name for pod in state.plan.pod_deletions)}
+    # Such a pod is the only record of its failure, so it stays until there is room for one.
+    kept = {state.instances[id].pod_name for id in state.unrecorded_failures}
+    state.plan.pod_deletions = [pod for pod in state.plan.pod_deletions if pod.name not in kept]
+    planned = {*kept, *state.plan.pod_patches, *(pod.name for pod in state.plan.pod_deletions)}
     for pod in sorted(finished, key=podutil.by_age)[:-_FINISHED_PODS_KEPT]:
         if pod.name not in planned:
             state.plan.delete(pod)
 
 
-def _count_failure(state: ScaleState, id: int, pod: Pod) -> None:
+def _count_failure(state: ScaleState, id: int, pod: Pod, *, is_first: bool) -> None:
     instance, revision = state.instances[id], podutil.revision_of(pod)
     last = _plausible_failures(instance, state.now)
     if instance.pod_name != pod.name or (last and last.uid == pod.metadata.uid):
+        return
+    # A context that was this large before there was a limit must not stop every recovery.
+    if not (instance.failures or state.reserve(1, FAILURE_BYTES, TEMPORARY_BYTES) or is_first):
+        state.unrecorded_failures.add(id)
         return
     in_a_row = last.count if last and last.revision == revision else 0
     reason = pod.status.reason or podutil.failing_container(pod) or pod.status.phase
@@ -62,6 +72,9 @@ def _repeated_failures(instance: Instance, now: datetime) -> PodFailures | None:
 
 def check_backoff(state: ScaleState, id: int) -> bool:
     """Whether the instance's next pod has to wait. If so, the instance is marked as blocked."""
+    if id in state.unrecorded_failures:
+        state.plan.block(id, "room in the ResourceContext, once other failed pods have recovered")
+        return True
     if (failures := _repeated_failures(state.instances[id], state.now)) is None:
         return False
     # Not `kb.retry_delay`: with its jitter, each reconcile would compute a different time.

@@ -3,11 +3,14 @@
 The two instances name each other, and that is the record of the pair. The pods' labels are a copy.
 """
 
+from collections import Counter
+
 from kubebus_schemas.apis.kusionstack.pod_lifecycle import marked_to_delete
 from kubebus_schemas.kinds import Pod
 from kubebus_services.collaset.model import availability, labels
 from kubebus_services.collaset.model.instances import paired_ids
 from kubebus_services.collaset.model.podutil import marked_to_replace, revision_of
+from kubebus_services.collaset.scale.context_size import TEMPORARY_BYTES, entry_bytes
 from kubebus_services.collaset.scale.state import ScaleState
 
 _LONGEST_LABEL_VALUE = 63
@@ -82,13 +85,27 @@ def _wanted_revision(state: ScaleState, origin: Pod) -> str:
 
 
 def begin_pairs(state: ScaleState, staying: list[int]) -> None:
+    """Begins the next step's. Each revision has its own, so one that fails delays no other."""
+    replacements = [each for each in state.instances.values() if each.is_replacement]
+    pending = Counter(each.revision for each in replacements if each.just_created)
+    size, under_way = entry_bytes(state.collaset, paired=True), bool(replacements)
     for id in staying:
         pod = state.pods[id]
         deleted = marked_to_delete(pod) or state.is_in_pod_to_delete(id)
-        if marked_to_replace(pod) and not (deleted or state.instances[id].is_paired):
-            replacement = state.free_id_without_claims()
-            state.add_instance(replacement, _wanted_revision(state, pod)).just_created = True
+        if deleted or state.instances[id].is_paired or not marked_to_replace(pod):
+            continue
+        revision = _wanted_revision(state, pod)
+        if pending[revision] >= state.most_pending:
+            state.plan.has_more = True
+            state.plan.block(pod, "the replacements before it being created")
+        # One pair is allowed in any case, so that the rollout ends.
+        elif state.reserve(1, size, TEMPORARY_BYTES) or not under_way:
+            replacement, under_way = state.free_id_without_claims(), True
+            state.add_instance(replacement, revision).just_created = True
             _pair(state, id, replacement)
+            pending[revision] += 1
+        else:
+            state.plan.block(pod, "room in the ResourceContext, once other replacements have ended")
 
 
 def label_pairs(state: ScaleState, staying: list[int]) -> None:

@@ -1,7 +1,7 @@
 """Adds instances, and chooses the name and revision of each pod that is missing. No I/O."""
 
 import itertools
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
@@ -12,9 +12,13 @@ from kubebus_services.collaset.model import podutil
 from kubebus_services.collaset.model.availability import stays_never_in_service, was_ever_in_service
 from kubebus_services.collaset.model.claimutil import mounted_by
 from kubebus_services.collaset.model.instances import Instances, paired_ids, replica_revisions
+from kubebus_services.collaset.model.plan import WRITES_PER_STEP
 from kubebus_services.collaset.model.pod_templates import sequence_name, unused_pod_name
 from kubebus_services.collaset.scale import pod_failures
-from kubebus_services.collaset.scale.state import ScaleState
+from kubebus_services.collaset.scale.context_size import SCALE_OUT_BYTES, context_full, entry_bytes
+from kubebus_services.collaset.scale.state import FIRST_STEP, ScaleState
+
+CANNOT_BE_CREATED = "its pod cannot be created"
 
 
 def with_pod(instance: Instance, pod: Pod, *, capacity_contested: bool) -> Instance:
@@ -69,20 +73,26 @@ def unplaced_ids(instances: Instances, pods: Mapping[int, Pod]) -> list[int]:
 
 
 def add_instances(state: ScaleState) -> None:
-    """The highest of the new IDs get the updated revision, as far as the partition allows."""
+    """Adds the next step's. The last IDs get the updated revision, as the partition allows."""
     spec, history = state.spec, state.history
     # An instance that is leaving counts until its ID is free, so that the new pod can have that ID.
     present = len(state.instances) - len(paired_ids(state.instances))
-    if state.replicas <= present:
+    if (missing := state.replicas - present) <= 0:
         return
-    new_ids = sorted(itertools.islice(_ids_to_add(state), state.replicas - present))
+    pending = sum(each.just_created and not each.is_paired for each in state.instances.values())
+    due = min(missing, state.most_pending - pending)
+    count = state.reserve(due, entry_bytes(state.collaset), SCALE_OUT_BYTES)
+    if not (count or pending):
+        state.plan.failures.append(context_full(state.collaset, present, state.replicas))
+    state.plan.has_more |= count < missing
+    new_ids = sorted(itertools.islice(_ids_to_add(state), count))
     rolling, status = spec.update_strategy.rolling_update, state.collaset.status
     # A scale-out during a stuck rollout should add pods that work.
     stuck = history.is_stuck() and status.updated_ready_replicas < status.updated_replicas
     wanted = 0 if rolling.by_label or stuck else state.replicas - rolling.by_partition.partition
     revisions = replica_revisions(state.instances).values()
     updated = sum(any(map(history.is_updated, each)) for each in revisions)
-    for rank, id in enumerate(reversed(new_ids)):
+    for rank, id in enumerate(reversed(new_ids), start=missing - count):
         revision = history.updated if rank < wanted - updated else history.current
         state.add_instance(id, revision).just_created = True
 
@@ -97,12 +107,18 @@ def _ids_to_add(state: ScaleState) -> Iterator[int]:
 
 
 def plan_creations(state: ScaleState) -> None:
-    """Plans a pod for each instance that lacks one, and records its name in the instance."""
+    """Plans the next step's pods for instances that lack one, and records their names."""
     instances, plan = state.instances, state.plan
     taken = {*state.pod_names, *state.pod_to_delete, *(i.pod_name for i in instances.values())}
     # A pod that is being included may make a new instance surplus.
     including = any(each.including for each in instances.values())
-    for id in sorted(state.ids_without_pod(), key=lambda id: instances[id].is_new):
+    vacant = sorted(state.ids_without_pod(), key=lambda id: instances[id].is_new)
+    # Each group has its own share of the step, so one that keeps failing delays no other.
+    groups = len({creation_group(instances[id]) for id in vacant})
+    writes_each = 1 + len(state.spec.volume_claim_templates)
+    share = max(FIRST_STEP, WRITES_PER_STEP // writes_each // max(1, groups))
+    planned: Counter[tuple[bool, str]] = Counter()
+    for id in vacant:
         instance = instances[id]
         if not instance.is_member or (including and instance.just_created):
             continue
@@ -112,6 +128,9 @@ def plan_creations(state: ScaleState) -> None:
             continue
         instance.revision = state.history.usable_or_updated(instance.revision)
         if pod_failures.check_backoff(state, id) or _check_still_mounted(state, id):
+            continue
+        if planned[creation_group(instance)] >= share:
+            plan.has_more = True
             continue
         name = _next_name(state, id, taken)
         if name in state.pod_names:
@@ -123,8 +142,19 @@ def plan_creations(state: ScaleState) -> None:
             instance.pod_name, instance.pod_name_unused = name, True
             taken.add(name)
         instance.pod_name_spared |= name in state.pod_to_delete
-        plan.creations.append(id)
-        plan.presumes_no_claims |= state.claims.lacks_any(id, instance.revision)
+        planned[creation_group(instance)] += 1
+        lacks_claims = state.claims.lacks_any(id, instance.revision)
+        refusal = state.inputs.refusals.get(instance.revision)
+        if refusal and (lacks_claims or not refusal.of_claim):
+            plan.block(id, CANNOT_BE_CREATED)
+            plan.failures.insert(0, Failed("ScaleOutFailed", refusal.message))
+        else:
+            plan.creations.append(id)
+            plan.presumes_no_claims |= lacks_claims
+
+
+def creation_group(instance: Instance) -> tuple[bool, str]:
+    return instance.is_new, instance.revision
 
 
 def _check_still_mounted(state: ScaleState, id: int) -> bool:

@@ -1,7 +1,9 @@
 """The `collaset-scale` service. It creates every pod and claim, and adds and frees instance IDs."""
 
+import contextlib
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NoReturn
 
 import kubebus as kb
@@ -18,12 +20,19 @@ from kubebus_services.collaset.model.validation import check_spec
 from kubebus_services.collaset.scale import claim_updates, finalize
 from kubebus_services.collaset.scale.adoption import candidate_names
 from kubebus_services.collaset.scale.creation import Creator
+from kubebus_services.collaset.scale.full_quotas import QUOTAS, FullQuotas
 from kubebus_services.collaset.scale.planner import plan_scale, scale_status
+from kubebus_services.collaset.scale.scale_out import CANNOT_BE_CREATED
 from kubebus_services.collaset.scale.state import Candidate, ScaleInputs, ScalePlan
+from kubebus_services.collaset.steps import compute, requests_at_once
+
+_NAMES_IN_AN_EVENT = 20
+_CANDIDATES_FETCHED_BY_NAME = 50
 
 controller = kb.Controller(
     CollaSet,
     owns=client.CHILDREN,
+    reads=[QUOTAS],
     rights=[kb.Right(Namespace, "get")],
     finalizer="apps.kusionstack.io/pre-reclaim",
     conditions=["Scale", claim_updates.CONDITION, "Terminating"],
@@ -73,16 +82,16 @@ async def _read_inputs(ctx: kb.Context, collaset: CollaSet, pods: Sequence[Pod])
     if stored.context is None:  # It is cached only for sets that it names, but may be shared.
         stored = await client.load_instances(ctx, collaset, uncached=True)
     history = await client.load_history(ctx, collaset)
-    names = candidate_names(collaset, pods, stored.own)
-    fetches = (_fetch_candidate(ctx, collaset, name) for name in names)
+    quotas = await FullQuotas.of(ctx, collaset)
     return ScaleInputs(
         collaset=collaset,
         pods=pods,
         stored=stored,
         history=history,
-        candidates=await kb.together(*fetches, limit=client.REQUESTS_AT_ONCE),
+        candidates=await _fetch_candidates(ctx, collaset, pods, stored),
         claims=Claims(collaset, history, await ctx.children(PersistentVolumeClaim)),
         released=[pod for pod in pods if is_active(pod) and not is_live(collaset, pod)],
+        refusals=await quotas.still_refusing(ctx),
         now=ctx.now,
         name_seed=client.random_name_seed(),
     )
@@ -90,27 +99,52 @@ async def _read_inputs(ctx: kb.Context, collaset: CollaSet, pods: Sequence[Pod])
 
 async def _plan(ctx: kb.Context, inputs: ScaleInputs) -> tuple[ScaleInputs, ScalePlan]:
     """Plans from the cache, and again from the API server wherever a stale cache could do harm."""
-    collaset, history, plan = inputs.collaset, inputs.history, plan_scale(inputs)
+    collaset, history, plan = inputs.collaset, inputs.history, await _call_planner(inputs)
     # The cache may not show yet which pods a rollout has taken down, and those must go first.
     if plan.drains_serving_pods and not history.is_updated(history.current):
         inputs = replace(inputs, pods=await ctx.children(Pod, uncached=True))
-        plan = plan_scale(inputs)
+        plan = await _call_planner(inputs)
     if still_active := await _confirm_gone(ctx, collaset, plan.presumed_gone):
         inputs = replace(inputs, released=[*inputs.released, *still_active])
-        plan = plan_scale(inputs)
+        plan = await _call_planner(inputs)
     # Data is at stake before an instance gets an empty claim, and before a claim is deleted.
     if plan.presumes_no_claims:
         claims = Claims(collaset, history, await ctx.fetch_all(PersistentVolumeClaim, CONTROLLED))
         inputs = replace(inputs, claims=claims)
-        plan = plan_scale(inputs)
+        plan = await _call_planner(inputs)
     if plan.claim_deletions:
         inputs = replace(inputs, claims_in_use=in_use(await ctx.fetch_all(Pod)))
-        plan = plan_scale(inputs)
+        plan = await _call_planner(inputs)
     return inputs, plan
+
+
+async def _call_planner(inputs: ScaleInputs) -> ScalePlan:
+    return await compute(len(inputs.pods) + len(inputs.stored.own), partial(plan_scale, inputs))
 
 
 def _belongs_in_cache(collaset: CollaSet, pod: Pod | None) -> bool:
     return pod is not None and collaset.controls(pod) and CONTROLLED.matches(pod.labels)
+
+
+async def _fetch_candidates(
+    ctx: kb.Context, collaset: CollaSet, pods: Sequence[Pod], stored: StoredInstances
+) -> list[Candidate]:
+    """For many names it lists the namespace. One GET costs about as much as ten listed pods."""
+    names = candidate_names(collaset, pods, stored.own)
+    if len(names) <= _CANDIDATES_FETCHED_BY_NAME + len(pods) // 10:
+        return await kb.together(*(_fetch_candidate(ctx, collaset, name) for name in names))
+    wanted = set(names)
+    found = {pod.name: pod for pod in await ctx.fetch_all(Pod) if pod.name in wanted}
+    if any(_belongs_in_cache(collaset, pod) for pod in found.values()):
+        await ctx.children(Pod, uncached=True)
+        raise kb.Outdated("a pod to include was already the set's")
+    mounts = {name: sorted(mounted_by(pod)) for name, pod in found.items()}
+    listed = await ctx.fetch_all(PersistentVolumeClaim) if any(mounts.values()) else ()
+    claims = {claim.name: claim for claim in listed}
+    return [
+        Candidate(name, found.get(name), [claims[c] for c in mounts.get(name, ()) if c in claims])
+        for name in names
+    ]
 
 
 async def _fetch_candidate(ctx: kb.Context, collaset: CollaSet, name: str) -> Candidate:
@@ -128,8 +162,10 @@ async def _confirm_gone(ctx: kb.Context, collaset: CollaSet, names: list[str]) -
     def is_no_replica(pod: Pod | None) -> bool:
         return not (pod and _belongs_in_cache(collaset, pod) and is_live(collaset, pod))
 
+    if not names:
+        return []
     checks = (ctx.confirm(Pod, name, is_no_replica) for name in names)
-    found = await kb.together(*checks, limit=client.REQUESTS_AT_ONCE)
+    found = await kb.together(*checks, limit=requests_at_once(collaset))
     active, plan = [pod for pod in found if pod and is_active(pod)], Plan()
     for pod in active:
         if collaset.controls(pod) and is_live(collaset, pod):
@@ -137,28 +173,40 @@ async def _confirm_gone(ctx: kb.Context, collaset: CollaSet, names: list[str]) -
             plan.patch(pod, remove_owners(collaset.metadata.uid))
     if plan.changes_children:
         await ctx.confirm_current()
-        await client.change_children(ctx, plan)
+        if not await client.change_children(ctx, collaset, plan):
+            # Their instances are about to forget them.
+            raise kb.Outdated("pods that lost the control label were left to release")
     return active
 
 
 async def _create_pods(
     ctx: kb.Context, inputs: ScaleInputs, plan: ScalePlan, stored: StoredInstances
 ) -> None:
+    if not plan.creations:
+        return
     creator = Creator(ctx, inputs, plan, stored.copy_own())
     with client.errors_as("ScaleOutFailed"):
         await creator.create()
         if names := sorted(pod.name for pod in creator.created.values()):
-            ctx.event("Scaled", f"created {len(names)} of its pods: {', '.join(names)}")
-        await client.store_instances(ctx, inputs.collaset, stored, creator.instances)
-        for id in set(plan.creations) - creator.created.keys():
-            ctx.waiting_for(f"instance/{id}", "its pod cannot be created")
+            more = ", and others" if len(names) > _NAMES_IN_AN_EVENT else ""
+            shown = ", ".join(names[:_NAMES_IN_AN_EVENT]) + more
+            ctx.event("Scaled", f"created {len(names)} of its pods: {shown}")
+        has_more = plan.has_more or not creator.step.complete
+        # The next step records these pods too, whereas a restart would report no status.
+        with contextlib.suppress(kb.Outdated) if has_more else contextlib.nullcontext():
+            await client.store_instances(ctx, inputs.collaset, stored, creator.instances)
         if creator.errors:
+            for id in set(plan.creations) - creator.created.keys():
+                ctx.waiting_for(f"instance/{id}", CANNOT_BE_CREATED)
+            await (await FullQuotas.of(ctx, inputs.collaset)).remember(ctx, creator.refusals)
             raise creator.errors[min(creator.errors)]
+        if has_more:
+            ctx.wake_after(0)
 
 
 async def _change_children(ctx: kb.Context, inputs: ScaleInputs, plan: ScalePlan) -> None:
     with client.errors_as("ScaleInFailed"):
-        await client.change_children(ctx, plan)
+        await client.change_children(ctx, inputs.collaset, plan)
         await finalize.sync_namespace_owner(ctx, inputs.collaset)
     with client.errors_as("PatchFailed", claim_updates.CONDITION):
         await claim_updates.update_claims(ctx, inputs.collaset, inputs.history, plan)

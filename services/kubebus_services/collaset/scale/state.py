@@ -1,7 +1,7 @@
 """The scale planner's inputs, its output, and the working state between them."""
 
 import itertools
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
@@ -13,8 +13,11 @@ from kubebus_schemas.kinds import PersistentVolumeClaim, Pod
 from kubebus_services.collaset.model import podutil
 from kubebus_services.collaset.model.claimutil import Claims
 from kubebus_services.collaset.model.instances import StoredInstances, desired_replicas
-from kubebus_services.collaset.model.plan import Plan
+from kubebus_services.collaset.model.plan import WRITES_PER_STEP, Plan
 from kubebus_services.collaset.model.revisions import History
+
+FIRST_STEP = 32
+"""A set of up to this many pods is always created in one reconcile."""
 
 
 class Candidate(NamedTuple):
@@ -23,6 +26,13 @@ class Candidate(NamedTuple):
     name: str
     pod: Pod | None
     claims: Sequence[PersistentVolumeClaim] = ()
+
+
+class Refusal(NamedTuple):
+    """A quota's refusal of a pod, or of a claim for one."""
+
+    message: str
+    of_claim: bool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,6 +50,8 @@ class ScaleInputs:
     """Active pods that had an instance ID until the set stopped selecting them."""
     claims_in_use: Collection[str] = ()
     """The names of the claims that any active pod mounts. None of them is deleted."""
+    refusals: Mapping[str, Refusal] = field(default_factory=dict)
+    """By revision, what a quota that is still full has refused."""
 
 
 @dataclass(kw_only=True)
@@ -50,6 +62,8 @@ class ScalePlan(Plan):
     """The same, without the instances that are being scaled in or excluded."""
     creations: list[int] = field(default_factory=list)
     """The instances that get a pod. Those that have been in service come first."""
+    has_more: bool = False
+    """Further instances or pods are left for the next step."""
     presumed_gone: list[str] = field(default_factory=list)
     """The pods that the plan takes to be gone only because the cache lacks them."""
     presumes_no_claims: bool = False
@@ -73,6 +87,9 @@ class ScaleState:
         self.pod_names = {pod.name for pod in inputs.pods}
         self.to_exclude = podutil.to_be_excluded(inputs.collaset, inputs.pods)
         self.released = {pod.name: pod for pod in inputs.released}
+        self.unrecorded_failures: set[int] = set()
+        """The instances whose pod has failed while the context had no room to record that."""
+        self._context_bytes = inputs.stored.size
         self._search_from = 0
         """Every lower ID is taken or has claims, so no search has to pass those again."""
 
@@ -100,6 +117,17 @@ class ScaleState:
     def free_id(self, id: int) -> None:
         del self.instances[id]
         self._search_from = min(self._search_from, id)
+
+    def reserve(self, count: int, bytes_each: int, limit: int) -> int:
+        """Takes room in the context for `count` additions. Returns how many fit under `limit`."""
+        fitting = max(0, min(count, (limit - self._context_bytes) // bytes_each))
+        self._context_bytes += fitting * bytes_each
+        return fitting
+
+    @property
+    def most_pending(self) -> int:
+        """How many new instances may be waiting for their first pod. It is a slow start of IDs."""
+        return min(WRITES_PER_STEP, max(FIRST_STEP, 2 * len(self.pods)))
 
     def add_instance(self, id: int, revision: str) -> Instance:
         self.instances[id] = Instance(owner=self.collaset.name, revision=revision)

@@ -7,7 +7,7 @@ from kubebus_schemas.apis.kusionstack import pod_lifecycle as lifecycle
 from kubebus_schemas.collaset import INSTANCE_ID
 from kubebus_schemas.core.patches import merge_patch
 from kubebus_schemas.kinds import ContainerStatus, Pod
-from kubebus_services.collaset.model.canonical import canonical, objects_in
+from kubebus_services.collaset.model.canonical import cached_by_digest, canonical, objects_in
 from kubebus_services.collaset.model.labels import LAST_POD_STATUS, REVISION
 from kubebus_services.collaset.model.podutil import revision_of
 from kubebus_services.collaset.model.revisions import History
@@ -29,7 +29,12 @@ def is_possible(history: History, revision: str) -> bool:
     """Whether a revision differs from the updated one only in metadata and container images."""
     if revision not in history:
         return False
-    old, new = history.spec(revision), history.spec(history.updated)
+    return _fits(msgspec.json.encode([history.spec(revision), history.spec(history.updated)]))
+
+
+@cached_by_digest
+def _fits(specs: bytes) -> bool:
+    old, new = msgspec.json.decode(specs)
     # The default pull policy depends on the image, so the specs may be equal in either form.
     pairs = (old, new), (canonical(old), canonical(new))
     return any(_immutable_part(one) == _immutable_part(other) for one, other in pairs)

@@ -5,7 +5,6 @@ service. Recreations have further safeguards, so that a template whose pods cann
 at most one pod.
 """
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -16,7 +15,6 @@ from kubebus import RecordEvent
 from kubebus_schemas.apis.kusionstack import pod_lifecycle as lifecycle
 from kubebus_schemas.apis.kusionstack.pod_lifecycle import Phase, PodTransitionRuleSpec
 from kubebus_schemas.collaset import CollaSet
-from kubebus_schemas.core.quantities import parse_quantity
 from kubebus_schemas.kinds import Pod
 from kubebus_services.collaset.model import labels, podutil
 from kubebus_services.collaset.model.availability import in_service, stays_never_in_service
@@ -24,6 +22,7 @@ from kubebus_services.collaset.model.instances import StoredInstances
 from kubebus_services.collaset.model.patches import Patch
 from kubebus_services.collaset.model.plan import SCALE_SERVICE, Plan
 from kubebus_services.collaset.model.podutil import revision_of
+from kubebus_services.collaset.model.quotas import QuotaRefusal
 from kubebus_services.collaset.model.revisions import History
 from kubebus_services.collaset.update import in_place
 from kubebus_services.collaset.update.budget import Budget
@@ -257,15 +256,7 @@ class _Planner:
         status = self.collaset.status
         current = status.observed_generation == self.collaset.metadata.generation
         scale = status.condition("Scale") if current else None
-        return scale is not None and (scale.status == "True" or _is_exactly_full(scale.message))
-
-
-def _is_exactly_full(refusal: str) -> bool:
-    """Whether a quota that is full but not overdrawn refused, so that a deletion makes room."""
-    if not (found := re.search(r"exceeded quota: .*, used: (\S+), limited: (\S+)", refusal)):
-        return False
-    used, limited = (dict(re.findall(r"([^=,]+)=([^=,]+)", each)) for each in found.groups())
-    return all(
-        (parse_quantity(amount) or 0) <= (parse_quantity(limited.get(name, "")) or 0)
-        for name, amount in used.items()
-    )
+        if scale is None:
+            return False
+        refusal = QuotaRefusal.parse(scale.message)
+        return scale.status == "True" or (refusal is not None and refusal.is_exactly_full)

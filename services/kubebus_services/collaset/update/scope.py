@@ -7,6 +7,7 @@ from kubebus_schemas.apis.kusionstack.instances import Instance
 from kubebus_schemas.collaset import CollaSet
 from kubebus_schemas.kinds import Pod
 from kubebus_services.collaset.model import instances, labels, podutil
+from kubebus_services.collaset.model.availability import was_ever_in_service
 from kubebus_services.collaset.model.podutil import revision_of
 from kubebus_services.collaset.model.revisions import History
 
@@ -83,9 +84,23 @@ class Scope:
         count = max(0, self.replicas - kept)
         if self.history.is_rollback() and 0 < len(canaries := self._canaries(ids)) <= count:
             return sorted({*ids[:count], *canaries}, key=self._order)
+        if kept and (reserved := self._reserved_for_scale_out()):
+            spent = sum(map(self._counts_against_partition, ids))
+            return ids[: max(count - reserved, min(count, spent))]
         # The scale service chooses the surplus instances. Until it has, no pair is broken up.
         undecided = (id for id in ids[count : max(0, len(ids) - kept)] if id in self.pods)
         return ids[:count] + [id for id in undecided if self.is_origin(id) and self.has_begun(id)]
+
+    def _reserved_for_scale_out(self) -> int:
+        """How many instances a scale-out that is under way, and not failing, has yet to add.
+
+        It gives them the updated revision, so no running pod needs to be updated in their place.
+        """
+        ids = self._stored_revisions.keys() | self.pods.keys()
+        if len(ids) >= self.replicas or self.collaset.status.reason("Scale") != "Scaled":
+            return 0
+        served = (was_ever_in_service(self.instances.get(id), self.pods.get(id)) for id in ids)
+        return 0 if all(served) else self.replicas - len(ids)
 
     def _canaries(self, ids: list[int]) -> list[int]:
         """After a rollback, the instances that are still on the revision that was given up."""

@@ -17,6 +17,7 @@ from kubebus_services.collaset.model.plan import SCALE_SERVICE, UPDATE_SERVICE
 from kubebus_services.collaset.model.podutil import revision_of
 from kubebus_services.collaset.model.revisions import History
 from kubebus_services.collaset.model.validation import check_budget, check_spec
+from kubebus_services.collaset.steps import Step, compute
 from kubebus_services.collaset.update.budget import Budget
 from kubebus_services.collaset.update.planner import Refused, UpdatePlan, plan_update
 from kubebus_services.collaset.update.scope import Scope
@@ -53,22 +54,29 @@ async def update(collaset: CollaSet, ctx: kb.Context) -> None:
         history = await client.load_history(ctx, collaset)
         pods, stored = await ctx.children(Pod), await client.load_instances(ctx, collaset)
         rules = [rule.parsed() for rule in await ctx.list(RawRule) if not rule.deleting]
-        scope = Scope(collaset, pods, stored, history)
-        rollout = Rollout(scope, Budget(scope, rules, ctx.now), pods, ctx.now)
+
+        def assess() -> Rollout:
+            scope = Scope(collaset, pods, stored, history)
+            return Rollout(scope, Budget(scope, rules, ctx.now), pods, ctx.now)
+
+        async def plan_with(refused: Refused) -> UpdatePlan:
+            planner = partial(plan_update, collaset, pods, stored, history, rules, ctx.now, refused)
+            return await compute(len(pods), planner)
+
+        rollout = await compute(len(pods), assess)
         ctx.report(rollout.status())
         ctx.record(*rollout.conditions())
         for moment in (rollout.deadline(), next_available_at(collaset, pods, ctx.now)):
             if moment and moment > ctx.now:
                 ctx.wake_at(moment)
-        plan_with = partial(plan_update, collaset, pods, stored, history, rules, ctx.now)
-        plan = plan_with(Refused.NOTHING)
+        plan = await plan_with(Refused.NOTHING)
         refusal: Exception | None
         if refusal := await _dry_run_patches(ctx, plan):
-            plan = plan_with(Refused.EVERYTHING)
+            plan = await plan_with(Refused.EVERYTHING)
         elif refusal := await _dry_run_new_pod(ctx, collaset, history, plan):
-            plan = plan_with(Refused.NEW_PODS)
+            plan = await plan_with(Refused.NEW_PODS)
         stored = await client.begin_plan(ctx, collaset, stored, plan)
-        await client.change_children(ctx, plan)
+        await client.change_children(ctx, collaset, plan)
         await _sync_history(ctx, collaset, history, _revisions_in_use(pods, stored))
         if refusal:
             raise refusal
@@ -119,8 +127,8 @@ async def _sync_history(
         await ctx.confirm_current()
         stored = await client.load_instances(ctx, collaset, uncached=True)
         pods = await ctx.children(Pod, uncached=True)
-        for revision in history.prunable(_revisions_in_use(pods, stored)):
-            await ctx.delete(revision)
+        unused = history.prunable(_revisions_in_use(pods, stored))
+        await Step(ctx, collaset).send([partial(ctx.delete, revision) for revision in unused])
 
 
 def _revisions_in_use(pods: Sequence[Pod], stored: StoredInstances) -> set[str]:
