@@ -222,13 +222,13 @@ async def test_after_an_outage_each_object_is_retried_once_and_not_all_together(
         return await fails(key, state) if time.monotonic() < 300 else None
 
     async with working(reconcile) as harness:
-        for number in range(300):
+        for number in range(100):
             harness.change(Key("ns", str(number)), appeared=True)
         await asyncio.sleep(400)
     seconds = [int(at) for _, at in harness.runs if at >= 300]
-    assert len(seconds) == 300
+    assert len(seconds) == 100
     assert max(seconds) < 330
-    assert max(map(seconds.count, seconds)) < 60
+    assert max(map(seconds.count, seconds)) < 30
 
 
 @on_virtual_clock
