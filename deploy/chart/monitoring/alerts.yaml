@@ -71,3 +71,24 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Invalid {{ $labels.stream }} messages arrive on NATS; the logs name their subjects."
+      - alert: KubebusEventLoopBlocked
+        expr: sum by (service) (rate(kubebus_event_loop_blocked_seconds_total[5m])) > 0.1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Work blocks the event loop of {{ $labels.service }}; its log names the object."
+      - alert: KubebusCPUStarved
+        expr: max by (service) (rate(kubebus_cpu_starved_seconds_total[5m])) > 0.5
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            A replica of {{ $labels.service }} waits for CPU {{ $value | humanizePercentage }} of the
+            time; raise its CPU request, or remove its limit.
+      - alert: KubebusLeasesExpiring
+        # For each replica, because one restart of NATS expires every lease once.
+        expr: max by (service) (increase(kubebus_lease_expirations_total[15m])) > 3
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "A lease of {{ $labels.service }} keeps expiring; its log gives the cause."

@@ -176,6 +176,9 @@ async def test_the_alerts_fire_for_faults_and_not_for_a_healthy_installation(tmp
     loops = 'kubebus_restart_loops{resource="r"}'
     slow = 'kubebus_slow_reconcile_seconds{resource="r",object_namespace="n"}'
     invalid = 'kubebus_invalid_messages_total{stream="status"}'
+    blocked = 'kubebus_event_loop_blocked_seconds_total{service="s",resource="r",object="n/a"}'
+    starved = f"kubebus_cpu_starved_seconds_total{scale}"
+    expirations = f"kubebus_lease_expirations_total{scale}"
     healthy = {
         'kubebus_shards{service="bridge"}': "1x30",
         f"kubebus_shards{scale}": "16x30",
@@ -186,6 +189,9 @@ async def test_the_alerts_fire_for_faults_and_not_for_a_healthy_installation(tmp
         'kubebus_lists_total{resource="pods"}': "1x30",
         loops: "0x25 1x5",
         slow: "0x20 10x10",
+        blocked: "0+2x30",
+        starved: "0+10x30",
+        expirations: "0x20 1x10",
     }
     cases = [
         case({}, []),
@@ -201,6 +207,9 @@ async def test_the_alerts_fire_for_faults_and_not_for_a_healthy_installation(tmp
         case({invalid: "1x30"}, []),
         case({loops: "1x30"}, ["KubebusRestartLoop"]),
         case({slow: "10x30"}, ["KubebusSlowNamespace"]),
+        case({blocked: "0+15x30"}, ["KubebusEventLoopBlocked"]),
+        case({starved: "0+45x30"}, ["KubebusCPUStarved"]),
+        case({expirations: "0+1x30"}, ["KubebusLeasesExpiring"]),
     ]
     (tmp_path / "cases.yaml").write_text(json.dumps({"rule_files": [str(rules)], "tests": cases}))
     promtool = await program("promtool")

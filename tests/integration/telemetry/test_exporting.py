@@ -112,6 +112,14 @@ async def test_one_trace_spans_the_bridge_and_two_services(space, world, collect
     assert [child.process.returncode for child in collector.children.values()] == [0, 0, 0]
 
 
+# These have no series until something has gone wrong.
+COUNTERS_OF_FAULTS = {
+    "kubebus_event_loop_blocked_seconds_total",
+    "kubebus_invalid_messages_total",
+    "kubebus_lease_expirations_total",
+}
+
+
 def dashboard_queries():
     panels = json.loads((CHART / "monitoring/dashboard.json").read_text())["panels"]
     return [target["expr"] for panel in panels for target in panel["targets"]]
@@ -158,7 +166,7 @@ async def test_a_real_prometheus_scrapes_the_metrics(space, world, tmp_path):
         async with world.stream(PODS) as mirror:
             await mirror.purge()  # so that it is listed again
         await eventually(scraped)
-        for name in metrics_of_the_dashboard_and_the_alerts():
+        for name in metrics_of_the_dashboard_and_the_alerts() - COUNTERS_OF_FAULTS:
             assert await value(f"count({name})") > 0
         for query in dashboard_queries():
             await eventually(lambda query=query: value(f"count({query})"))
