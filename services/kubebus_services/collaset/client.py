@@ -128,20 +128,19 @@ def report_plan(ctx: kb.Context, plan: Plan) -> None:
 
 async def change_children(ctx: kb.Context, collaset: CollaSet, plan: Plan) -> bool:
     """Sends one step of the plan's patches and deletions. Returns whether that was all of them."""
-    count = itertools.count()
+    step, count = Step(ctx, collaset), itertools.count()
 
     async def change(pod: Pod, body: kb.Json | None) -> None:
-        await (ctx.delete(pod) if body is None else ctx.patch(pod, body, strategic=True))
+        await (step.delete(pod) if body is None else step.patch(pod, body))
         if (events := plan.pod_events.get(pod.name)) and next(count) < PODS_WITH_EVENTS:
             ctx.record(*events)
 
     writes: list[Write] = [
         *(partial(change, pod, body) for pod, body in plan.pod_patches.values()),
         *(partial(change, pod, None) for pod in plan.pod_deletions),
-        *(partial(ctx.patch, claim, body, strategic=True) for claim, body in plan.claim_patches),
-        *(partial(ctx.delete, claim) for claim in plan.claim_deletions),
+        *(partial(step.patch, claim, body) for claim, body in plan.claim_patches),
+        *(partial(step.delete, claim) for claim in plan.claim_deletions),
     ]
-    step = Step(ctx, collaset)
     await step.send(writes)
     return step.complete
 

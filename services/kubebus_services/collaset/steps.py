@@ -7,6 +7,7 @@ plans again from what is stored.
 import asyncio
 import random
 from collections.abc import Callable, Coroutine, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeAlias, TypeVar
 
 import msgspec
@@ -19,7 +20,11 @@ _SECONDS_PER_STEP = 10
 _REQUESTS_AT_ONCE = 32
 _BYTES_AT_ONCE = 2 * 2**20
 _MAX_FAILED_BATCHES = 2
+_RETRY_SECONDS = 30
 _MAX_PODS_PLANNED_ON_THE_LOOP = 1000
+
+# More threads would only compete for the GIL, and those of the loop's own pool resolve names.
+_PLANNER_THREAD = ThreadPoolExecutor(1, "planner")
 
 T = TypeVar("T")
 Write: TypeAlias = Callable[[], Coroutine[Any, Any, object]]
@@ -33,7 +38,9 @@ def requests_at_once(collaset: CollaSet) -> int:
 
 async def compute(pods: int, planner: Callable[[], T]) -> T:
     """Calls a pure function. For a large set it uses a thread, so that other sets do not wait."""
-    return await asyncio.to_thread(planner) if pods > _MAX_PODS_PLANNED_ON_THE_LOOP else planner()
+    if pods <= _MAX_PODS_PLANNED_ON_THE_LOOP:
+        return planner()
+    return await asyncio.get_running_loop().run_in_executor(_PLANNER_THREAD, planner)
 
 
 class Step:
@@ -44,8 +51,23 @@ class Step:
         self._clock = asyncio.get_running_loop().time
         self._ends_at = self._clock() + _SECONDS_PER_STEP
         self._writes_left = WRITES_PER_STEP
+        self._changed_anything = False
         self.complete = True
         """Whether nothing was left for the next step."""
+
+    async def patch(self, target: kb.Object, body: kb.Json) -> None:
+        patched = await self._ctx.patch(target, body, strategic=True)
+        version = patched.metadata.resource_version
+        self._changed_anything |= version != target.metadata.resource_version
+
+    async def delete(self, target: kb.Object) -> None:
+        await self._ctx.delete(target)
+        self._changed_anything |= not target.deleting
+
+    def requeue_rest(self) -> None:
+        """A webhook may undo every patch, and the same step must not then repeat without pause."""
+        if not self.complete:
+            self._ctx.wake_after(0 if self._changed_anything else _RETRY_SECONDS)
 
     async def send(self, writes: Sequence[Write]) -> None:
         """Goes on if some fail, and then raises the first failure. Otherwise requeues the rest."""
@@ -67,10 +89,10 @@ class Step:
                 # Nearly every step of a large job has a conflict, and a restart reports no status.
                 if not is_large:
                     raise
+                self._changed_anything = True
 
         await kb.together(*map(attempt, writes), limit=limit)
-        if not self.complete:
-            self._ctx.wake_after(0)
+        self.requeue_rest()
 
     async def slow_start(
         self,

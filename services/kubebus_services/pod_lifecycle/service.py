@@ -1,6 +1,7 @@
 """The `pod-lifecycle` service. One controller drains pods, and the other enforces the rules."""
 
 import asyncio
+from collections.abc import Sequence
 
 import kubebus as kb
 from kubebus_schemas.apis.kusionstack import pod_lifecycle as lifecycle
@@ -9,13 +10,20 @@ from kubebus_schemas.apis.kusionstack.transition_rules import RawRule, why_inval
 from kubebus_schemas.collaset import ResourceContext
 from kubebus_schemas.kinds import Pod
 from kubebus_services.pod_lifecycle import rule_sets, uninstall
-from kubebus_services.pod_lifecycle.approval import Decision, RawCollaSet, decide, missing_pods
+from kubebus_services.pod_lifecycle.approval import (
+    Decision,
+    Labels,
+    RawCollaSet,
+    decide,
+    missing_pods,
+)
 from kubebus_services.pod_lifecycle.rule_sets import APPROVED_BY, GUARDED, RuleSet, approvals
 from kubebus_services.pod_lifecycle.state_machine import gate_patch, next_step
 
 # Freeing an instance that has no pod triggers no reconcile of a rule, so that has to be polled.
 _POLL_SECONDS = 3
 _SECONDS_PER_STEP = 10
+_MAX_PODS_DECIDED_ON_THE_LOOP = 1000
 
 _RULES = kb.Watched(RawRule, wakes_on=RawRule.without_status)
 _GUARDED_PODS = kb.Watched(
@@ -75,7 +83,7 @@ async def reconcile_pod(pod: Pod, ctx: kb.Context) -> None:
 async def reconcile_rule(rule: PodTransitionRule, ctx: kb.Context) -> None:
     rule_set = RuleSet(rule.metadata.uid, rule.spec)
     ordered = rule_sets.in_approval_order(await ctx.list(RawRule))
-    decision = decide(rule_set, ordered, await ctx.list(Pod))
+    decision = await _decide(rule_set, ordered, await ctx.list(Pod))
     if decision.approved:
         decision = await _decide_uncached(ctx, rule_set, ordered)
     ctx.report(decision.status)
@@ -92,6 +100,15 @@ async def reconcile_rule(rule: PodTransitionRule, ctx: kb.Context) -> None:
             raise kb.Stalled("UnsupportedRule", f"rule {each.name} rejects its pods, as {reason}")
 
 
+async def _decide(
+    rule_set: RuleSet, ordered: list[RuleSet], pods: list[Pod], missing: Sequence[Labels] = ()
+) -> Decision:
+    """For many pods it uses a thread, so that other pods' drains do not wait."""
+    if len(pods) <= _MAX_PODS_DECIDED_ON_THE_LOOP:
+        return decide(rule_set, ordered, pods, missing)
+    return await asyncio.to_thread(decide, rule_set, ordered, pods, missing)
+
+
 async def _decide_uncached(ctx: kb.Context, rule_set: RuleSet, ordered: list[RuleSet]) -> Decision:
     """Decides again from the API server: the cache may be stale, and omits missing pods."""
     await ctx.confirm_current()
@@ -100,7 +117,7 @@ async def _decide_uncached(ctx: kb.Context, rule_set: RuleSet, ordered: list[Rul
     contexts = await ctx.fetch_all(ResourceContext)
     controlled = await ctx.fetch_all(Pod, lifecycle.CONTROLLED)
     missing = [*missing_pods(collasets, contexts, controlled)]
-    decision = decide(rule_set, ordered, controlled, missing)
+    decision = await _decide(rule_set, ordered, controlled, missing)
     if not decision.approved:
         ctx.wake_after(_POLL_SECONDS)
     return decision

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import gc
+import threading
 import tracemalloc
 from collections import Counter
 
@@ -95,6 +96,24 @@ def test_a_large_job_reports_and_is_requeued_although_a_write_conflicts(closing,
     reconcile(sim, "scale")
     assert sim.collaset["status"]["replicas"] == 12
     assert sim.actors["scale"].timer == sim.actors["scale"].now
+
+
+def test_a_step_that_changed_nothing_is_not_repeated_at_once(closing, monkeypatch):
+    sim = closing(running(12).edit(replicas=0))
+    shorten_steps(monkeypatch, 5)
+
+    async def undone_by_a_webhook(actor, target, *args, **kwargs):
+        return target
+
+    monkeypatch.setattr(Actor, "patch", undone_by_a_webhook)
+    reconcile(sim, "scale")
+    assert (sim.actors["scale"].timer - sim.actors["scale"].now).total_seconds() == 30
+
+
+@pytest.mark.parametrize(("count", "on_the_loop"), [(20, True), (2000, False)])
+async def test_only_a_large_set_is_planned_in_a_thread(count, on_the_loop):
+    thread = await steps.compute(count, threading.current_thread)
+    assert (thread is threading.current_thread()) == on_the_loop
 
 
 @pytest.mark.parametrize("how", ["send", "slow_start"])

@@ -38,15 +38,14 @@ async def update_claims(
             return ctx.condition(CONDITION, False, "Paused", "claims change once the set resumes")
         await ctx.confirm_current()  # A claim that has grown cannot shrink again.
     if plan.relabellings:
-        refusals["PatchRefused"] = await _patch(ctx, relabelling, plan.relabellings)
+        refusals["PatchRefused"] = await _patch(relabelling, plan.relabellings)
         plan = await plan_now()
-    refusals["ExpansionRefused"] = await _patch(ctx, expanding, plan.expansions)
+    refusals["ExpansionRefused"] = await _patch(expanding, plan.expansions)
     for reason, refusal in refusals.items():
         if refusal:
             ctx.wake_after(_RETRY_SECONDS)
             return _warn(ctx, collaset, reason, refusal)
     if not (relabelling.complete and expanding.complete):
-        ctx.wake_after(0)
         ctx.condition(CONDITION, False, "Patching", "the claims are being changed in steps")
     elif plan.differing:
         name, fields = min(plan.differing.items())
@@ -68,13 +67,13 @@ async def update_claims(
     return None
 
 
-async def _patch(ctx: kb.Context, step: Step, patches: list[Patch[PersistentVolumeClaim]]) -> str:
+async def _patch(step: Step, patches: list[Patch[PersistentVolumeClaim]]) -> str:
     """Sends the patches. Returns a message about the first refusal, if there is one."""
     refusals: dict[str, str] = {}
 
     async def patch(each: Patch[PersistentVolumeClaim]) -> bool:
         try:
-            await ctx.patch(*each, strategic=True)
+            await step.patch(*each)
         except kb.ApiError as error:
             if not error.is_refusal:
                 raise
@@ -88,6 +87,7 @@ async def _patch(ctx: kb.Context, step: Step, patches: list[Patch[PersistentVolu
         groups.setdefault(key, []).append(each)
     for group in groups.values():
         await step.slow_start(patch, group)
+    step.requeue_rest()
     if not refusals:
         return ""
     name, refusal = min(refusals.items())

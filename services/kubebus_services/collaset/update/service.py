@@ -128,7 +128,8 @@ async def _sync_history(
         stored = await client.load_instances(ctx, collaset, uncached=True)
         pods = await ctx.children(Pod, uncached=True)
         unused = history.prunable(_revisions_in_use(pods, stored))
-        await Step(ctx, collaset).send([partial(ctx.delete, revision) for revision in unused])
+        step = Step(ctx, collaset)
+        await step.send([partial(step.delete, revision) for revision in unused])
 
 
 def _revisions_in_use(pods: Sequence[Pod], stored: StoredInstances) -> set[str]:
