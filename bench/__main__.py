@@ -5,7 +5,7 @@ from pathlib import Path
 
 import uvloop
 
-from bench import creation, crowd, events, failover, fleet, isolation, rest, scaling
+from bench import creation, crowd, events, failover, fleet, isolation, planners, rest, scaling
 from bench.harness import Plan
 
 BENCHMARKS = {
@@ -14,6 +14,7 @@ BENCHMARKS = {
     "events": events.cost_and_latency,
     "isolation": isolation.update_amid_failures,
     "crowd": crowd.many_pods,
+    "planners": planners.at_three_sizes,
     "fleet": fleet.pick_among_many,
     "fleet-rest": fleet.many_at_rest,
     "rest": rest.at_rest,

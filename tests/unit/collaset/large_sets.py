@@ -221,7 +221,8 @@ JOBS = {
             scaleStrategy={"podToExclude": names(min(n, 1000), "gone")}
         ),
     ),
-    "finalize": ("scale", lambda n: _deleted(running(n, **WITH_CLAIMS))),
+    "finalize": ("scale", lambda n: _deleted(running(n))),
+    "finalize, claims": ("scale", lambda n: _deleted(running(n, **WITH_CLAIMS))),
     "finalize, excluding": ("scale", lambda n: _deleted(_to_exclude(n))),
     "transition rule": ("rules", _waiting_at_a_rule),
 }
