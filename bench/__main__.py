@@ -5,7 +5,19 @@ from pathlib import Path
 
 import uvloop
 
-from bench import creation, crowd, events, failover, fleet, isolation, planners, rest, scaling
+from bench import (
+    creation,
+    crowd,
+    events,
+    failover,
+    fleet,
+    isolation,
+    overload,
+    planners,
+    rest,
+    scaling,
+    starved,
+)
 from bench.harness import Plan
 
 BENCHMARKS = {
@@ -13,6 +25,8 @@ BENCHMARKS = {
     "size": creation.at_larger_sizes,
     "events": events.cost_and_latency,
     "isolation": isolation.update_amid_failures,
+    "overload": overload.others_amid_overload,
+    "starved": starved.converge_after_starving,
     "crowd": crowd.many_pods,
     "planners": planners.at_three_sizes,
     "fleet": fleet.pick_among_many,
@@ -29,7 +43,9 @@ parser.add_argument("names", nargs="*", help=f"from {', '.join(BENCHMARKS)}; all
 parser.add_argument("--rounds", type=int, default=3, help="each on a fresh cluster")
 parser.add_argument("--trials", type=int, default=20, help="for failover and election")
 parser.add_argument("--minutes", type=float, default=15, help="of churn")
-parser.add_argument("--only", action="append", default=[], help="a contender; may be repeated")
+parser.add_argument(
+    "--only", action="append", default=[], help="a contender or a disturbance; may be repeated"
+)
 parser.add_argument("--chart", type=Path, help="an SVG file for creation's figures")
 options = vars(parser.parse_args())
 names = options.pop("names") or list(BENCHMARKS)

@@ -50,8 +50,8 @@ async def kubebus(world: World, *, lifecycle: bool = False) -> Api:
     return CollaSet.api
 
 
-async def count_pods(world: World) -> int:
-    page = await world.kube.call(Request("GET", resource_path(Pod.api, "default"), {"limit": "1"}))
+async def count_pods(world: World, namespace: str = "default") -> int:
+    page = await world.kube.call(Request("GET", resource_path(Pod.api, namespace), {"limit": "1"}))
     return len(page["items"]) + page["metadata"].get("remainingItemCount", 0)
 
 

@@ -65,10 +65,10 @@ class Generator:
         for start in range(after + 1, PODS + 2, 50):
             versions = range(start, min(start + 50, PODS + 2))
             self._version = max(self._version, versions[-1])
-            events = [{"type": "ADDED", "object": self._pod(each)} for each in versions]
+            events = [{"type": "ADDED", "object": self.pod(each)} for each in versions]
             yield msgspec.json.Encoder().encode_lines(events)
 
-    def _pod(self, version: int) -> Json:
+    def pod(self, version: int) -> Json:
         number, index = divmod(version - 2, PODS_EACH)
         herd, model, uid = self._herds[number]["metadata"], self._model, uuid.UUID(int=version)
         owner = {"apiVersion": HERD.api_version, "kind": HERD.kind, "controller": True}

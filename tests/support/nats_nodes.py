@@ -25,8 +25,9 @@ class NatsNodes:
         self._cluster = world.cluster
         self._routes = [free_port() for _ in range(count)]
         self._password = secrets.token_hex(8)
-        self._folder = world.path / f"nats-{self.ports[0]}"
+        self.folder = world.path / f"nats-{self.ports[0]}"
         self.config = config
+        self.jetstream_limits = {}
 
     def url(self, ports=None):
         return ",".join(f"nats://test:{self._password}@127.0.0.1:{p}" for p in ports or self.ports)
@@ -43,7 +44,7 @@ class NatsNodes:
         config = {
             "server_name": f"node-{index}",
             "listen": f"127.0.0.1:{self.ports[index]}",
-            "jetstream": {"store_dir": str(self._folder / str(index))},
+            "jetstream": {"store_dir": str(self.folder / str(index))} | self.jetstream_limits,
             "authorization": {"user": "test", "password": self._password},
         }
         if len(self.ports) > 1:
@@ -53,21 +54,21 @@ class NatsNodes:
                 "authorization": {"user": "route", "password": self._password},
                 "routes": [f"nats://route:{self._password}@127.0.0.1:{p}" for p in self._routes],
             }
-        self._folder.mkdir(exist_ok=True)
-        path = self._folder / f"{index}.conf"
+        self.folder.mkdir(exist_ok=True)
+        path = self.folder / f"{index}.conf"
         merged = {
             name: value for name, value in (config | self.config).items() if value is not None
         }
         write_private(path, json.dumps(merged, indent=1))
         if has_local_docker():
-            self.children[index] = NatsContainer(path, self._folder.parents[1])
+            self.children[index] = NatsContainer(path, self.folder.parents[1])
         else:
             name, program = f"nats-{self.ports[index]}", self._cluster.programs["nats-server"]
             self.children[index] = self._cluster.group.spawn(name, [program, "--config", path], {})
         return self.children[index]
 
     async def start(self, *indexes):
-        forming = len(self.ports) > 1 and not (self._folder / "0").exists()
+        forming = len(self.ports) > 1 and not (self.folder / "0").exists()
         await self._listen(*indexes)
         # With NATS 2.10.27, about one new cluster in fifty never admits one of its nodes.
         while forming and not await self._can_replicate_to_all():
@@ -109,7 +110,7 @@ class NatsNodes:
 
     def wipe(self):
         for index in self.children:
-            shutil.rmtree(self._folder / str(index))
+            shutil.rmtree(self.folder / str(index))
 
     async def leader_of(self, stream):
         async with connected(Settings(nats_url=self.url()), "tests") as bus:

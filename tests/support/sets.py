@@ -1,5 +1,6 @@
 """Makes, edits and waits for CollaSets in one namespace, as a user would."""
 
+import base64
 import contextlib
 import copy
 import os
@@ -7,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from kubebus.kube.errors import Conflict, NotFound, NotServed
+from kubebus.kube.errors import ApiError, Conflict, NotFound, NotServed
 from kubebus.testing import eventually
 from kubebus_schemas.apis.kusionstack.pod_lifecycle import PodTransitionRule
 from kubebus_schemas.collaset import CollaSet, ResourceContext
@@ -36,6 +37,15 @@ def template(image="app:v1", name="web", annotations=None, pod=None, **container
     metadata = {"labels": {"app": name}, "annotations": annotations}
     spec = {"containers": [{"name": "main", "image": image, **container}], **(pod or {})}
     return {"metadata": {k: v for k, v in metadata.items() if v}, "spec": spec}
+
+
+def bulky_text(size=900_000):
+    """Random, so that it hardly compresses."""
+    return base64.b64encode(os.urandom(size * 3 // 4)).decode()
+
+
+def bulky_env():
+    return [{"name": "BULK", "value": bulky_text()}]
 
 
 def manifest(namespace, name="web", **spec):
@@ -144,6 +154,15 @@ class Space:
 
     async def create(self, name="web", **spec):
         return await self.kube.create(CollaSet.api, manifest(self.namespace, name, **spec))
+
+    async def create_huge(self, name="huge"):
+        """Asks for two billion replicas, or 150,000 if the CRD refuses that. Returns the number."""
+        try:
+            return (await self.create(name, replicas=2_000_000_000))["spec"]["replicas"]
+        except ApiError as error:
+            if error.code != 422:
+                raise
+        return (await self.create(name, replicas=150_000))["spec"]["replicas"]
 
     async def running(self, name="web", **spec):
         """Creates a set, waits until all its pods are available, and returns them."""

@@ -18,7 +18,8 @@ from tests.invariants.chaos.editor import BUSY, Editor
 from tests.invariants.chaos.faults import stored_version
 from tests.invariants.chaos.recorder import WatchRecorder
 from tests.invariants.chaos.workload import CheckResult, Workload
-from tests.support.sets import AVAILABLE, labels_of, name_of
+from tests.support import stream_junk
+from tests.support.sets import AVAILABLE, Space, bulky_env, labels_of, name_of, template
 from tests.support.world import LIFECYCLE, SCALE, SUBJECTS, UPDATE
 
 RECORDED = (CollaSet, ResourceContext, Pod, PersistentVolumeClaim)
@@ -29,6 +30,7 @@ class CollaSets(Workload):
     creators = (SCALE,)
     views = (controller.view, *controller.owns.values())
     disposable_kinds = (CollaSet, ResourceContext)
+    admitted = {Pod.api: ["CREATE"]}
 
     def __init__(self, testbed, seed, random):
         super().__init__(testbed, seed, random)
@@ -55,6 +57,20 @@ class CollaSets(Workload):
         for pod in (await self.editor.space.pods(random.choice(BUSY)))[:2]:
             with contextlib.suppress(KubebusError):
                 await self.editor.delete_pod(pod)
+
+    @contextlib.asynccontextmanager
+    async def enormous_objects(self, namespace):
+        space = Space(self.world, namespace)
+        space.kube = self.kube
+        await space.quota(pods=10)
+        await space.create("bulky", replicas=2, template=template(name="bulky", env=bulky_env()))
+        await space.status("bulky", replicas=2)
+        replicas = await space.create_huge()
+        await space.status("huge", Scale="ScaleOutFailed")
+        yield f"pods of 900 KB, and {replicas} replicas"
+        await space.clear()
+        await space.gone("bulky")
+        await space.gone("huge")
 
     async def restore(self, kind):
         if kind is CollaSet:
@@ -84,9 +100,10 @@ class CollaSets(Workload):
         try:
             async with self.world.stream(SUBJECTS.status) as client:
                 below = client.stream.subject("*", "collasets", self.namespace, "*")
-                events = [json.loads(body) for body in (await read_all(client, [below])).values()]
+                bodies = (await read_all(client, [below])).values()
         except KubebusError as error:
             raise AssertionError(str(error)) from None
+        events = [json.loads(body) for body in bodies if body not in stream_junk.BODIES]
         return {e["data"]["name"]: e["data"]["status"] for e in events if "changed" in e["type"]}
 
     def writes_since(self, mark):

@@ -1,9 +1,12 @@
-"""The faults. Each one is injected, held for a few seconds, and then removed."""
+"""The outages. Each one is injected, held for a few seconds, and then removed."""
 
 import asyncio
 import contextlib
+import copy
+import dataclasses
 import signal
 import ssl
+import time
 
 import aiohttp
 
@@ -48,6 +51,18 @@ async def limit_stream(world, stream, room):
     await eventually(attempt)
 
 
+@dataclasses.dataclass
+class Batch:
+    """What the faults that run at one time know of each other."""
+
+    picked: list = dataclasses.field(default_factory=list)
+    """The replicas that some fault has taken."""
+    delayed_until: float = 0.0
+    """When the proxies will have forwarded the requests that they are delaying."""
+    must_heal: bool = False
+    """Whether the calm has to last until every shard is held again."""
+
+
 class Faults:
     def __init__(self, testbed, workload, random):
         self.testbed, self.world, self.workload, self.random = (
@@ -56,6 +71,13 @@ class Faults:
             workload,
             random,
         )
+        self.batch = Batch()
+
+    def fork(self):
+        """Returns a copy whose random numbers do not depend on the timing of other faults."""
+        forked = copy.copy(self)
+        forked.random = type(self.random)(self.random.random())
+        return forked
 
     def kinds(self):
         clustered = [self.lose_a_nats_node] if len(self.testbed.nats.ports) > 1 else []
@@ -72,7 +94,12 @@ class Faults:
         await asyncio.sleep(self.random.uniform(shortest, longest))
 
     def _pick_replica(self):
-        return self.random.choice(self.testbed.zones), self.random.choice(self.testbed.replicated)
+        while True:
+            zone = self.random.choice(self.testbed.zones)
+            service = self.random.choice(self.testbed.replicated)
+            if (replica := (id(zone), service)) not in self.batch.picked:
+                self.batch.picked.append(replica)
+                return zone, service
 
     @contextlib.asynccontextmanager
     async def _writes_may_land_late(self):
@@ -80,6 +107,8 @@ class Faults:
         self.workload.late_windows.append(window)
         yield
         await asyncio.sleep(1)
+        if (delay := self.batch.delayed_until - time.monotonic()) > 0:
+            await asyncio.sleep(delay + 1)  # the late write may be among those requests
         window[1] = await stored_version(self.testbed.observer)
 
     async def _replace(self, number):
@@ -160,12 +189,17 @@ class Faults:
             await self.workload.restore(kind)
         return kind.api.plural
 
-    async def _meddle(self, meddle):
+    @contextlib.contextmanager
+    def _intercepting(self, meddle):
         for zone in self.testbed.zones:
             zone.proxy.intercept = meddle
-        await self._hold(2.0, 4.0)
+        yield
         for zone in self.testbed.zones:
             zone.proxy.intercept = None
+
+    async def _meddle(self, meddle):
+        with self._intercepting(meddle):
+            await self._hold(2.0, 4.0)
 
     async def throttle(self):
         rng = type(self.random)(self.random.random())

@@ -8,6 +8,7 @@ from collections import Counter
 
 from kubebus import ApiError, Key
 from kubebus.runtime.tasks import alongside
+from kubebus_schemas.apis.fleet.work import Work
 from kubebus_schemas.kinds import ConfigMap, Namespace, PersistentVolumeClaim, Secret
 from kubebus_services.placement.service import controller
 from tests.integration.membership.works import claim, manifest
@@ -28,7 +29,7 @@ from tests.invariants.chaos.recorder import WatchRecorder
 from tests.invariants.chaos.workload import CheckResult, Workload
 from tests.support.members import control_planes
 from tests.support.proxies import TcpProxy
-from tests.support.sets import name_of
+from tests.support.sets import bulky_text, name_of
 
 EDITS_PER_SECOND = 1
 PLACED = ("settings", "extra")
@@ -59,6 +60,7 @@ class Placements(Workload):
     creators = ("placement",)
     env = {"KUBEBUS_SNAPSHOT_DELAY_SECONDS": "0", "KUBEBUS_SNAPSHOT_INTERVAL_SECONDS": "0"}
     views = (controller.view, *controller.owns.values(), *controller.reads.values())
+    admitted = {Work.api: ["CREATE", "UPDATE"]}
 
     @classmethod
     @contextlib.asynccontextmanager
@@ -169,6 +171,21 @@ class Placements(Workload):
     async def delete_something(self, random):
         with contextlib.suppress(ApiError):
             await self._toggle_extra(self.apps[random.choice(["rolling", "scaled"])])
+
+    @contextlib.asynccontextmanager
+    async def enormous_objects(self, namespace):
+        app = App(self.world, self.members, namespace, self.kube)
+        await app.configure(bulky_text())
+        values = [namespace, *(f"{number:060}" for number in range(14_000))]
+        among = {"key": "kubernetes.io/metadata.name", "operator": "In", "values": values}
+        selectors = [namespaces(labelSelector={"matchExpressions": [among]})]
+        await app.place(resourceSelectors=selectors, policy=pick_n(2_000_000_000))
+        await app.copied_to(*ALL)
+        await app.status()
+        yield "a placement and a ConfigMap of 900 KB, for 2000000000 clusters"
+        await app.delete()
+        await app.gone()
+        await app.remove(ConfigMap.api, "settings")
 
     def extra_faults(self):
         return [self.cut_off_a_member] * 2

@@ -4,41 +4,42 @@ import asyncio
 import json
 import random
 import time
+from collections import Counter
 
-from kubebus.runtime.tasks import alongside
+from kubebus.runtime.tasks import alongside, together
 from kubebus.testing import eventually
-from tests.invariants.chaos.faults import Faults
-from tests.support.world import NODE
+from tests.invariants.chaos.faults import Batch, Faults
+from tests.invariants.chaos.schedule import batches, schedule
+from tests.support.limits import MIB, peak_bytes
+from tests.support.world import BRIDGE, NODE
 
 CONVERGE_SECONDS = 180
 QUIET_SECONDS = 6
+MEMORY_LIMIT = 512 * MIB
 
 
-async def run_seed(testbed, workload_type, seed, fault_count, log=print):
+async def run_seed(
+    testbed, workload_type, seed, fault_count, log=print, *, faults_type=Faults, only=(), at_once=1
+):
     """Returns a `CheckResult`. A failure to converge or to stop writing is a violation too."""
     workload = workload_type(testbed, seed, random.Random(f"edits {seed}"))
-    faults = Faults(testbed, workload, random.Random(f"faults {seed}"))
+    injector = Injector(faults_type(testbed, workload, random.Random(f"faults {seed}")), log)
     problems, began = [], time.monotonic()
-    async with workload.observed():
+    async with workload.observed(), alongside(_limit_memory(testbed, problems)):
         await workload.start()
         await eventually(workload.check_converged, CONVERGE_SECONDS)
-        async with alongside(workload.keep_editing()):
-            for number, fault in enumerate(_schedule(faults, fault_count), 1):
-                started = time.strftime("%H:%M:%S", time.gmtime())
-                detail = await fault()
-                log(f"{started} seed {seed} fault {number}: {fault.__name__} {detail or ''}")
-                await asyncio.sleep(faults.random.uniform(0.0, 3.0))
-                problems += [str(child.failure("died")) for child in testbed.dead_replicas()]
-                if problems:
-                    break
-        await workload.undo_blocking_edits()
         try:
+            async with alongside(workload.keep_editing()):
+                await injector.run(fault_count, only, at_once)
+            await workload.undo_blocking_edits()
             await _converge_and_stop_writing(testbed, workload)
         except AssertionError as error:
-            problems.append(f"did not come to rest: {str(error)[:2000]}")
+            problems += [str(error)[:2000], *_deaths(testbed)]
     result = workload.check_history()
     result.violations += problems
-    result.counts.update(faults=fault_count, seconds=round(time.monotonic() - began))
+    result.faults = injector.injected
+    result.counts.update(injector.counts)
+    result.counts.update(faults=result.faults.total(), seconds=round(time.monotonic() - began))
     if result.violations:
         (testbed.world.path / f"history-{seed}.json").write_text(json.dumps(workload.history()))
     else:
@@ -46,12 +47,87 @@ async def run_seed(testbed, workload_type, seed, fault_count, log=print):
     return result
 
 
-def _schedule(faults, count):
-    """Every kind comes once, in a random order, before any comes again."""
-    kinds, schedule = faults.kinds(), []
-    while len(schedule) < count:
-        schedule += faults.random.sample(kinds, len(kinds))
-    return schedule[:count]
+class Injector:
+    """Injects one seed's faults in batches, with a calm after each batch."""
+
+    def __init__(self, faults, log):
+        self.injected, self.counts = Counter(), Counter()
+        self._faults, self._log = faults, log
+        self._testbed, self._world = faults.testbed, faults.world
+
+    async def run(self, count, only, at_once):
+        faults = self._faults
+        names = [each.__name__ for each in faults.kinds() if not only or each.__name__ in only]
+        for names_at_once in batches(schedule(names, count, faults.random), at_once):
+            faults.batch, mark = Batch(), self._world.audit_mark()
+            began = time.monotonic()
+            if len(names_at_once) == 1:
+                await self._inject(faults, *names_at_once)
+            else:
+                await together(*(self._overlap(faults.fork(), name) for name in names_at_once))
+            self.counts["writes during faults"] += self._writes(mark).total()
+            self.counts["seconds of faults"] += round(time.monotonic() - began)
+            await self._calm(overlapping=at_once > 1)
+            self.counts["batches"] += 1
+            assert not _deaths(self._testbed), f"a process died after {', '.join(names_at_once)}"
+
+    async def _overlap(self, faults, name):
+        await asyncio.sleep(faults.random.uniform(0.0, 1.5))
+        await self._inject(faults, name)
+
+    async def _inject(self, faults, name):
+        started, began = time.strftime("%H:%M:%S", time.gmtime()), time.monotonic()
+        fault = next(each for each in faults.kinds() if each.__name__ == name)
+        try:
+            detail = await fault()
+        except AssertionError as error:
+            raise AssertionError(f"{name}, from {started}, did not finish: {error}") from error
+        self.injected[name] += 1
+        where = f"seed {faults.workload.seed} batch {self.counts['batches'] + 1}"
+        took = f"({time.monotonic() - began:.0f} s)"
+        self._log(f"{started} {where} fault {self.injected.total()}: {name} {detail or ''} {took}")
+
+    async def _calm(self, overlapping):
+        """After faults that overlap, it lasts until the services and the bridge have written."""
+        mark, began = self._world.audit_mark(), time.monotonic()
+
+        def work_goes_on():
+            writes = self._writes(mark)
+            assert 0 < writes[BRIDGE] < writes.total(), f"the work did not go on: {writes}"
+
+        await asyncio.sleep(self._faults.random.uniform(0.0, 3.0))
+        if self._faults.batch.must_heal:  # before a later fault heals it by accident
+            await self._world.ready(*self._testbed.replicated)
+        if overlapping:
+            await eventually(work_goes_on, CONVERGE_SECONDS)
+        self.counts["writes between faults"] += self._writes(mark).total()
+        self.counts["seconds between faults"] += round(time.monotonic() - began)
+
+    def _writes(self, mark):
+        """Counts the writes that the API server has accepted from each replicated service."""
+        services = (
+            record["userAgent"].removeprefix("kubebus-")
+            for record in self._world.requests(mark)
+            if record["verb"] != "list"
+            and record["responseStatus"]["code"] < 300
+            and "dryRun" not in record["requestURI"]
+            and record["objectRef"]["resource"] != "events"
+        )
+        return Counter(each for each in services if each in self._testbed.replicated)
+
+
+def _deaths(testbed):
+    return [str(child.failure("died")) for child in testbed.processes() if not child.running]
+
+
+async def _limit_memory(testbed, problems):
+    """Kills a process that passes the limit, as a kubelet would."""
+    while True:
+        for child in testbed.processes():
+            if (peak := peak_bytes(child)) > MEMORY_LIMIT:
+                problems.append(f"{child.name} used {peak // MIB} MiB")
+                child.process.kill()
+        await asyncio.sleep(0.5)
 
 
 async def _converge_and_stop_writing(testbed, workload):
@@ -62,7 +138,10 @@ async def _converge_and_stop_writing(testbed, workload):
         writes = workload.writes_since(mark)
         assert not writes, f"still writing: {writes[:5]}"
 
-    await eventually(workload.check_converged, CONVERGE_SECONDS)
-    await testbed.world.ready(NODE, *testbed.replicated)
-    await eventually(writes_nothing, 3 * QUIET_SECONDS)
-    await workload.check_converged()
+    try:
+        await eventually(workload.check_converged, CONVERGE_SECONDS)
+        await testbed.world.ready(NODE, *testbed.replicated)
+        await eventually(writes_nothing, 3 * QUIET_SECONDS)
+        await workload.check_converged()
+    except AssertionError as error:
+        raise AssertionError(f"did not come to rest: {error}") from error

@@ -10,12 +10,19 @@ from kubebus.runtime.tasks import alongside
 from kubebus_schemas.apis.sedna import Dataset, Model
 from kubebus_schemas.kinds import Deployment, Pod
 from kubebus_services.sedna import inference, learning
-from tests.integration.sedna.specs import env_of, inference_spec, learning_spec, mining, trainers
+from tests.integration.sedna.specs import (
+    env_of,
+    inference_spec,
+    learning_spec,
+    mining,
+    template,
+    trainers,
+)
 from tests.integration.sedna.support import FL, JI, SednaClient
 from tests.invariants.chaos.faults import stored_version
 from tests.invariants.chaos.recorder import WatchRecorder
 from tests.invariants.chaos.workload import CheckResult, Workload
-from tests.support.sets import labels_of, name_of
+from tests.support.sets import bulky_env, labels_of, name_of
 
 BUSY, QUIET = ("busy-0", "busy-1"), "quiet"
 JOB_NAME = "federatedlearningjob.sedna.io/name"
@@ -41,6 +48,7 @@ class Sedna(Workload):
         for controller in (inference.controller, learning.controller)
         for view in (controller.view, *controller.owns.values())
     )
+    admitted = {Pod.api: ["CREATE"], Deployment.api: ["CREATE", "UPDATE"]}
 
     @classmethod
     @contextlib.asynccontextmanager
@@ -104,6 +112,18 @@ class Sedna(Workload):
             ]
             for name in random.sample(names, min(1, len(names))):
                 await self.sedna.delete(kind, name)
+
+    @contextlib.asynccontextmanager
+    async def enormous_objects(self, namespace):
+        sedna, bulky = SednaClient(self.world, namespace), template(env=bulky_env())
+        sedna.kube = self.testbed.observer
+        await sedna.references()
+        await sedna.create(JI, "ji", **inference_spec(cloud={"template": bulky}))
+        await sedna.create(FL, "fl", **learning_spec(trainingWorkers=trainers(1, env=bulky_env())))
+        await sedna.status(JI, "ji", "Running", active=2)
+        await sedna.status(FL, "fl", "Running", active=2)
+        yield "a service and a job of 900 KB"
+        await sedna.clear()
 
     async def check_converged(self):
         deployments, pods = [await self.sedna.all(kind) for kind in RECORDED]

@@ -7,7 +7,9 @@ from collections import Counter, defaultdict
 
 from kubebus import KubeError
 from kubebus.runtime.tasks import alongside, together
+from kubebus.testing import eventually
 from kubebus_schemas.apis.karmada.service import ENDPOINT_SLICES
+from kubebus_schemas.apis.karmada.work import Work
 from kubebus_schemas.kinds import Service
 from kubebus_services.multiclusterservice.service import controller
 from tests.integration.multiclusterservice.sharing import (
@@ -53,6 +55,7 @@ class Services(Workload):
     services = ("membership", "multiclusterservice")
     env = {"KUBEBUS_READY_SECONDS": str(READY_SECONDS)}
     views = (controller.view, *controller.owns.values(), *controller.reads.values())
+    admitted = {Work.api: ["CREATE", "UPDATE"]}
 
     @classmethod
     @contextlib.asynccontextmanager
@@ -136,6 +139,23 @@ class Services(Workload):
     async def delete_something(self, random):
         with contextlib.suppress(KubeError):
             await self.sharing.kube.delete(Service.api, self.sharing.key(random.choice(BUSY)))
+
+    @contextlib.asynccontextmanager
+    async def enormous_objects(self, namespace):
+        sharing = Sharing(self.world, namespace, self.testbed.observer)
+        first, second, _ = self.members
+        await sharing.scale(first, 1)
+        await sharing.create_service()
+        await sharing.create([first], [second, *(f"m{number:047}" for number in range(15_000))])
+
+        async def reconciled():
+            assert (await sharing.stored()).get("status", {}).get("conditions")
+            assert await sharing.copies(second)
+
+        await eventually(reconciled)
+        yield "a MultiClusterService of 900 KB"
+        await sharing.cleared()
+        await sharing.scale(first, 0)
 
     def extra_faults(self):
         return [self.kill_an_agent, self.freeze_an_agent, self.unjoin_and_join]

@@ -7,6 +7,8 @@ from kubebus.kube.client import Kube
 from kubebus.kube.transport import Transport
 from kubebus.local import server_flags
 from kubebus.local.ports import free_port
+from tests.support.containers import has_local_docker
+from tests.support.limits import SmallDisk
 from tests.support.nats_nodes import NatsNodes
 from tests.support.proxies import ApiProxy, TcpProxy, ThreadedTcpProxy, kubeconfig_through
 from tests.support.world import BRIDGE, NODE, World, new_world
@@ -30,6 +32,8 @@ class Testbed:
     """A second API server on the same etcd. It is never disturbed, so it misses nothing."""
     replicated: tuple
     """The services that have a replica in each zone."""
+    disk: SmallDisk | None
+    """Where NATS stores its data, if a fault may fill it."""
     undisturbed: list = dataclasses.field(default_factory=list)
     """Processes that no fault stops, so that their death is a violation."""
     shared: object = None
@@ -38,18 +42,21 @@ class Testbed:
     def spawn(self, zone, service):
         zone.replicas[service] = self.world.spawn(service, env=zone.env)
 
-    def dead_replicas(self):
-        children = [child for zone in self.zones for child in zone.replicas.values()]
-        return [child for child in [*children, *self.undisturbed] if not child.running]
+    def processes(self):
+        replicas = [child for zone in self.zones for child in zone.replicas.values()]
+        return [*replicas, *self.undisturbed]
 
 
 @contextlib.asynccontextmanager
-async def new_testbed(path, nats_nodes, workload):
+async def new_testbed(path, nats_nodes, workload, *, small_disk=False):
     async with contextlib.AsyncExitStack() as stack:
         enter = stack.enter_async_context
         world = await enter(new_world(path))
         await world.cluster.servers["nats-server"].stop()
-        nats = await enter(NatsNodes(world, nats_nodes))
+        nats, disk = NatsNodes(world, nats_nodes), None
+        if small_disk and not has_local_docker():
+            disk = stack.enter_context(SmallDisk.mounted(nats.folder))
+        await enter(nats)
         nats.serve(world)
         world.env["KUBEBUS_VIEW_EXPIRY_SECONDS"] = "600"
         zones = []
@@ -64,7 +71,7 @@ async def new_testbed(path, nats_nodes, workload):
             zones.append(Zone(proxy, api_link, links, env))
         observer = await _second_api_server(world)
         stack.push_async_callback(observer.transport.close)
-        testbed = Testbed(world, nats, zones, observer, (BRIDGE, *workload.services))
+        testbed = Testbed(world, nats, zones, observer, (BRIDGE, *workload.services), disk)
         stack.push_async_callback(world.kill, *testbed.replicated)  # before their proxies close
         world.env |= workload.env
         for zone in zones:

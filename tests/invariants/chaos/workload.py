@@ -11,6 +11,7 @@ from collections import Counter
 class CheckResult:
     violations: list = dataclasses.field(default_factory=list)
     counts: Counter = dataclasses.field(default_factory=Counter)
+    faults: Counter = dataclasses.field(default_factory=Counter)
 
 
 class Workload(abc.ABC):
@@ -25,6 +26,8 @@ class Workload(abc.ABC):
     """The views whose streams a fault may fill."""
     disposable_kinds = ()
     """The kinds whose CRDs a fault may delete and install again."""
+    admitted = {}
+    """For each API, the operations that a webhook may hold. The edits need none of them."""
 
     @classmethod
     @contextlib.asynccontextmanager
@@ -53,6 +56,10 @@ class Workload(abc.ABC):
     @abc.abstractmethod
     async def delete_something(self, random):
         """Called while no bridge can see it happen."""
+
+    @abc.abstractmethod
+    def enormous_objects(self, namespace):
+        """An async context manager that makes them, sees them reconciled, and then removes them."""
 
     @abc.abstractmethod
     async def check_converged(self):
