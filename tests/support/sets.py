@@ -48,6 +48,12 @@ def bulky_env():
     return [{"name": "BULK", "value": bulky_text()}]
 
 
+def bulky_metadata():
+    """With its managedFields, it makes 900 KB of an object whose spec has to be small."""
+    labels = {f"{number:063}": os.urandom(31).hex() for number in range(3400)}
+    return {"labels": labels, "annotations": {"bulk": bulky_text(220_000)}}
+
+
 def manifest(namespace, name="web", **spec):
     defaults = {"replicas": 3, "selector": {"matchLabels": {"app": name}}}
     return {

@@ -49,7 +49,8 @@ class Run:
         except Exception:
             violations.append(f"the suite itself failed: {traceback.format_exc()}")
         if not violations:
-            shutil.rmtree(folder)
+            if not options.keep_logs:
+                shutil.rmtree(folder)
             return
         log("\n".join(violations))
         (folder / "violations.txt").write_text("\n".join(violations) + "\n")
@@ -111,6 +112,7 @@ add("--fault", action="append", default=[], choices=FOOTPRINTS, help="only this;
 # A testbed has six replicas or more, and each fault of a batch may need one.
 add("--at-once", type=int, default=1, choices=range(1, 7), help="how many faults may overlap")
 add("--keep-going", action="store_true", help="after a violation, go on with a fresh testbed")
+add("--keep-logs", action="store_true", help="even if there is no violation")
 add("--nats-nodes", type=int, default=1, choices=[1, 3])
 add("--no-mount", action="store_true", help="fill JetStream's storage limit instead of a tmpfs")
 sys.exit(uvloop.run(main(parser.parse_args())))

@@ -16,20 +16,21 @@ from tests.integration.placement.builders import (
     namespaces,
     pick_fixed,
     pick_n,
+    placement,
     preferring,
     requiring,
     rolling,
     secret,
 )
 from tests.integration.placement.checker import KF, History, HistoryChecker
-from tests.integration.placement.hub import ALL, App, entries
+from tests.integration.placement.hub import ALL, PLACEMENTS, App, entries
 from tests.invariants.chaos.faults import stored_version
 from tests.invariants.chaos.own_objects import harm_to
 from tests.invariants.chaos.recorder import WatchRecorder
 from tests.invariants.chaos.workload import CheckResult, Workload
 from tests.support.members import control_planes
 from tests.support.proxies import TcpProxy
-from tests.support.sets import bulky_text, name_of
+from tests.support.sets import bulky_metadata, bulky_text, name_of
 
 EDITS_PER_SECOND = 1
 PLACED = ("settings", "extra")
@@ -176,10 +177,9 @@ class Placements(Workload):
     async def enormous_objects(self, namespace):
         app = App(self.world, self.members, namespace, self.kube)
         await app.configure(bulky_text())
-        values = [namespace, *(f"{number:060}" for number in range(14_000))]
-        among = {"key": "kubernetes.io/metadata.name", "operator": "In", "values": values}
-        selectors = [namespaces(labelSelector={"matchExpressions": [among]})]
-        await app.place(resourceSelectors=selectors, policy=pick_n(2_000_000_000))
+        bulky = placement(namespace, policy=pick_n(2_000_000_000))
+        bulky["metadata"] |= bulky_metadata()
+        await self.kube.create(PLACEMENTS, bulky)
         await app.copied_to(*ALL)
         await app.status()
         yield "a placement and a ConfigMap of 900 KB, for 2000000000 clusters"

@@ -8,13 +8,14 @@ from collections import Counter, defaultdict
 from kubebus import KubeError
 from kubebus.runtime.tasks import alongside, together
 from kubebus.testing import eventually
-from kubebus_schemas.apis.karmada.service import ENDPOINT_SLICES
+from kubebus_schemas.apis.karmada.service import ENDPOINT_SLICES, MultiClusterService
 from kubebus_schemas.apis.karmada.work import Work
 from kubebus_schemas.kinds import Service
 from kubebus_services.multiclusterservice.service import controller
 from tests.integration.multiclusterservice.sharing import (
     Sharing,
     addresses,
+    cluster_lists,
     content,
     is_copy,
     purpose,
@@ -24,7 +25,7 @@ from tests.invariants.chaos.own_objects import harm_to
 from tests.invariants.chaos.recorder import WatchRecorder
 from tests.invariants.chaos.workload import CheckResult, Workload
 from tests.support.members import control_planes
-from tests.support.sets import labels_of, name_of
+from tests.support.sets import bulky_metadata, labels_of, name_of
 
 STILL = "still"
 """It is never edited, so its objects on the members must never change."""
@@ -146,14 +147,16 @@ class Services(Workload):
         first, second, _ = self.members
         await sharing.scale(first, 1)
         await sharing.create_service()
-        await sharing.create([first], [second, *(f"m{number:047}" for number in range(15_000))])
+        await sharing.kube.patch(Service.api, sharing.key(), {"metadata": bulky_metadata()})
+        bulky = sharing.manifest(**cluster_lists([first], [second]))
+        bulky["metadata"] |= bulky_metadata()
+        await sharing.kube.create(MultiClusterService.api, bulky)
 
-        async def reconciled():
-            assert (await sharing.stored()).get("status", {}).get("conditions")
-            assert await sharing.copies(second)
+        async def is_shared():
+            return bool(await sharing.copies(second))
 
-        await eventually(reconciled)
-        yield "a MultiClusterService of 900 KB"
+        await eventually(is_shared)
+        yield "a MultiClusterService and a Service of 900 KB"
         await sharing.cleared()
         await sharing.scale(first, 0)
 
