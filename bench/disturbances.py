@@ -25,10 +25,10 @@ from kubebus_schemas.collaset import CollaSet
 from kubebus_schemas.core.crd import custom_resource_definition
 from kubebus_schemas.core.objects import Json, Key
 from kubebus_schemas.kinds import CustomResourceDefinition, Pod
-from tests.support.stream_junk import store_junk, store_short_owners_table
 from tests.support.limits import MIB, peak_bytes
 from tests.support.proxies import ApiProxy, TcpProxy, kubeconfig_through
 from tests.support.sets import ALL_AT_ONCE, Space, bulky_env, template
+from tests.support.stream_junk import store_junk, store_short_owners_table
 from tests.support.webhooks import hanging_webhook
 from tests.support.world import BRIDGE, LIFECYCLE, NODE, SCALE, SERVICES, World, probe
 

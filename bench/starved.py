@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import json
 import sys
 import time
 from collections import Counter
@@ -10,17 +9,14 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
-from typing import NoReturn
 
 from bench.creation import count_pods
 from bench.harness import Plan, alternating, fresh_world, summary, until_quiet
-from kubebus.bus.errors import BusError
-from kubebus.bus.ordered_consumer import OrderedConsumer
-from kubebus.runtime.tasks import alongside, together
+from kubebus.runtime.tasks import together
 from kubebus_schemas.collaset import CollaSet
 from tests.support.limits import cpu_limit
 from tests.support.sets import Space
-from tests.support.world import BRIDGE, LIFECYCLE, SCALE, SERVICES, SUBJECTS, UPDATE, World, probe
+from tests.support.world import BRIDGE, LIFECYCLE, SCALE, SERVICES, UPDATE, World, probe
 
 SETS, PODS_EACH, STARVED_SECONDS, BUSY_PROCESSES = 200, 10, 90, 45
 STARVED = (BRIDGE, SCALE, UPDATE, LIFECYCLE)
@@ -49,37 +45,15 @@ def busy_machine(world: World) -> Iterator[None]:
             each.process.kill()
 
 
-class Heartbeats:
-    """Reads the evictions and the expiries off the stream, so it trusts no replica's account."""
+def rejoins(world: World) -> int:
+    """How often a starved replica has found that it was evicted."""
+    logs = (child.log.read_text() for name in STARVED for child in world.replicas(name))
+    return sum(log.count("was evicted") for log in logs)
 
-    def __init__(self) -> None:
-        self.evictions = self.expiries = 0
-        self._last_at: dict[str, float] = {}
-        self._sequence = 0
 
-    async def follow(self, world: World) -> NoReturn:
-        """A break in the consumer can only make it count too many expiries."""
-        subjects = [SUBJECTS.presence.subject("*", "replica", "*")]
-        while True:
-            with contextlib.suppress(BusError):
-                async with world.stream(SUBJECTS.presence) as client:
-                    consumer = OrderedConsumer(client, subjects, self._receive)
-                    async with consumer.running(await client.created()):
-                        await asyncio.Future()
-            await asyncio.sleep(0.1)
-
-    def _receive(self, subject: str, sequence: int, body: bytes) -> None:
-        heartbeat, now = json.loads(body), time.monotonic()
-        if heartbeat["service"] not in STARVED or sequence <= self._sequence:
-            return
-        self._sequence = sequence
-        if heartbeat["state"] == "gone":
-            self.evictions += 1
-        else:
-            # By service, because a replica that was evicted comes back under another name.
-            silence = now - self._last_at.get(heartbeat["service"], now)
-            self.expiries += silence > 0.9 * heartbeat["lease_seconds"]
-            self._last_at[heartbeat["service"]] = now
+async def replica_names(world: World) -> set[str]:
+    seen = await world.ready(*STARVED)
+    return {replica.name for name in STARVED for replica in seen.service(name).replicas}
 
 
 async def counters(world: World) -> Counter[str]:
@@ -123,6 +97,7 @@ async def starve(world: World, pressure: Pressure) -> dict[str, float]:
         "API requests under pressure": (at_lift - start)["kubebus_api_requests_total"],
         "API requests afterwards": (end - at_lift)["kubebus_api_requests_total"],
         "relists": (end - start)["kubebus_lists_total"],
+        "lease expiries": (end - start)["kubebus_lease_expirations_total"],
     }
 
 
@@ -131,10 +106,11 @@ async def measure(pressure: Pressure) -> dict[str, float]:
         await world.start(*SERVICES)
         await until_quiet(world)
         assert (await counters(world))["kubebus_lists_total"], "the metric has another name"
-        heartbeats = Heartbeats()
-        async with alongside(heartbeats.follow(world)):
-            readings = await starve(world, pressure)
-        return readings | {"evictions": heartbeats.evictions, "lease expiries": heartbeats.expiries}
+        names = await replica_names(world)
+        readings = await starve(world, pressure)
+        renamed = names - await replica_names(world)  # as an evicted replica is
+        assert bool(renamed) == bool(rejoins(world)), "the log has other words for an eviction"
+        return readings | {"evictions": rejoins(world)}
 
 
 async def converge_after_starving(plan: Plan) -> None:

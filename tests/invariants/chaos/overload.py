@@ -11,9 +11,9 @@ from kubebus.testing import eventually
 from kubebus_schemas.kinds import Pod
 from kubebus_schemas.wire.subjects import Stream
 from tests.invariants.chaos.faults import LONGER_THAN_A_LEASE, Faults
-from tests.support.stream_junk import store_junk, store_short_owners_table
 from tests.support.limits import cpu_limit
 from tests.support.sets import Space, bulky_env, template
+from tests.support.stream_junk import store_junk, store_short_owners_table
 from tests.support.webhooks import hanging_webhook
 
 _DISK_PROBE = Stream("disk-probe", "disk-probe")
