@@ -305,6 +305,15 @@ def test_an_enormous_template_is_not_copied_for_each_pod_or_kept(actor, closing)
     assert steps.requests_at_once(sim.actors[actor].subject) == 2
 
 
+def test_a_templates_mounts_are_not_searched_again_for_each_pod(closing):
+    def creating(replicas):
+        mounts = [{"name": "data", "mountPath": f"/{n}"} for n in range(5000)]
+        spec = {"template": template(volumeMounts=mounts), **large_sets.WITH_CLAIMS}
+        return cost(closing(running(10, **spec).edit(replicas=replicas)), "scale")
+
+    assert creating(21) - creating(11) < 10 * 5000
+
+
 def test_the_caches_of_hashes_keep_no_template():
     def hash_all():
         for version in range(20):

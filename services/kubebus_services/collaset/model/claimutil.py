@@ -4,6 +4,7 @@ An instance keeps its claims through every edit of the templates, even a change 
 """
 
 from collections.abc import Iterable
+from functools import cache, partial
 from typing import Literal, TypeAlias
 
 from kubebus import Failed, Json
@@ -96,6 +97,8 @@ class Claims:
         self, collaset: CollaSet, history: History, claims: Iterable[PersistentVolumeClaim]
     ) -> None:
         self._collaset, self._history = collaset, history
+        self._mount_paths = cache(partial(_mount_paths, history))
+        self._last_mount_paths = cache(partial(_last_mount_paths, history))
         self._by_id: dict[int | None, list[PersistentVolumeClaim]] = {}
         self.terminating: set[str] = set()
         for claim in sorted(claims, key=by_age):
@@ -149,11 +152,11 @@ class Claims:
             if self._collaset.controls(claim) or self._named_for_set(claim)
         }
         for name in [name for name, claim in chosen.items() if claim is None]:
-            paths = _mount_paths(self._history.template(revision), name)
-            same_place = [old for old in left if paths & self._last_mount_paths(old)]
+            paths = self._mount_paths(revision, name)
+            same_place = [old for old in left if not paths.isdisjoint(self._last_mount_paths(old))]
             chosen[name] = left.pop(same_place[0]) if len(same_place) == 1 else retained.get(name)
-            before = self._history.template(self._history.current)
-            moved = [old for old in chosen if chosen[old] and paths & _mount_paths(before, old)]
+            before = partial(self._mount_paths, self._history.current)
+            moved = [old for old in chosen if chosen[old] and not paths.isdisjoint(before(old))]
             if moved and chosen[name] is None:
                 raise AmbiguousRename(moved, [name])
         new = [name for name, claim in chosen.items() if claim is None]
@@ -182,14 +185,14 @@ class Claims:
             for name, versions in by_hash.items()
         }
 
-    def _last_mount_paths(self, name: str) -> set[str]:
-        history = self._history
-        last = next((each for each in history if name in history.claim_templates(each)), None)
-        return _mount_paths(history.template(last), name) if last else set()
+
+def _last_mount_paths(history: History, volume: str) -> set[str]:
+    last = next((each for each in history if volume in history.claim_templates(each)), None)
+    return _mount_paths(history, last, volume) if last else set()
 
 
-def _mount_paths(pod_template: Json, volume: str) -> set[str]:
-    spec = pod_template.get("spec") or {}
+def _mount_paths(history: History, revision: str, volume: str) -> set[str]:
+    spec = history.template(revision).get("spec") or {}
     return {
         f"{container.get('name')}:{mount.get('mountPath') or mount.get('devicePath')}"
         for container in objects_in(spec, "containers", "initContainers")
