@@ -136,23 +136,6 @@ async def test_a_missing_model_makes_it_pending_and_leaves_running_workers_alone
     status = await sedna.status(JI, "ji", "Pending", "ModelNotFound", active=0)
     assert "spec.edgeWorker.model.name names Model 'small'" in status["conditions"][-1]["message"]
     assert (await sedna.event("ModelNotFound", "ji"))["type"] == "Warning"
-
-
-async def test_an_api_error_is_retried_with_backoff_while_a_worker_has_failed_too(sedna):
-    unknown_account = template(pod={"serviceAccountName": "nobody"})
-    await sedna.create(JI, "ji", **inference_spec(edge={"template": unknown_account}))
-    await sedna.status(JI, "ji", "Failed", "workerFailed")
-    (service,) = (await sedna.all(Service)).values()
-    dry_run = partial(
-        sedna.kube.create,
-        Service.api,
-        {"metadata": sedna.key("a")._asdict(), "spec": {"ports": [{"port": 80}]}},
-        dry_run=True,
-    )
-    async with unreachable_webhook(sedna.kube, sedna.namespace, Service.api, "CREATE", dry_run):
-        await sedna.kube.delete(Service.api, Key.of(service))
-        await eventually(partial(backs_off, sedna, JI, "ji"))
-        await sedna.status(JI, "ji", "Failed", "workerFailed")
     assert (await sedna.all(Deployment), await sedna.all(Service)) == ({}, {})
     await sedna.model("small")
     status = await sedna.status(JI, "ji", "Running", active=2)
@@ -217,6 +200,23 @@ async def test_failed_stays_the_only_true_condition_while_a_model_is_missing(sed
     status = await sedna.status(JI, "ji", "Failed", "workerFailed")
     assert [each["status"] for each in status["conditions"]] == ["False", "False", "True"]
     assert (await sedna.event("ModelNotFound", "ji"))["type"] == "Warning"
+
+
+async def test_an_api_error_is_retried_with_backoff_while_a_worker_has_failed_too(sedna):
+    unknown_account = template(pod={"serviceAccountName": "nobody"})
+    await sedna.create(JI, "ji", **inference_spec(edge={"template": unknown_account}))
+    await sedna.status(JI, "ji", "Failed", "workerFailed")
+    (service,) = (await sedna.all(Service)).values()
+    dry_run = partial(
+        sedna.kube.create,
+        Service.api,
+        {"metadata": sedna.key("a")._asdict(), "spec": {"ports": [{"port": 80}]}},
+        dry_run=True,
+    )
+    async with unreachable_webhook(sedna.kube, sedna.namespace, Service.api, "CREATE", dry_run):
+        await sedna.kube.delete(Service.api, Key.of(service))
+        await eventually(partial(backs_off, sedna, JI, "ji"))
+        await sedna.status(JI, "ji", "Failed", "workerFailed")
 
 
 async def test_an_autoscaler_owns_the_replicas_until_it_is_removed(sedna):
