@@ -59,12 +59,8 @@ async def run_scenario(cluster: LocalCluster) -> None:
         if len(originals) != 3 or await _pod_uids(kube, _NEW_IMAGE) != originals:
             raise KubebusError("the demo failed: the 3 pods were not all updated in place")
 
-        _print_heading("3. The quota is lifted, and an annotation asks for a retry now")
+        _print_heading("3. The quota is lifted")
         await _set_quota(kube, 5)
-        # A quota's change requeues no set, so the retry could otherwise be 30 s away.
-        await kube.patch(
-            CollaSet.api, _WEB, {"metadata": {"annotations": {"example.com/retry": "now"}}}
-        )
         await printer.wait_for(
             "5 available pods", lambda data: _is_done(data, 2, 5) and not _scale_failure(data)
         )
