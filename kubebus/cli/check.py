@@ -85,7 +85,8 @@ async def running_upstreams(kube: Kube, kinds: Sequence[type[Object]]) -> list[F
             "stop it, and do not uninstall a chart that holds its CRDs",
         )
         for api in _WORKLOADS
-        for workload in await kube.list(api)
+        async for page, _ in kube.pages(api)
+        for workload in page
         if workload["spec"].get("replicas", 1) or workload["status"].get("replicas")
         for upstream in _upstreams_of(kinds)
         if any(

@@ -11,6 +11,7 @@ import msgspec
 
 from kubebus.kube import discovery, nesting
 from kubebus.kube.errors import ApiError, NotFound, Unreachable
+from kubebus.kube.paging import read_list
 from kubebus.kube.redaction import redact_refusal
 from kubebus.kube.transport import Request, Transport
 from kubebus.runtime.errors import KubebusError
@@ -118,14 +119,15 @@ class Kube:
     async def pages(
         self, api: Api, namespace: str = "", selector: str = "", limit: int = _PAGE_SIZE
     ) -> AsyncGenerator[tuple[list[Json], int], None]:
-        """Yields the pages of one consistent snapshot, each with its resourceVersion."""
-        query = {"limit": str(limit)} | ({"labelSelector": selector} if selector else {})
-        while True:
-            page = await self.call(Request("GET", resource_path(api, namespace), query, api=api))
-            yield page.get("items") or [], version_of(page)
-            if not (token := page["metadata"].get("continue")):
-                return
-            query = query | {"continue": token}
+        """Yields one consistent snapshot in parts, each with the snapshot's resourceVersion.
+
+        A part has at most `limit` objects, and fewer if they are large.
+        """
+        query = {"labelSelector": selector} if selector else {}
+        request = Request("GET", resource_path(api, namespace), query, api=api)
+        async with contextlib.aclosing(read_list(self.transport, request, limit)) as batches:
+            async for documents, metadata in batches:
+                yield documents, version_of({"metadata": metadata})
 
     async def list(self, api: Api, namespace: str = "", selector: str = "") -> list[Json]:
         return [item async for items, _ in self.pages(api, namespace, selector) for item in items]
