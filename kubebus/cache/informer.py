@@ -21,6 +21,8 @@ class Informer:
     def __init__(self, bus: Bus, view: View) -> None:
         self.view = view
         self.stores: dict[int, Store] = {}
+        self.readers: list[type] = []
+        """The types as which its objects are read."""
         self.on_change: list[Callable[[Change], None]] = []
         """Called for each change to an object in a shard that has synced."""
         self.on_synced: list[Callable[[frozenset[int]], None]] = []
@@ -78,7 +80,9 @@ class Informer:
         self._consumer_of = {
             shard: consumer for consumer, share in shares.items() for shard in share
         }
-        self.stores = {s: self.stores[s] if s in self.stores else Store() for s in shards}
+        self.stores = {
+            s: self.stores[s] if s in self.stores else Store(self.readers) for s in shards
+        }
         for consumer, share in shares.items():
             consumer.set_stores({shard: self.stores[shard] for shard in share})
 

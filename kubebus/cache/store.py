@@ -11,7 +11,14 @@ etcd, whose resourceVersions went backwards, needs no special case.
 import zlib
 from dataclasses import dataclass
 
+import msgspec
+
+from kubebus.cache import large_values
 from kubebus_schemas.core.objects import Key, Object
+
+_COMPRESSED_BYTES = 8 * 2**10
+"""An object past this size is compressed even in a small cache."""
+_WEIGHT_BYTES = 8 * 2**10
 
 
 @dataclass(slots=True)
@@ -22,26 +29,53 @@ class CachedObject:
     version: int
     parents: tuple[Key, ...] = ()
     content: bytes | None = None
-    """The object's JSON, or `None` if that has to be fetched from the API server."""
+    """The object's JSON without `large`, or `None` if it has to be fetched from the API server."""
     deleted: bool = False
     """The API server said that this UID is gone, but not at which resourceVersion."""
     compressed: bool = False
     decoded: Object | None = None
     """The typed object, kept only while its parent's children were read recently."""
+    large: tuple[large_values.Placed, ...] = ()
+    weight: int = 1
+    """How many ordinary objects it counts for while it is decoded."""
 
-    def json(self) -> bytes:
+    def large_for(self, kind: type | None) -> tuple[large_values.Placed, ...]:
+        """The large values that `kind` has fields for. `None` stands for the whole document."""
+        if kind is None or not self.large:
+            return self.large
+        return tuple(each for each in self.large if large_values.has_field(kind, each.path))
+
+    def is_readable(self, kind: type | None = None) -> bool:
+        """Whether it can be read as `kind` with no request to the API server."""
+        if not self.large:
+            return self.content is not None
+        return all(each.value.held for each in self.large_for(kind))
+
+    def remainder(self) -> bytes:
         assert self.content is not None
         return zlib.decompress(self.content) if self.compressed else self.content
 
+    def json(self) -> bytes:
+        """The object's JSON, with `null` for any large value that was evicted."""
+        held = [(path, msgspec.Raw(value.text())) for path, value in self.large if value.held]
+        if not held:
+            return self.remainder()
+        return msgspec.json.encode(large_values.joined(self.remainder(), held))
+
     def compress(self) -> None:
-        if self.content:
+        """Compresses the content, unless it is so large that its store will split it first."""
+        content = self.content
+        if content and not self.compressed and len(content) <= large_values.LARGE_OBJECT_BYTES:
+            self.weight = 1 + len(content) // _WEIGHT_BYTES
             # A small window and hash table are enough for one object, and are quicker to set up.
             packer = zlib.compressobj(1, wbits=12, memLevel=4)
-            self.content, self.compressed = packer.compress(self.content) + packer.flush(), True
+            self.content, self.compressed = packer.compress(content) + packer.flush(), True
 
 
 class Store:
-    def __init__(self) -> None:
+    def __init__(self, readers: list[type] | None = None) -> None:
+        """`readers` are the types as which its objects are read."""
+        self._readers = [] if readers is None else readers
         self._mirrored: dict[Key, CachedObject] = {}
         self._observed: dict[Key, CachedObject] = {}
         self._invalidated: set[Key] = set()
@@ -65,9 +99,22 @@ class Store:
     def parents(self) -> list[Key]:
         return list(self._children)
 
+    def fill(self, cached: CachedObject, content: bytes) -> None:
+        """Gives an object the content that the mirror left out, or that was evicted."""
+        cached.content, cached.compressed, cached.decoded = content, False, None
+        cached.large = ()
+        self._pack(cached)
+
+    def _pack(self, cached: CachedObject) -> None:
+        if cached.content and not cached.compressed and len(cached.content) > _COMPRESSED_BYTES:
+            if len(cached.content) > large_values.LARGE_OBJECT_BYTES:
+                cached.content, cached.large = large_values.split(cached.content, self._readers)
+            cached.compress()
+
     def put_mirrored(self, key: Key, mirrored: CachedObject) -> set[Key]:
         """Applies an entry or tombstone from the mirror. Returns its old and new parents."""
         before = self._parents_of(key)
+        self._pack(mirrored)
         self._mirrored[key] = mirrored
         if (observed := self._observed.get(key)) and _has_caught_up(mirrored, observed):
             del self._observed[key]
@@ -89,12 +136,13 @@ class Store:
             del self._observed[key]
             observed = None
         if mirrored and _has_caught_up(mirrored, response):
-            lacks_content = mirrored.content is None and mirrored.parents
-            if lacks_content and mirrored.version == response.version:
-                mirrored.content = response.content
+            lacks_content = mirrored.parents and not mirrored.is_readable()
+            if lacks_content and response.content and mirrored.version == response.version:
+                self.fill(mirrored, response.content)
         else:
             concerns_shard = response.parents or before or mirrored
             if concerns_shard and not (observed and _supersedes(observed, response)):
+                self._pack(response)
                 self._observed[key] = response
         self._reindex(key, before)
 

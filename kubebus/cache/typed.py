@@ -4,11 +4,12 @@ import contextlib
 import time
 from collections.abc import AsyncIterator
 from functools import partial
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeAlias, TypeVar
 
 import msgspec
 from msgspec.structs import replace
 
+from kubebus.cache import large_values
 from kubebus.cache.informer import Informer
 from kubebus.cache.lists import KeysToFetch, SharedLists
 from kubebus.cache.store import CachedObject, Store
@@ -21,8 +22,10 @@ from kubebus_schemas.core.selectors import LabelSelector, is_label_value
 from kubebus_schemas.wire.redaction import for_reader
 
 T = TypeVar("T", bound=Object)
+_DecodedValues: TypeAlias = dict[large_values.LargeValue, Any]
 
 _MOST_DECODED = 5_000
+"""In units of `CachedObject.weight`."""
 _SNAPSHOT_SECONDS = 30.0
 """A list is not trusted after this long: it might bring back an object whose tombstone expired."""
 
@@ -59,10 +62,11 @@ class Cache(Generic[T]):
     def __init__(self, kind: type[T], informer: Informer, kube: Kube) -> None:
         self.kind = kind
         self.informer = informer
+        informer.readers.append(kind)
         self.view = informer.view
         self._kube = kube
         self._decoded: dict[Key, int] = {}
-        """The number of decoded children of each parent, least recently read first."""
+        """The weight of the decoded children of each parent, least recently read first."""
         self._decoded_count = 0
         self._lists = SharedLists()
 
@@ -77,9 +81,8 @@ class Cache(Generic[T]):
     def peek(self, key: Key) -> T | None:
         """Returns the object if that needs no request to the API server."""
         with contextlib.suppress(Undecodable):
-            return next(
-                (self._typed(key, cached) for cached in self.find(key) if cached.content), None
-            )
+            readable = (cached for cached in self.find(key) if cached.is_readable(self.kind))
+            return next((self._typed(key, cached) for cached in readable), None)
         return None
 
     def store(self, parent: Key) -> Store:
@@ -90,22 +93,33 @@ class Cache(Generic[T]):
         return self.informer.stores[shard]
 
     async def get(self, parent: Key, key: Key) -> T | None:
-        cached = await self._with_content(parent, key)
+        cached = await self._with_content(parent, key, self.kind)
         return self._typed(key, cached) if cached else None
 
     async def children(self, parent: Key) -> list[T]:
         """Returns a consistent snapshot: the cache does not change while the children are read."""
+        # Fetching one child may evict another's large values, so each is decoded as it comes.
+        typed: dict[Key, tuple[CachedObject, T]] = {}
+        shared: _DecodedValues = {}
         while True:
-            store = self.store(parent)
-            children = [
-                (key, cached) for key in store.children(parent) if (cached := store.get(key))
-            ]
-            unfetched = [key for key, cached in children if cached.content is None]
+            store, children, unfetched, weight = self.store(parent), [], [], 0
+            for key in store.children(parent):
+                cached = store.get(key)
+                assert cached is not None
+                weight += cached.weight
+                if typed and key in typed and typed[key][0] is cached:
+                    children.append((key, cached, typed[key][1]))
+                elif cached.is_readable(self.kind):
+                    children.append((key, cached, self._child(key, cached, shared)))
+                else:
+                    unfetched.append(key)
+            self._evict_decoded(parent, weight)
             if not unfetched:
-                self._evict_decoded(parent, len(children))
-                return [self._typed(key, cached, keep=True) for key, cached in children]
+                return [child for _, _, child in children]
+            typed = {key: (cached, child) for key, cached, child in children}
             for key in unfetched:
-                await self._with_content(parent, key)
+                if cached := await self._with_content(parent, key, self.kind):
+                    typed[key] = cached, self._child(key, cached, shared)
 
     def _evict_decoded(self, parent: Key, count: int) -> None:
         """Bounds the decoded objects, since each takes several times its compressed size."""
@@ -119,22 +133,19 @@ class Cache(Generic[T]):
         if count:
             self._decoded[parent] = count
 
-    async def _with_content(self, parent: Key, key: Key) -> CachedObject | None:
-        """Returns the cached object, after fetching its content if the mirror left that out."""
-        while (cached := self.store(parent).get(key)) and cached.content is None:
+    async def _with_content(self, parent: Key, key: Key, kind: type | None) -> CachedObject | None:
+        """Returns the cached object, after fetching it if the cache lacks what `kind` reads."""
+        while (cached := self.store(parent).get(key)) and not cached.is_readable(kind):
             document = await self.refresh(key)
-            if (
-                document is not None
-                and self.store(parent).get(key) is cached
-                and not cached.content
-            ):
+            store = self.store(parent)
+            if document is not None and store.get(key) is cached and not cached.is_readable(kind):
                 # The mirror is ahead of the API server, so etcd was restored. A relist follows.
-                cached.content = self._encoded(document)
+                store.fill(cached, self._encoded(document))
         return cached
 
     async def document(self, parent: Key, key: Key) -> Json | None:
         """Returns the object with all its fields, including those that its type lacks."""
-        if (cached := await self._with_content(parent, key)) is None:
+        if (cached := await self._with_content(parent, key, None)) is None:
             return None
         if self.view.projection == "whole":
             return msgspec.json.decode(cached.json(), type=Json)
@@ -145,12 +156,30 @@ class Cache(Generic[T]):
             return msgspec.json.encode(for_reader(document, self.view))
         return msgspec.json.encode(without_managed_fields(document))
 
-    def _typed(self, key: Key, cached: CachedObject, *, keep: bool = False) -> T:
+    def _typed(self, key: Key, cached: CachedObject) -> T:
         if isinstance(cached.decoded, self.kind):
             return cached.decoded
-        typed = decode_object(self.kind, key, cached.json(), self.view.api.kind)
-        cached.decoded = typed if keep else None
-        return typed
+        text = cached.json() if cached.large_for(self.kind) else cached.remainder()
+        return decode_object(self.kind, key, text, self.view.api.kind)
+
+    def _child(self, key: Key, cached: CachedObject, shared: _DecodedValues) -> T:
+        """Keeps a small child decoded. Large ones are not kept, and share their equal values."""
+        if isinstance(cached.decoded, self.kind):
+            return cached.decoded
+        if not (large := cached.large_for(self.kind)):
+            cached.decoded = child = self._typed(key, cached)
+            return child
+        for _, value in large:
+            text = value.text()
+            if value not in shared:
+                shared[value] = msgspec.json.decode(text)
+        remainder = cached.remainder()
+        if nesting.PLACEHOLDER not in remainder and not any(each.too_deep for _, each in large):
+            document = large_values.joined(remainder, [(path, shared[v]) for path, v in large])
+            # Converting is stricter than decoding for a few types, so it does not judge validity.
+            with contextlib.suppress(msgspec.ValidationError):
+                return msgspec.convert(document, self.kind, str_keys=True)
+        return self._typed(key, cached)
 
     async def refresh(self, key: Key) -> Json | None:
         return await refresh(self._kube, self.view.api, key, [self])

@@ -71,7 +71,8 @@ def test_a_handler_that_fails_on_a_message_skips_it(counted, caplog):
 NOT_FROM_THE_BUS = (
     *("kubebus/kube/", "kubebus/auth/", "kubebus/local/", "kubebus/testing/"),  # Kubernetes, files
     *("kubebus/bus/credentials.py", "kubebus/cli/credentials.py", "kubebus/cli/terminal.py"),
-    "kubebus/cache/typed.py",  # these three read only what the cache already holds
+    # These four read only what the cache already holds.
+    *("kubebus/cache/typed.py", "kubebus/cache/large_values.py"),
     *("kubebus/controller/edits.py", "kubebus/controller/reconciliation.py"),
 )
 
