@@ -22,6 +22,7 @@ from kubebus_bridge.feed.liveness import BRIDGE, LivenessPublisher
 from kubebus_bridge.feed.publisher import ensure_feed_streams
 from kubebus_bridge.mirror.change_hints import publish_change_hints
 from kubebus_bridge.mirror.lifecycle import Mirror
+from kubebus_bridge.mirror.validation import refusal
 from kubebus_bridge.mirror.watcher import ResourceWatcher
 from kubebus_bridge.mirror.writer import STATUS_OF
 from kubebus_bridge.status.confirmations import answer_confirmations
@@ -34,6 +35,10 @@ from kubebus_schemas.wire.views import View
 
 log = logging.getLogger(__name__)
 
+# The bridge's own heartbeat lists every view, and must fit in one message.
+_MAX_VIEWS_OF_A_REPLICA = 200
+_MAX_REFUSALS = 20
+
 
 class Leader:
     def __init__(self, host: Host, peers: Peers, guard: Callable[[], None]) -> None:
@@ -45,12 +50,14 @@ class Leader:
         self._guard = guard
         self._recorder = Recorder(host.kube, BRIDGE)
         self._mirrors: dict[str, Mirror] = {}
+        self._refused: dict[str, ViewHealth] = {}
+        """The invalid views that are declared now."""
         self._watchers: dict[tuple[str, ...], ResourceWatcher] = {}
         self._tasks: dict[object, asyncio.Task[None]] = {}
         self._declared_at: dict[str, float] = {}
         """The bus time at which each view was last declared."""
-        self._last_seen: dict[str, tuple[int, dict[str, View]]] = {}
-        """The sequence of each replica's last heartbeat, and that heartbeat's views by name."""
+        self._last_seen: dict[str, tuple[int, tuple[View, ...], dict[str, View]]] = {}
+        """The sequence of each replica's last heartbeat, its views, and those views by name."""
         self._alive_at: dict[str, float] = {}
         """The bus time of each service's last heartbeat."""
         self._configured = ConfiguredResources(host)
@@ -58,7 +65,8 @@ class Leader:
         """The views that only `--feed` asks for."""
 
     def views(self) -> tuple[ViewHealth, ...]:
-        return tuple(mirror.health() for mirror in self._mirrors.values())
+        refused = list(self._refused.values())[:_MAX_REFUSALS]
+        return (*(mirror.health() for mirror in self._mirrors.values()), *refused)
 
     def _feed_resources(self) -> list[Api]:
         return [writer.view.api for _, writer in sorted(self.status_writers.items())]
@@ -92,10 +100,14 @@ class Leader:
                 service = peer.heartbeat.service
                 self._alive_at[service] = max(peer.seen_at, self._alive_at.get(service, 0))
         for name, view in self._newly_declared().items():
-            self._declared_at[name] = bus_time
-            self._configured_only.discard(name)
-            if name not in self._mirrors:
-                self._add(view)
+            if name in self._mirrors or self._accepts(name, view):
+                self._declared_at[name] = bus_time
+                self._configured_only.discard(name)
+                if name not in self._mirrors:
+                    self._add(view)
+        for name in list(self._refused):
+            if not any(name in views for _, _, views in self._last_seen.values()):
+                del self._refused[name]
         await self._sync_configured_views(bus_time)
         for name in [n for n in self._mirrors if self._expired(n) or self._failed_and_unused(n)]:
             await self._remove(name)
@@ -105,6 +117,12 @@ class Leader:
                 writer = StatusWriter(self._host, view, self._guard, self._recorder, self._retired)
                 self.status_writers[view.api.resource] = writer
                 self._tasks[view.name] = self._group.create_task(writer.run())
+
+    def _accepts(self, name: str, view: View) -> bool:
+        if name not in self._refused and (refused := refusal(view)):
+            self._refused[name] = refused
+            log.warning("%s", refused.message)
+        return name not in self._refused
 
     async def _sync_configured_views(self, bus_time: float) -> None:
         """Mirrors what `--feed` names, unless a service declares a status view of the resource.
@@ -136,10 +154,16 @@ class Leader:
         """Returns the views in the heartbeats that have arrived since the last call."""
         before, self._last_seen, declared = self._last_seen, {}, dict[str, View]()
         for subject, peer in self._peers.by_subject.items():
-            sequence, views = before.get(subject, (0, {}))
-            if tuple(views.values()) != peer.heartbeat.views:  # computing names is costly
-                views = {view.name: view for view in peer.heartbeat.views}
-            self._last_seen[subject] = peer.sequence, views
+            sequence, given, views = before.get(subject, (0, (), {}))
+            if given != peer.heartbeat.views:  # computing names is costly
+                given = peer.heartbeat.views
+                views = {view.name: view for view in given[:_MAX_VIEWS_OF_A_REPLICA]}
+                if len(given) > _MAX_VIEWS_OF_A_REPLICA:
+                    log.warning(
+                        "%s declares %d views, of which only %d are mirrored; split the service",
+                        *(subject, len(given), _MAX_VIEWS_OF_A_REPLICA),
+                    )
+            self._last_seen[subject] = peer.sequence, given, views
             if sequence != peer.sequence:
                 declared |= views
         return declared

@@ -97,6 +97,10 @@ def translated_errors(stream: str) -> Iterator[None]:
         description = str(error.description or "")
         if error.code == 403:
             raise Refused(description) from None
+        if "no space left on device" in description:
+            raise StorageFull(
+                f"NATS has no room in stream {stream}, as its disk is full; enlarge it"
+            ) from None
         kind = _ERRORS.get(error.err_code, BusError) if type(error.err_code) is int else BusError
         if kind is StorageFull or ("maximum" in description and "exceeded" in description):
             raise StorageFull(

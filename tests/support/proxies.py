@@ -171,7 +171,7 @@ class ApiProxy:
         finally:
             self._connections.discard(transport)
 
-    async def _forward(self, request, lose_reply=False, muted=lambda: False):
+    async def _forward(self, request, lose_reply=False, muted=lambda: False, before_body=None):
         headers = {k: request.headers[k] for k in ("Content-Type", "User-Agent", "Accept")}
         url, body = URL(self._target + request.raw_path, encoded=True), await request.read()
         async with self._session.request(request.method, url, data=body, headers=headers) as reply:
@@ -180,6 +180,8 @@ class ApiProxy:
                 return hang_up(request)
             response = web.StreamResponse(status=reply.status)
             await response.prepare(request)
+            if before_body:
+                await before_body()
             async for data in reply.content.iter_any():
                 if muted():
                     await asyncio.Future()

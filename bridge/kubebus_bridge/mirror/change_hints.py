@@ -91,15 +91,18 @@ class _HintPublisher:
     async def _watch(self, api: Api) -> None:
         kube, health, topic = self._host.kube, self._host.health, f"changes of {api.resource}"
         version: int | None = None
-        backoff, missed = Backoff(0.1, 5.0), True
+        backoff, missed, interrupted = Backoff(0.1, 5.0), True, True
         hashes: dict[str, int] = {}
         try:
             while True:
                 try:
-                    if version is None:
+                    if version is None or interrupted:
                         async with contextlib.aclosing(kube.pages(api, limit=1)) as pages:
-                            _, version = await anext(pages)
-                        hashes.clear()
+                            _, current = await anext(pages)
+                        if version is None or version > current:  # etcd was restored
+                            version, missed = current, True
+                            hashes.clear()
+                        interrupted = False
                     seconds = random.randint(*_WATCH_SECONDS)
                     async for events in watch(kube, api, "", version, seconds, metadata_only=True):
                         if missed:  # only now, since a kind may allow lists but no watch
@@ -110,9 +113,10 @@ class _HintPublisher:
                             version = self._handle_event(api, event, hashes)
                             backoff.reset()
                 except KubeError as error:
-                    version, missed = None, True  # etcd may have been restored, or compacted
-                    refused = isinstance(error, ApiError) and error.code < 500
+                    refused = isinstance(error, ApiError) and error.code < 500 and error.code != 429
                     expected = isinstance(error, Expired | NotServed)
+                    # A gap reconciles everything, so after a mere outage the watch resumes.
+                    version, interrupted = None if refused or expected else version, True
                     if refused and not expected and backoff.failures > 4:
                         health.problem(topic, f"the bridge cannot watch {api.resource}: {error}")
                 await backoff.wait()

@@ -1,8 +1,4 @@
-"""Writes one view's stream.
-
-Every message names the stream sequence that it must follow, which fences the writer. If another
-bridge has written since, or the stream was recreated, NATS rejects the next message.
-"""
+"""Writes one view's stream: its entries, its tombstones and its marker."""
 
 import logging
 import math
@@ -13,15 +9,15 @@ from collections.abc import Callable
 import msgspec
 from msgspec.structs import replace
 
-from kubebus.bus.errors import SequenceMismatch
+from kubebus.bus.errors import NotStored
 from kubebus.bus.ordered_consumer import OrderedConsumer
-from kubebus.bus.replies import Reply
 from kubebus.bus.streams import StreamClient, creation_time
 from kubebus.cache.mirror_messages import decode_entry, decode_marker, shard_in
 from kubebus.host.process import Host
 from kubebus.runtime.clock import until_tick
 from kubebus.runtime.tasks import together
 from kubebus_bridge.mirror.index import MirrorIndex, encode_entry
+from kubebus_bridge.mirror.publisher import OrderedPublisher, not_as_left
 from kubebus_schemas.core.objects import Json, Key
 from kubebus_schemas.wire import redaction
 from kubebus_schemas.wire.subjects import key_tokens
@@ -32,7 +28,6 @@ log = logging.getLogger(__name__)
 STATUS_OF = "kubebus.status-of"
 """The stream metadata that names the resource whose feed a mirror serves."""
 
-_MAX_IN_FLIGHT = 256
 _MARKER_INTERVAL_SECONDS = 1.0
 # An idle view writes nothing, so it polls to notice that its stream was deleted or purged.
 _VERIFY_SECONDS = 3.0
@@ -41,13 +36,15 @@ _SWEEP_BATCH = 200
 
 
 class MirrorWriter:
-    """After any call fails, the stream's content is unknown, so load a new writer."""
+    """After a call fails, `resume` and repeat the call, or load a new writer."""
+
+    _publisher: OrderedPublisher
 
     def __init__(self, host: Host, view: View, guard: Callable[[], None]) -> None:
         self.index = MirrorIndex(view)
         self.marker = Marker(0, "syncing")
         self.position = 0
-        """The resourceVersion up to which every event has been sent."""
+        """The resourceVersion up to which every event has been given to the publisher."""
         self.resumed_at = 0
         """The API server's resourceVersion when the watch last resumed after a break."""
         self._client = StreamClient(host.bus, host.subjects.mirror(view.name))
@@ -56,12 +53,12 @@ class MirrorWriter:
         self._may_hold_secrets = view.projection != "status" and redaction.has_secrets(view)
         resource = f"{view.api.group}/{view.api.plural}"
         self._metadata = {STATUS_OF: resource} if view.projection == "status" else {}
-        self._sequence = 0
         self._marker_sequence = 0
         self._marker_written_at = 0.0
         self._verify_at = 0.0
-        self._unacknowledged: deque[Reply] = deque()
+        self._max_body_bytes = 0
         self._tombstones: deque[tuple[float, int, int, Entry]] = deque()
+        self._expired: list[int] = []
         self._unlisted: set[Key] = set()
         self._route = view.route
         self._invalid: list[int] = []
@@ -70,6 +67,7 @@ class MirrorWriter:
     async def load(self) -> None:
         """Reads the stream into the index, and writes a marker to fence off any earlier writer."""
         client = self._client
+        self._guard()
         if self._may_hold_secrets:
             await self._discard_if_less_redacted()
         await client.ensure(scale=True, metadata=self._metadata)
@@ -92,7 +90,8 @@ class MirrorWriter:
 
         # Read first: if anything is written while we read, our first message is refused.
         info = await client.info()
-        self._sequence = info.state.last_seq
+        self._publisher = OrderedPublisher(client, creation_time(info), info.state.last_seq)
+        self._max_body_bytes = client.bus.connection.max_body_bytes
         consumer = OrderedConsumer(client, [client.stream.subject(">")], receive)
         async with consumer.running(creation_time(info)):
             await consumer.caught_up()
@@ -100,6 +99,14 @@ class MirrorWriter:
             self.marker = Marker(self.marker.epoch, "syncing")  # only a list can complete it
         self.position = self.marker.position
         await self._write_marker(self.marker)
+
+    async def resume(self) -> None:
+        """Continues after a failed call, without reading the stream again."""
+        self._guard()
+        if self._client.bus.connection.max_body_bytes < self._max_body_bytes:
+            raise NotStored("NATS's max_payload was lowered")  # what is queued may not fit
+        await self._publisher.resume()
+        await self._verify_stream()
 
     async def _discard_if_less_redacted(self) -> None:
         """Deletes a stream written under older redaction rules.
@@ -116,7 +123,7 @@ class MirrorWriter:
     async def begin_list(self) -> None:
         self._unlisted = self.index.live_keys()
         # The epoch is the marker's own sequence, which rises even if a purge took the last marker.
-        await self._write_marker(Marker(self._sequence + 1, "syncing"))
+        await self._write_marker(Marker(self._publisher.sequence + 1, "syncing"))
 
     async def apply_page(self, documents: list[Json]) -> None:
         for document in documents:
@@ -127,21 +134,24 @@ class MirrorWriter:
         """Deletes the objects that the list lacked, and marks the mirror as synced."""
         for key in self._unlisted:
             await self._send(self.index.delete(key, version, self.marker.epoch))
-        self._unlisted, self.position = set(), version
+        self._unlisted, self.position, self.resumed_at = set(), version, 0
         if self._invalid:
             # Not sooner: a reader that found neither these nor the objects would see deletions.
-            await self._wait_for_acks(0)
+            await self._publisher.flush()
             self._guard()
             await together(*map(self._client.delete_message, self._invalid))
             self._invalid = []
-        await self._write_marker(Marker(self.marker.epoch, state, self._sequence, version))
+        listed_through = self._publisher.sequence
+        await self._write_marker(Marker(self.marker.epoch, state, listed_through, version))
 
     async def fail(self, message: str) -> None:
         await self._write_marker(Marker(self.marker.epoch, "failed", message=message))
 
     async def purge(self) -> None:
-        """Frees a full stream's storage, since an incomplete mirror is of no use."""
-        self._guard()
+        """Frees a full stream's storage, since an incomplete mirror is of no use.
+
+        It needs no lease, which cannot be renewed until there is room. Losing a stream is safe.
+        """
         await self._client.purge()
 
     async def apply_event(self, type: str, document: Json, trace: str) -> None:
@@ -160,7 +170,7 @@ class MirrorWriter:
 
     async def checkpoint(self) -> None:
         """Waits for every acknowledgement, and periodically stores the position in the marker."""
-        await self._wait_for_acks(0)
+        await self._publisher.flush()
         if time.monotonic() >= self._verify_at:
             await self._verify_stream()
         if time.monotonic() >= self._marker_due_at:
@@ -183,40 +193,29 @@ class MirrorWriter:
     async def _verify_stream(self) -> None:
         """Detects lost messages. NATS gives no notice of a lowered limit or a manual delete."""
         state = (await self._client.info()).state
-        if state.messages < self.index.subjects + 1 or state.last_seq != self._sequence:
-            raise SequenceMismatch(f"NATS stream {self._client.stream.name} is not as it was left")
+        if state.messages < self.index.subjects + 1 or state.last_seq != self._publisher.sequence:
+            raise not_as_left(self._client)
         self._verify_at = time.monotonic() + until_tick(_VERIFY_SECONDS)
 
     async def _send(self, messages: list[tuple[int, Entry]], trace: str = "") -> None:
-        client = self._client
+        # The index already has them all, so they must be queued before anything can fail.
         for shard, entry in messages:
-            subject = client.stream.subject(shard, key_tokens(entry.key))
-            body = encode_entry(
-                replace(entry, trace=trace) if trace else entry,
-                client.bus.connection.max_body_bytes,
-            )
-            self._unacknowledged.append(await client.send(subject, body, after=self._sequence))
-            self._sequence += 1
-            self._track_tombstone(shard, entry, self._sequence)
-            await self._wait_for_acks(_MAX_IN_FLIGHT)
-
-    async def _wait_for_acks(self, allowed: int) -> None:
-        while len(self._unacknowledged) > allowed:
-            await self._client.wait_for_ack(self._unacknowledged.popleft())
+            subject = self._client.stream.subject(shard, key_tokens(entry.key))
+            traced = replace(entry, trace=trace) if trace else entry
+            sequence = self._publisher.add(subject, encode_entry(traced, self._max_body_bytes))
+            self._track_tombstone(shard, entry, sequence)
+        await self._publisher.send()
 
     async def _write_marker(self, marker: Marker) -> None:
-        marker = replace(marker, redaction=redaction.REVISION)
-        await self._wait_for_acks(0)
+        await self._publisher.flush()
         self._guard()
+        self.marker = replace(marker, redaction=redaction.REVISION)
+        self._marker_written_at = time.monotonic()
         # A purge keeps the stream's sequence but removes the last marker, so both are expected.
-        sent = await self._client.send(
-            self._marker_subject,
-            msgspec.json.encode(marker),
-            after=self._sequence,
-            replacing=self._marker_sequence,
+        self._marker_sequence = self._publisher.add(
+            self._marker_subject, msgspec.json.encode(self.marker), self._marker_sequence
         )
-        self._sequence = self._marker_sequence = await self._client.wait_for_ack(sent)
-        self.marker, self._marker_written_at = marker, time.monotonic()
+        await self._publisher.flush()
 
     def _track_tombstone(self, shard: int, entry: Entry, sequence: int) -> None:
         if not entry.parents:
@@ -225,7 +224,7 @@ class MirrorWriter:
     async def _sweep(self) -> None:
         """Deletes expired tombstones from the stream."""
         limit = time.monotonic() - TOMBSTONE_SECONDS
-        expired: list[int] = []
+        expired = self._expired
         while self._tombstones and self._tombstones[0][0] < limit and len(expired) < _SWEEP_BATCH:
             _, sequence, shard, tombstone = self._tombstones.popleft()
             if self.index.forget_tombstone(shard, tombstone):
@@ -233,3 +232,4 @@ class MirrorWriter:
         if expired:
             self._guard()
             await together(*map(self._client.delete_message, expired))
+            expired.clear()
