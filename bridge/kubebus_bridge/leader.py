@@ -192,7 +192,7 @@ class Leader:
                 self._host, view.api, str(view.selector)
             )
             self._tasks[key] = self._group.create_task(watcher.run())
-        mirror = Mirror(self._host, view, self._guard)
+        mirror = Mirror(self._host, view, self._guard, self._mirrors.values())
         self._mirrors[mirror.name] = mirror
         self._watchers[key].add(mirror)
 

@@ -3,6 +3,7 @@
 import asyncio
 import dataclasses
 import json
+from functools import partial
 
 import msgspec
 import pytest
@@ -205,6 +206,11 @@ async def test_a_view_that_fills_the_server_fails_alone_until_it_fits(world, wid
         settings["jetstream"]["max_file_store"] = 5 * 2**20
         return settings
 
+    async def synced(view):
+        marker = await world.marker(view)
+        assert marker["state"] == "complete"
+        return marker
+
     async def the_view_has_failed():
         assert "no room" in (await world.marker(view)).get("message", "")
         assert "no room" in (await probe(active, "/readyz"))[1]
@@ -214,6 +220,8 @@ async def test_a_view_that_fills_the_server_fails_alone_until_it_fits(world, wid
             patch.setattr(server_flags, "nats_config", limited)
             await world.restart_nats(wipe=True)
         async with world.running(service):
+            others = [each for each in service.controllers[0].views if each != view]
+            epochs = [(await eventually(partial(synced, each)))["epoch"] for each in others]
             for name in names:
                 await widgets.create(name, text="x" * 900_000)
             await eventually(the_view_has_failed)
@@ -222,6 +230,7 @@ async def test_a_view_that_fills_the_server_fails_alone_until_it_fits(world, wid
                 await world.kube.delete(widgets.api, widgets.key(name))
             await widgets.create(size=1)
             await widgets.status(size=1)
+            assert [(await world.marker(each))["epoch"] for each in others] == epochs
     finally:
         await world.restart_nats()
     await world.ready(*SERVICES)

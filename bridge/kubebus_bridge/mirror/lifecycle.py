@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Collection, Iterator
 
 from kubebus.bus.errors import NotStored, SequenceMismatch, StorageFull
 from kubebus.coordination.lease import NotHolder
@@ -18,7 +18,8 @@ from kubebus_schemas.wire.views import View, ViewState
 log = logging.getLogger(__name__)
 
 _QUIET_FAILURES = 3
-_RETRIES_WHEN_FULL = 4
+# When NATS is full, the largest mirror gives up first, and so makes room for the others.
+_RETRIES_WHEN_FULL, _RETRIES_OF_THE_LARGEST = 10, 4
 # A view that fails late in its list waits this many times as long as the list ran, up to a limit.
 _IDLE_FACTOR = 4
 _LONGEST_IDLE_SECONDS = 120.0
@@ -27,7 +28,10 @@ _LONGEST_IDLE_SECONDS = 120.0
 class Mirror:
     """One view's mirror. It is open while it has a `writer`."""
 
-    def __init__(self, host: Host, view: View, guard: Callable[[], None]) -> None:
+    def __init__(
+        self, host: Host, view: View, guard: Callable[[], None], everyone: Collection["Mirror"]
+    ) -> None:
+        """`everyone` is all of the bridge's mirrors."""
         self.view = view
         self.name = view.name
         self.writer: MirrorWriter | None = None
@@ -39,6 +43,8 @@ class Mirror:
         self.relist_backoff = Backoff(0.05, 2.0)
         self._host = host
         self._guard = guard
+        self._everyone = everyone
+        self._bytes_at_failure = 0
         self._health_topic = f"view {self.name}"
         self._interrupted: MirrorWriter | None = None
         """The last writer, if it may be able to resume."""
@@ -52,6 +58,10 @@ class Mirror:
     @property
     def can_resume(self) -> bool:
         return self._interrupted is not None
+
+    @property
+    def _stored_bytes(self) -> int:
+        return self.writer.stored_bytes if self.writer else self._bytes_at_failure
 
     def health(self) -> ViewHealth:
         name, resource = self.name, self.view.api.resource
@@ -118,13 +128,16 @@ class Mirror:
             error = self._no_room  # a full server refuses heartbeats too
         self._no_room = error.with_traceback(None) if isinstance(error, StorageFull) else None
         writer, self.writer = self.writer or self._interrupted, None
+        self._bytes_at_failure = writer.stored_bytes if writer else 0
         self._failures += 1
         self._error = f"cannot mirror {self.view.api.resource}: {explain(error)}"
         transient = isinstance(error, KubebusError)
         if isinstance(error, StorageFull):
             # Another view's list may have filled the account, and is about to free it again.
             synced = writer is not None and writer.marker.has_synced
-            transient = synced and self._failures <= _RETRIES_WHEN_FULL
+            largest = all(each._stored_bytes <= self._stored_bytes for each in self._everyone)
+            retries = _RETRIES_OF_THE_LARGEST if largest else _RETRIES_WHEN_FULL
+            transient = synced and self._failures <= retries
         if isinstance(error, SequenceMismatch) and writer:
             self.list_at = 0.0  # another bridge wrote, or messages were lost
         resumable = transient and not isinstance(error, SequenceMismatch | NotStored)

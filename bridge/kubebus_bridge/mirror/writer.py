@@ -47,6 +47,8 @@ class MirrorWriter:
         """The resourceVersion up to which every event has been given to the publisher."""
         self.resumed_at = 0
         """The API server's resourceVersion when the watch last resumed after a break."""
+        self.stored_bytes = 0
+        """The stream's size when it was last checked."""
         self._client = StreamClient(host.bus, host.subjects.mirror(view.name))
         self._marker_subject = self._client.stream.subject("marker")
         self._guard = guard
@@ -102,6 +104,7 @@ class MirrorWriter:
 
     async def resume(self) -> None:
         """Continues after a failed call, without reading the stream again."""
+        self.stored_bytes = (await self._client.info()).state.bytes
         self._guard()
         if self._client.bus.connection.max_body_bytes < self._max_body_bytes:
             raise NotStored("NATS's max_payload was lowered")  # what is queued may not fit
@@ -193,6 +196,7 @@ class MirrorWriter:
     async def _verify_stream(self) -> None:
         """Detects lost messages. NATS gives no notice of a lowered limit or a manual delete."""
         state = (await self._client.info()).state
+        self.stored_bytes = state.bytes
         if state.messages < self.index.subjects + 1 or state.last_seq != self._publisher.sequence:
             raise not_as_left(self._client)
         self._verify_at = time.monotonic() + until_tick(_VERIFY_SECONDS)
