@@ -6,6 +6,7 @@ large ones, a page that passes `MAX_PAGE_BYTES` is abandoned, and asked for agai
 
 import asyncio
 import dataclasses
+import time
 from collections.abc import AsyncGenerator, Iterator
 
 import msgspec
@@ -22,6 +23,8 @@ MAX_PAGE_BYTES = 8 * 2**20
 _BATCH_BYTES = 2**19
 _GROWTH = 4
 _RETRIES = 3
+_SLOW_SECONDS = 10.0
+"""A page that fails after this long may have been too large for the API server to load in time."""
 
 
 class _Page(msgspec.Struct):
@@ -39,7 +42,7 @@ async def read_list(
     """Yields one or more batches of at most `most` items, each with the list's metadata."""
     limit, position, backoff = most, dict[str, str](), Backoff(0.5, 5.0)
     while True:
-        query = request.query | position | {"limit": str(limit)}
+        query, began = request.query | position | {"limit": str(limit)}, time.monotonic()
         try:
             # One item cannot be split, and a server that ignores the limit ends up here too.
             body, whole = await _read(
@@ -47,9 +50,11 @@ async def read_list(
             )
         except KubeError as error:
             # Starting again would cost a server that is already slow all the earlier pages.
-            if not position or not _is_transient(error) or backoff.failures == _RETRIES:
+            too_large = limit > 1 and time.monotonic() - began > _SLOW_SECONDS
+            worth_retrying = (position or too_large) and _is_transient(error)
+            if not worth_retrying or backoff.failures == _RETRIES:
                 raise
-            limit = max(1, limit // 2)
+            limit = max(1, limit // 8) if too_large else limit
             await backoff.wait()
             continue
         if not whole:

@@ -76,6 +76,7 @@ async def test_a_page_is_bounded_in_bytes_when_large_objects_follow_small_ones(
     world, space, api, monkeypatch
 ):
     monkeypatch.setattr(paging, "MAX_PAGE_BYTES", 200_000)
+    monkeypatch.setattr(paging, "_SLOW_SECONDS", 0)
     sizes = [10] * 30 + [60_000] * 12 + [250_000] + [10] * 30
     names, label = [f"c{number:02}" for number in range(len(sizes))], {"paged": "yes"}
     manifests = (
@@ -86,19 +87,20 @@ async def test_a_page_is_bounded_in_bytes_when_large_objects_follow_small_ones(
     await kb.together(*(world.kube.create(ConfigMap.api, each) for each in manifests))
     requests = []
 
-    async def time_out_once(request, forward):
+    async def time_out(request, forward):
         requests.append(request.query)
-        if sum("continue" in each for each in requests) == 1:
+        is_second_page = sum("continue" in each for each in requests) == 1
+        if is_second_page or int(request.query["limit"]) == 500:
             return error_response(504, "Timeout")
         return await forward()
 
-    api.intercept = time_out_once
+    api.intercept = time_out
     async with opened(dataclasses.replace(world.settings, kubeconfig=api.kubeconfig)) as kube:
         pages = [each async for each in kube.pages(ConfigMap.api, space.namespace, "paged")]
     assert [each["metadata"]["name"] for page, _ in pages for each in page] == names
     assert len({version for _, version in pages}) == 1
     assert max(len(msgspec.json.encode(page)) for page, _ in pages if len(page) > 1) <= 200_000
-    assert len(requests) < 25
+    assert len(requests) < 30
 
 
 async def test_a_new_view_is_listed_while_its_sibling_gets_events_and_then_shares_its_watch(
