@@ -40,6 +40,7 @@ async def publish_junk(world, space, valid, first):
         *(SUBJECTS.status.subject(here, each) for each in ("absent", "a.b", *odd)),
         *(SUBJECTS.reports.subject(here, "absent", each) for each in (SCALE, *odd)),
         *(SUBJECTS.history.subject(here, each) for each in ("web", *odd)),
+        *(SUBJECTS.presence.subject(each, "replica", "junk") for each in (SCALE, BRIDGE)),
         SUBJECTS.cursors.subject(space.namespace),
         SUBJECTS.signals.subject("node", "signal", space.namespace, "web", 0),
         SUBJECTS.confirmations.subject(here, "web"),
@@ -106,9 +107,13 @@ async def test_junk_on_every_stream_is_replaced_or_skipped_live_and_at_a_start(w
     assert (len(pods.of_type("ADDED")), pods.of_type("DELETED")) == (1, [])
     assert not any("deleted" in each for each in seen.values())
     assert len(running()) == len(SERVICES)
-    async with world.stream(SUBJECTS.reports) as reports, world.stream(SUBJECTS.history) as history:
-        await reports.purge(reports.stream.subject(SET, space.namespace, "absent", ">"))
-        await history.purge(history.stream.subject(SET, space.namespace, ">"))
+    for stream, filter in {
+        SUBJECTS.reports: f"{SET}.{space.namespace}.absent.>",
+        SUBJECTS.history: f"{SET}.{space.namespace}.>",
+        SUBJECTS.signals: "node.signal.>",
+    }.items():
+        async with world.stream(stream) as client:
+            await client.purge(stream.subject(filter))  # other tests share these streams
 
 
 async def test_a_report_whose_chunk_is_overwritten_is_published_again(world, widgets):
