@@ -7,6 +7,7 @@ each view with the `status` projection. It removes both once no service declares
 import asyncio
 import logging
 from collections.abc import Callable
+from functools import partial
 from typing import NoReturn
 
 from kubebus.bus.errors import BusError
@@ -31,7 +32,7 @@ from kubebus_schemas.core.objects import Api
 from kubebus_schemas.wire.channels import SIGNAL_TTL_SECONDS
 from kubebus_schemas.wire.presence import ReplicaPhase, ViewHealth
 from kubebus_schemas.wire.subjects import resource_tokens
-from kubebus_schemas.wire.views import View
+from kubebus_schemas.wire.views import Path, View
 
 log = logging.getLogger(__name__)
 
@@ -114,7 +115,10 @@ class Leader:
         for mirror in self._mirrors.values():
             view = mirror.view
             if view.projection == "status" and view.api.resource not in self.status_writers:
-                writer = StatusWriter(self._host, view, self._guard, self._recorder, self._retired)
+                secret = partial(self._secret_paths, view.api.resource)
+                writer = StatusWriter(
+                    self._host, view, self._guard, self._recorder, self._retired, secret
+                )
                 self.status_writers[view.api.resource] = writer
                 self._tasks[view.name] = self._group.create_task(writer.run())
 
@@ -178,6 +182,11 @@ class Leader:
         undeclared_for = self._peers.bus_time - self._declared_at[name]
         unused = undeclared_for > self._host.settings.lease_seconds
         return unused and self._mirrors[name].health().state == "failed"
+
+    def _secret_paths(self, resource: str) -> tuple[Path, ...]:
+        """Those of all the resource's views, since a status view has only those in the status."""
+        views = (each.view for each in self._mirrors.values() if each.view.api.resource == resource)
+        return tuple(path for view in views for path in view.secret_paths)
 
     def _retired(self, service: str) -> bool:
         """Whether the service has had no replica for so long that its reports no longer count."""

@@ -54,7 +54,7 @@ class Kube:
     transport: Transport
     guard: Callable[[], None] = lambda: None
     """Runs just before each write is sent. It raises to stop the write."""
-    secret_paths: tuple[Path, ...] = ()
+    secret_paths: Callable[[], tuple[Path, ...]] = lambda: ()
     """Secret fields of what this client writes, for a kind whose type this process lacks."""
 
     def guarded_by(self, guard: Callable[[], None]) -> "Kube":
@@ -73,7 +73,7 @@ class Kube:
                 body = await self.transport.call(request)
         except ApiError as error:
             if request.method != "GET":  # its text goes to status, Events and logs
-                redact_refusal(error, request.resource, self.secret_paths)
+                redact_refusal(error, request.resource, self.secret_paths())
             raise
         return nesting.decode(body)
 

@@ -35,7 +35,7 @@ from kubebus_schemas.core.patches import merge_patch
 from kubebus_schemas.feed import Confirmation, ObjectStatus, confirmation
 from kubebus_schemas.wire.redaction import project
 from kubebus_schemas.wire.reports import Report, contested, merge
-from kubebus_schemas.wire.views import SHARDS, View
+from kubebus_schemas.wire.views import SHARDS, Path, View
 
 log = logging.getLogger(__name__)
 
@@ -50,6 +50,7 @@ class StatusWriter:
         guard: Callable[[], None],
         recorder: Recorder,
         retired: Callable[[str], bool],
+        secret_paths: Callable[[], tuple[Path, ...]],
     ) -> None:
         """`retired` tells whether a service has had no replica for so long that it is ignored."""
         self._retired = retired
@@ -57,7 +58,7 @@ class StatusWriter:
         self._monitor = OverloadMonitor(view.api, "status write")
         self._host = host
         self.view = view
-        self._kube = Kube(host.kube.transport, guard, view.secret_paths)
+        self._kube = Kube(host.kube.transport, guard, secret_paths)
         self._recorder = recorder
         self._informer = Informer(host.bus, view)
         self._cache = StatusCache(StatusObject, self._informer, host.kube)
