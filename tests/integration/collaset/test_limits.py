@@ -3,7 +3,6 @@
 import pytest
 
 from kubebus.kube.errors import ApiError
-from kubebus.testing import eventually
 from kubebus_schemas.collaset import CollaSet, ResourceContext
 from tests.integration.collaset import crds
 from tests.support.sets import conditions, uids
@@ -72,12 +71,11 @@ async def test_a_context_that_etcd_refuses_is_reported_as_full(space):
             too_large = size
     await pad(fits)
     await space.edit(replicas=1)
+    await space.status(Scale="Scaled")
     (pod,) = await space.pods()
     await space.patch_pod(pod, labels={"collaset.kusionstack.io/to-replace": "true"})
 
-    async def refused():
-        assert "would pass etcd's limit" in conditions(await space.status())["Scale"]["message"]
-
-    await eventually(refused)
+    status = await space.status(Scale="ResourceContextFull")
+    assert "would pass etcd's limit" in conditions(status)["Scale"]["message"]
     await pad(0)
     await space.pods_where(lambda each: uids([each]) != uids([pod]), 1)
