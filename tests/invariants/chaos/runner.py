@@ -24,7 +24,7 @@ async def run_seed(
     """Returns a `CheckResult`. A failure to converge or to stop writing is a violation too."""
     workload = workload_type(testbed, seed, random.Random(f"edits {seed}"))
     injector = Injector(faults_type(testbed, workload, random.Random(f"faults {seed}")), log)
-    problems, began = [], time.monotonic()
+    problems, began, evictions = [], time.monotonic(), _evictions(testbed)
     async with workload.observed(), alongside(_limit_memory(testbed, problems)):
         await workload.start()
         await eventually(workload.check_converged, CONVERGE_SECONDS)
@@ -38,7 +38,7 @@ async def run_seed(
     result = workload.check_history()
     result.violations += problems
     result.faults = injector.injected
-    result.counts.update(injector.counts)
+    result.counts.update(injector.counts, evictions=_evictions(testbed) - evictions)
     result.counts.update(faults=result.faults.total(), seconds=round(time.monotonic() - began))
     if result.violations:
         (testbed.world.path / f"history-{seed}.json").write_text(json.dumps(workload.history()))
@@ -109,11 +109,18 @@ class Injector:
             record["userAgent"].removeprefix("kubebus-")
             for record in self._world.requests(mark)
             if record["verb"] != "list"
-            and record["responseStatus"]["code"] < 300
+            and record.get("responseStatus", {}).get("code") in (200, 201)
             and "dryRun" not in record["requestURI"]
             and record["objectRef"]["resource"] != "events"
         )
         return Counter(each for each in services if each in self._testbed.replicated)
+
+
+def _evictions(testbed):
+    """A replica that was starved asks for a longer lease, so a later freeze may evict nobody."""
+    logs = testbed.world.cluster.directory.logs.glob("*.log")
+    ours = (log for log in logs if log.name.startswith(testbed.replicated))
+    return sum(log.read_bytes().count(b"evicted replica") for log in ours)
 
 
 def _deaths(testbed):
