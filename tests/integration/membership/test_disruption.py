@@ -42,6 +42,12 @@ async def test_restarts_and_a_wiped_bus_write_nothing_anywhere(works, members, w
         await member.kube.delete(ConfigMap.api, Key(works.namespace, "canary"))
         await works.has_data("canary", {"a": "1"})
 
+    async def earlier_tests_works_are_gone():
+        for api in (FLEET, KARMADA):
+            stored = await world.kube.list(api, works.key("", api).namespace)
+            assert not [each for each in stored if "deletionTimestamp" in each["metadata"]]
+
+    await eventually(earlier_tests_works_are_gone)
     await wait_for_a_full_sync()
     on_hub, on_member = world.audit_mark(), member.audit_mark()
     await member.stop_agent()
