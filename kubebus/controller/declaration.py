@@ -2,7 +2,8 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Any, Generic, TypeAlias, TypeVar, get_args
+from types import UnionType
+from typing import Any, Generic, TypeAlias, TypeVar, Union, get_args, get_origin
 
 import msgspec
 
@@ -189,4 +190,5 @@ def _has_standard_conditions(status: type[Status] | None) -> bool:
 def _status_type(kind: type[Object]) -> type[Status] | None:
     """Status is reported only for kinds whose `status` derives from `Status`."""
     declared = next((f.type for f in msgspec.structs.fields(kind) if f.name == "status"), None)
-    return declared if isinstance(declared, type) and issubclass(declared, Status) else None
+    options = get_args(declared) if get_origin(declared) in (Union, UnionType) else (declared,)
+    return next((o for o in options if isinstance(o, type) and issubclass(o, Status)), None)

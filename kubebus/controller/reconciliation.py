@@ -80,7 +80,9 @@ class Reconciliation:
         context = Context(self.host, self.sources, writer, status_builder, self.recorder, depend_on)
         if invalid is None and not self._needs_handler(obj):
             return Result()
-        unfinished = invalid or await self._handle(_with_report(obj, previous), context)
+        unfinished = invalid or await self._handle(
+            _with_report(obj, previous, self.controller.status_type), context
+        )
         if unfinished:
             self._report_outcome(obj, unfinished, status_builder, state)
         if unfinished is None or isinstance(unfinished, Waiting):
@@ -210,14 +212,14 @@ def _is_stored(obj: Object, wanted: Json) -> bool:
     )
 
 
-def _with_report(obj: Object, report: Report | None) -> Object:
+def _with_report(obj: Object, report: Report | None, status_type: type[Status] | None) -> Object:
     """The object as it will be once the bridge has stored this service's last report."""
     status = getattr(obj, "status", None)
-    if report is None or not isinstance(status, Status):
+    if report is None or status_type is None or not isinstance(status, Status | None):
         return obj
-    stored = msgspec.json.decode(msgspec.json.encode(status))
+    stored = msgspec.json.decode(msgspec.json.encode(status)) or {}
     merged = merge(stored, [replace(report, writers=())], now())
     try:
-        return replace(obj, status=msgspec.convert(merged, type(status)))
+        return replace(obj, status=msgspec.convert(merged, status_type))
     except msgspec.ValidationError:
         return obj  # an earlier release reported it, with another type
