@@ -62,7 +62,8 @@ class _Sender(Generic[V]):
 class SignalListener(Generic[V]):
     def __init__(self, bus: Bus, signal: Signal[V], clock: Callable[[], float]) -> None:
         """`clock` gives `Peers.bus_time`, so that a NATS outage does not count as silence."""
-        self.on_change: list[Callable[[str, Key], None]] = []
+        self.on_change: list[Callable[[Heard[V] | None, Heard[V] | None], None]] = []
+        """Called with a value before and after its change. At most one of them is `None`."""
         self.on_synced: list[Callable[[], None]] = []
         self._signal = signal
         self._clock = clock
@@ -172,9 +173,9 @@ class SignalListener(Generic[V]):
 
     def _set(self, entry: _Entry[V], heard: Heard[V] | None) -> None:
         before, entry.heard = entry.heard, heard
-        if before != heard and (either := heard or before):
+        if before != heard:
             for listener in self.on_change:
-                listener(either.sender, either.key)
+                listener(before, heard)
 
     def caught_up(self, last_sequence: int) -> None:
         self._synced_at = self._clock()

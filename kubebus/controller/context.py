@@ -274,11 +274,19 @@ class Context:
         return await self.patch(target, {"metadata": {"finalizers": finalizers}})
 
     def heard(
-        self, signal: Signal[V], sender: str | None = None, key: Key | None = None
+        self,
+        signal: Signal[V],
+        sender: str | None = None,
+        key: Key | None = None,
+        *,
+        wakes_on: Callable[[V], object] | None = None,
     ) -> builtins.list[Heard[V]]:
-        """The last values of a signal in `hears`. A change of any of them wakes the object."""
+        """The last values of a signal in `hears`. A change of any of them wakes the object.
+
+        With `wakes_on`, only a change of its result does, also for other reads of the same values.
+        """
         listener = self._sources.listener(signal)
-        self._depend_on(Dependency(listener, (sender, key)))
+        self._depend_on(Dependency(listener, (sender, key), wakes_on))
         return listener.heard(sender, key)
 
     def silence(self, signal: Signal[Any], sender: str, key: Key) -> float:

@@ -7,6 +7,7 @@ from itertools import product
 from typing import Any
 
 from kubebus.cache.shard_consumer import Change
+from kubebus.cache.signals import Heard
 from kubebus.cache.typed import Cache
 from kubebus.controller.declaration import Controller
 from kubebus.controller.sources import Dependency, Sources
@@ -27,7 +28,8 @@ class DependencyTracker:
         self._enqueue = enqueue
         self._sweep = sweep
         self._dependents: dict[Dependency, set[Key]] = {}
-        self._dependencies: dict[Key, set[Dependency]] = {}
+        self._dependencies: dict[Key, dict[Dependency, Callable[[Any], object] | None]] = {}
+        """What each object read, and the `wakes_on` that it gave for that."""
         for kind, cache in sources.reads.items():
             predicate = _Predicate(cache, controller.wakes_on.get(kind))
             cache.informer.on_change.append(partial(self._object_changed, predicate))
@@ -40,7 +42,9 @@ class DependencyTracker:
             changes.on_gap.append(partial(self._enqueue_all_readers, changes))
 
     def depend(self, key: Key, dependency: Dependency) -> None:
-        self._dependencies.setdefault(key, set()).add(dependency)
+        wakes_on, dependency = dependency.wakes_on, Dependency(dependency.source, dependency.part)
+        read = self._dependencies.setdefault(key, {})
+        read[dependency] = wakes_on or read.get(dependency)
         self._dependents.setdefault(dependency, set()).add(key)
 
     def forget(self, key: Key) -> None:
@@ -58,9 +62,16 @@ class DependencyTracker:
         predicate.reset()
         self._enqueue_all_readers(predicate.cache)
 
-    def _signal_changed(self, listener: object, sender: str, key: Key) -> None:
-        for part in product((sender, None), (key, None)):
-            self._enqueue_readers(listener, part)
+    def _signal_changed(
+        self, listener: object, before: Heard[Any] | None, after: Heard[Any] | None
+    ) -> None:
+        either = after or before
+        assert either is not None
+        for part in product((either.sender, None), (either.key, None)):
+            dependency = Dependency(listener, part)
+            for dependent in self._dependents.get(dependency, ()):
+                if _signal_differs(self._dependencies[dependent][dependency], before, after):
+                    self._enqueue(dependent, "")
 
     def _enqueue_readers(self, source: object, part: tuple[object, ...], trace: str = "") -> None:
         for dependent in self._dependents.get(Dependency(source, part), ()):
@@ -70,6 +81,18 @@ class DependencyTracker:
         for dependency, dependents in self._dependents.items():
             for dependent in dependents if dependency.source is source else ():
                 self._sweep(dependent)
+
+
+def _signal_differs(
+    wakes_on: Callable[[Any], object] | None, before: Heard[Any] | None, after: Heard[Any] | None
+) -> bool:
+    if wakes_on is None or before is None or after is None or before.live != after.live:
+        return True
+    try:
+        return wakes_on(before.value) != wakes_on(after.value)
+    except Exception:
+        log.exception("`wakes_on` raised for a signal from %s", after.sender)
+        return True
 
 
 class _Predicate:

@@ -1,7 +1,7 @@
 """What a controller's reconciles read, and what a replica remembers between them."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
@@ -22,6 +22,8 @@ class Dependency(NamedTuple):
 
     source: object
     part: tuple[object, ...]
+    wakes_on: Callable[[Any], object] | None = None
+    """For a signal: a new value counts only if it changes what this returns."""
 
 
 @dataclass(frozen=True)

@@ -185,7 +185,7 @@ class Actor:
         if handler is None:
             return
         try:
-            await handler(_with_report(subject, previous, type(subject.status)), self)
+            await handler(_with_report(subject, previous, self.controller.status_type), self)
         except Unfinished as error:
             type, unfinished = error.condition or self.controller.status.conditions[0], error
             self.condition(type, False, error.reason, error.message)

@@ -5,6 +5,8 @@ import re
 from itertools import starmap
 from typing import Any
 
+from msgspec.structs import replace
+
 import kubebus as kb
 from kubebus_schemas.apis.fleet.cluster import MEMBER_NAME_LABEL, MemberCluster
 from kubebus_schemas.kinds import Namespace
@@ -29,7 +31,20 @@ async def reconcile(member: Member, ctx: kb.Context) -> None:
     finally:
         _report_status(member, signals, ctx)
     ctx.condition("ReadyToJoin", True, f"{member.api.kind}ReadyToJoin", "its namespace exists")
-    await _forget_deleted_works(member, ctx)
+    has_unknown_works = await _forget_deleted_works(member, ctx)
+    in_touch = signals.health(member, _timeout(member, ctx)) in ("healthy", "unhealthy")
+    if in_touch and not has_unknown_works:
+        # One more heartbeat would change nothing, and a timer notices silence.
+        ctx.heard(protocol.HEARTBEAT, member.name, protocol.SINGLETON, wakes_on=_without_count)
+
+
+def _without_count(heartbeat: protocol.Heartbeat) -> protocol.Heartbeat:
+    return replace(heartbeat, count=0)
+
+
+def _timeout(member: Member, ctx: kb.Context) -> float:
+    options = ctx.options(Options)
+    return options.healthy_seconds if isinstance(member, MemberCluster) else options.ready_seconds
 
 
 async def finalize(member: Member, ctx: kb.Context) -> None:
@@ -57,12 +72,11 @@ def _signals_of(member: Member, ctx: kb.Context) -> AgentSignals:
 
 
 def _report_status(member: Member, signals: AgentSignals, ctx: kb.Context) -> None:
-    options = ctx.options(Options)
     if isinstance(member, MemberCluster):
-        plan = fleet_status(member, signals, options.healthy_seconds)
+        plan = fleet_status(member, signals, _timeout(member, ctx))
         _warn_of_slow_heartbeats(member, signals, ctx)
     else:
-        plan = karmada_status(member, signals, options.ready_seconds)
+        plan = karmada_status(member, signals, _timeout(member, ctx))
     ctx.report(plan.status)
     ctx.record(*plan.conditions)
     for seconds in plan.requeue_after:
@@ -106,8 +120,11 @@ async def _label_and_pin_key(member: Member, signals: AgentSignals, ctx: kb.Cont
     return await ctx.patch(member, {"metadata": metadata}) if metadata else member
 
 
-async def _forget_deleted_works(member: Member, ctx: kb.Context) -> None:
-    """Tells the agent which of the Works that it still reports on no longer exist."""
+async def _forget_deleted_works(member: Member, ctx: kb.Context) -> bool:
+    """Tells the agent which of the Works that it still reports on no longer exist.
+
+    Returns whether it reports on any that the cache lacks. Its next heartbeat then repeats this.
+    """
     ours = kinds_of(member)
     cached = {work.metadata.uid for work in await ctx.children(ours.work)}
     # If the member has no object in the other API, no other controller covers that API's Works.
@@ -127,6 +144,7 @@ async def _forget_deleted_works(member: Member, ctx: kb.Context) -> None:
     checks = starmap(uid_if_deleted, random.sample(unknown, min(len(unknown), _MAX_CHECKS)))
     if uids := tuple(uid for uid in await kb.together(*checks) if uid is not None):
         await ctx.order(protocol.FORGET, member.name, protocol.Forget(uids))
+    return bool(unknown)
 
 
 def member_controller(kinds: Kinds) -> kb.Controller[Any]:
