@@ -18,6 +18,7 @@ from bench.bystander import Bystander, Sample
 from bench.creation import count_pods
 from bench.harness import until_quiet
 from bench.programs import controlled_counter, outdated_scale
+from kubebus.kube.transport import Request
 from kubebus.local.processes import ChildProcess
 from kubebus.runtime.tasks import alongside, together
 from kubebus.testing import eventually
@@ -213,8 +214,8 @@ async def _list_generated_pods(
         return await forward()
     if "continue" not in request.query:
         selector = request.query.get("labelSelector", "")
-        ((items, version),) = [page async for page in world.kube.pages(Pod.api, "", selector, 9999)]
-        snapshot.update(real=items, version=str(version))
+        page = await world.kube.call(Request("GET", request.path, {"labelSelector": selector}))
+        snapshot.update(real=page["items"], version=page["metadata"]["resourceVersion"])
     real, start = snapshot["real"], int(request.query.get("continue", 0))
     total = len(real) + crowd.PODS
     end = min(start + int(request.query.get("limit", total)), total)
@@ -248,16 +249,17 @@ async def cold_start(trial: Trial) -> None:
 
 
 async def junk(trial: Trial) -> None:
-    """Junk in every stream every 2 s; then junk in place of live messages; then a bad table."""
+    """Junk in the streams every 2 s; then junk in place of live messages; then a bad table."""
     chance = random.Random(0)
 
-    async def keep_storing() -> NoReturn:
+    async def keep_storing(mirrors: bool) -> NoReturn:
         while True:
-            await store_junk(trial.world, chance, overwrite=False)
+            await store_junk(trial.world, chance, overwrite=False, mirrors=mirrors)
             await asyncio.sleep(2)
 
-    async with alongside(keep_storing()):
-        await trial.sample()
+    for phase, mirrors in (("with the mirrors spared", False), ("with the mirrors too", True)):
+        async with alongside(keep_storing(mirrors)):
+            await trial.sample(phase)
     await store_junk(trial.world, chance, overwrite=True)
     await trial.recovery("overwritten messages")
     await store_short_owners_table(trial.world, SCALE)

@@ -25,7 +25,7 @@ BODIES = (
 )
 
 
-async def store_junk(world, random, *, overwrite):
+async def store_junk(world, random, *, overwrite, mirrors=True):
     """Stores junk in every stream, under new subjects that look like its own.
 
     With `overwrite`, it also replaces live messages. Returns what NATS acknowledged, by stream.
@@ -34,7 +34,7 @@ async def store_junk(world, random, *, overwrite):
 
     async def attempt(bus):
         for name in await stream_names(bus, "kubebus.>"):
-            if stored[name]:
+            if stored[name] or (name.startswith(SUBJECTS.mirrors.name) and not mirrors):
                 continue
             info = await StreamClient(bus, Stream(name, "")).info()
             client = StreamClient(bus, Stream(name, info.config.subjects[0].removesuffix(".>")))
@@ -47,7 +47,7 @@ async def store_junk(world, random, *, overwrite):
                 stored[name] += 1
 
     await _until_done(world, attempt)
-    needed = (SUBJECTS.presence, SUBJECTS.reports, SUBJECTS.status, SUBJECTS.mirrors)
+    needed = (SUBJECTS.presence, SUBJECTS.reports, SUBJECTS.status, *[SUBJECTS.mirrors] * mirrors)
     assert all(any(name.startswith(each.name) for name in +stored) for each in needed), stored
     return stored
 
