@@ -39,6 +39,8 @@ class ServiceState(Struct):
     replicas: list[ReplicaState]
     unheld_shards: list[int]
     warnings: list[str]
+    resources: tuple[str, ...] = ()
+    """The resources that its controllers reconcile."""
 
     @property
     def live(self) -> list[ReplicaState]:
@@ -149,7 +151,11 @@ def _summarise(peers: Peers, silent: set[str]) -> Overview:
             for replica in replicas
             if replica.activity.overload
         ]
-        services.append(ServiceState(name, replicas, unheld, warnings))
+        declared = (view for heartbeat in peers.replicas(name) for view in heartbeat.views)
+        primary = {
+            v.api.resource for v in declared if v.route.by == "name" and v.projection != "status"
+        }
+        services.append(ServiceState(name, replicas, unheld, warnings, tuple(sorted(primary))))
     live_heartbeats = [heartbeat for heartbeat in heartbeats if heartbeat.replica not in silent]
     views = [view for heartbeat in live_heartbeats for view in heartbeat.activity.mirrors]
     apis = {
@@ -177,6 +183,8 @@ async def describe(bus: Bus, seen: Overview, api: Api, key: Key) -> Description:
         raise KubebusError(f"the status feed has no {api.kind} {key}; check its name, and -n")
     reports = await _reports(StreamClient(bus, subjects.reports), tokens, event.data.uid)
     writers = {writer for report in reports.values() for writer in report.writers}
+    # A service whose first reconcile hangs or keeps starting over has not reported yet.
+    writers |= {each.name for each in seen.services if each.live and api.resource in each.resources}
     parts = []
     for service in sorted({*reports, *writers, *(each.service for each in event.data.reporters)}):
         holders = [r.name for r in seen.service(service).live if shard_of(key) in r.shards]

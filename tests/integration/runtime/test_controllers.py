@@ -122,8 +122,7 @@ async def test_a_problem_that_returns_in_one_generation_gets_a_second_warning(wo
 
 async def test_describe_names_the_object_that_keeps_a_reconcile_starting_over(world, widgets):
     async def reconcile(widget, ctx):
-        if widget.spec.size:
-            await ctx.patch(stale, {"data": {"colour": "blue"}})
+        await ctx.patch(stale, {"data": {"colour": "blue"}})
 
     async def shows_the_loop():
         target, namespace = f"{widgets.api.resource}/a", widgets.space.namespace
@@ -136,8 +135,6 @@ async def test_describe_names_the_object_that_keeps_a_reconcile_starting_over(wo
     await world.kube.patch(ConfigMap.api, key, {"data": {"colour": "red"}})
     async with world.running(widgets.service(reconcile)):
         await widgets.create()
-        await widgets.status(Ready="Reconciled")
-        await widgets.edit(size=1)
         await eventually(shows_the_loop)
 
 
