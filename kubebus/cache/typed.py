@@ -262,9 +262,11 @@ class Cache(Generic[T]):
 
 
 async def list_objects(
-    kube: Kube, api: Api, namespace: str, selector: LabelSelector | None
-) -> list[Json]:
-    return [document async for document in _list_documents(kube, api, namespace, selector)]
+    kube: Kube, kind: type[T], namespace: str, selector: LabelSelector | None
+) -> list[T]:
+    """Decodes each page as it comes, so that only the fields that `kind` has stay in memory."""
+    documents = _list_documents(kube, kind.api, namespace, selector)
+    return [decode_object(kind, Key.of(document), document) async for document in documents]
 
 
 async def _list_documents(

@@ -128,8 +128,7 @@ class Context:
         self, kind: type[T], selector: LabelSelector | None = None
     ) -> builtins.list[T]:
         """As `fetch`, for the same namespace's objects. The API server scans the namespace."""
-        documents = await list_objects(self.kube, kind.api, self._obj.metadata.namespace, selector)
-        return [decode_object(kind, Key.of(document), document) for document in documents]
+        return await list_objects(self.kube, kind, self._obj.metadata.namespace, selector)
 
     async def confirm_current(self, *others: Object) -> None:
         """Starts over if the object, or one of `others`, has a new generation, UID or deletion."""

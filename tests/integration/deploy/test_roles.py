@@ -73,8 +73,7 @@ ALLOWED_VERBS = {
     | {
         "works": OWNER,
         "works/status": "patch",
-        "namespaces": "create delete get patch",
-        "persistentvolumeclaims": "list",
+        "namespaces": "create get patch",
         "clusters memberclusters": "get patch",
         "clusterresourceplacements": "get",
         "clusters/finalizers memberclusters/finalizers": "update",

@@ -6,6 +6,7 @@ Leaving a field out is not enough: an apply removes a field that an earlier one 
 import contextlib
 import copy
 from collections.abc import Sequence
+from fractions import Fraction
 from typing import Any
 
 from kubebus import Json
@@ -45,10 +46,10 @@ def _retain(wanted: Any, live: Any, path: Path) -> None:
             wanted[path[0]] = live[path[0]]
 
 
-def _size(claim: Json) -> float:
+def _size(claim: Json) -> Fraction:
     for requests in containing(claim, _STORAGE):
-        return float(parse_quantity(str(requests.get("storage"))) or 0)
-    return 0
+        return parse_quantity(str(requests.get("storage"))) or Fraction(0)
+    return Fraction(0)
 
 
 def replicas_of(document: Json) -> int | None:
