@@ -84,8 +84,9 @@ async def apply_plan(
     await copies.run(plan.copies(lambda provider, to: provider in blocked or copies.gave_up_on(to)))
     # A consumer gets a slice's replacement before it loses the slice. Mere updates hold up no
     # deletion, or a provider whose endpoints keep changing would keep a dead one in service.
-    if not (copies.full and any(each.stored is None for each in copies.written)):
-        await surplus.run(c for c in plan.surplus_copies if provider_of(c.work) not in blocked)
+    due = [each for each in plan.surplus_copies if provider_of(each.work) not in blocked]
+    waiting = _with_creates_left(plan, copies.written, due) if copies.full and due else set()
+    await surplus.run(each for each in due if _route(each) not in waiting)
 
     deleted = {each.work.key for each in surplus.written}
     blocked |= {provider_of(c.work) for c in plan.surplus_copies if c.work.key not in deleted}
@@ -106,6 +107,22 @@ async def apply_plan(
         [each.message for each in failures if purpose_of(each.work) in slices],
         unfinished,
     )
+
+
+def _route(copy: Change) -> tuple[str, str]:
+    return provider_of(copy.work), cluster_of(copy.work)
+
+
+def _with_creates_left(
+    plan: Plan, written: Sequence[Change], deletes: Sequence[Change]
+) -> set[tuple[str, str]]:
+    """Those of the deletes' pairs of a provider and a consumer that still lack a copy."""
+    routes, done = set(map(_route, deletes)), {each.work.key for each in written}
+    lacking: set[tuple[str, str]] = set()
+    for each in plan.copies(lambda *route: route not in routes or route in lacking):
+        if each.stored is None and each.work.key not in done:
+            lacking.add(_route(each))
+    return lacking
 
 
 async def _write(ctx: kb.Context, change: Change) -> _Failure | None:

@@ -28,8 +28,11 @@ def slices(count, address="10.1.0.1"):
 def without_copies(hub):
     """Stores every Work but the copies."""
     for _ in range(2):
-        for _, work in plan_works(hub.observed()).changes:
-            hub.works[work.key] = work
+        for stored, work in plan_works(hub.observed()).changes:
+            if work:
+                hub.works[work.key] = work
+            else:
+                del hub.works[stored.key]
     return hub
 
 
@@ -161,3 +164,15 @@ async def test_a_copy_is_deleted_after_its_replacement_but_waits_for_no_update(s
     await steps.take(hub)
     assert steps.outcome.unfinished
     assert set(map(provider_of, hub.of(Purpose.DISPATCHED_SLICE))) == {"live"}
+
+
+async def test_a_step_that_updates_fill_deletes_no_copy_whose_replacement_is_left(steps):
+    hub = Hub(mcs(["p"], ["c"]), "p", "c")
+    hub.slices = {"p": [*slices(MAX_WRITES), slice("old")]}
+    hub.settle()
+    hub.slices = {"p": [*slices(MAX_WRITES, "10.2.0.1"), slice("new")]}
+    without_copies(hub)
+    for wanted in ("p-old", "p-new"):
+        await steps.take(hub)
+        held = {name for _, name in hub.manifests(Purpose.DISPATCHED_SLICE)}
+        assert held & {"p-old", "p-new"} == {wanted}
