@@ -165,6 +165,12 @@ class _Copies:
             work = works.dispatched_slice(state.mcs, provider, slice, name)
             self._by_provider[provider].append(work)
             self._providers[work.name] = provider
+        self._last_written = defaultdict[str, dict[str, int]](dict)
+        for key, work in stored.items():
+            if key in self:
+                versions, consumer = self._last_written[self._providers[key.name]], cluster_of(work)
+                version = int(work.metadata.resource_version or 0)
+                versions[consumer] = max(version, versions.get(consumer, 0))
 
     def __contains__(self, key: kb.Key) -> bool:
         consumer = key.namespace.removeprefix(NAMESPACE_PREFIX)
@@ -174,8 +180,14 @@ class _Copies:
     def changes(self, skip: Skip) -> Iterator[Change]:
         return _round_robin(self._changes_of(provider, skip) for provider in self._by_provider)
 
+    def _longest_waiting_first(self, provider: str) -> Iterator[str]:
+        """In a fixed order, endpoints that keep changing would never reach the last consumers."""
+        versions = self._last_written[provider]
+        yield from (consumer for consumer in self._consumers if consumer not in versions)
+        yield from sorted(versions, key=lambda consumer: (versions[consumer], consumer))
+
     def _changes_of(self, provider: str, skip: Skip) -> Iterator[Change]:
-        for consumer in self._consumers:
+        for consumer in self._longest_waiting_first(provider):
             for copy in self._by_provider[provider]:
                 if consumer == provider or skip(provider, consumer):
                     break

@@ -1,12 +1,14 @@
 """A large MultiClusterService is planned with linear work, and written in steps."""
 
 import dataclasses
+import itertools
 from collections import Counter
 from itertools import islice
 from unittest.mock import AsyncMock, Mock
 
 import msgspec
 import pytest
+from msgspec.structs import replace
 
 from kubebus_services.multiclusterservice import apply, works
 from kubebus_services.multiclusterservice.apply import MAX_FAILURES, MAX_WRITES, apply_plan
@@ -101,14 +103,15 @@ class Steps:
     """Runs one step at a time against the dictionary hub."""
 
     def __init__(self):
-        self.refusing = set()
+        self.refusing, self.versions = set(), itertools.count(1)
 
     async def write(self, ctx, change):
         self.tried.append(change)
         if cluster_of(change.work) in self.refusing:
             return apply._Failure(change.work, "refused")
         if change.wanted:
-            self.hub.works[change.work.key] = change.wanted
+            metadata = replace(change.wanted.metadata, resource_version=str(next(self.versions)))
+            self.hub.works[change.work.key] = replace(change.wanted, metadata=metadata)
         else:
             del self.hub.works[change.work.key]
         return None
@@ -176,3 +179,14 @@ async def test_a_step_that_updates_fill_deletes_no_copy_whose_replacement_is_lef
         await steps.take(hub)
         held = {name for _, name in hub.manifests(Purpose.DISPATCHED_SLICE)}
         assert held & {"p-old", "p-new"} == {wanted}
+
+
+async def test_endpoints_that_change_before_every_step_reach_every_consumer(steps):
+    hub = Hub(mcs(["p"], names(30)), "p", *names(30))
+    hub.slices = {"p": slices(10)}
+    hub.settle()
+    reached = set()
+    for number in range(2):
+        hub.slices = {"p": slices(10, f"10.2.0.{number}")}
+        reached |= {cluster_of(each.work) for each in await steps.take(hub)}
+    assert reached == {"p", *names(30)}
