@@ -26,6 +26,7 @@ from tests.support.sets import (
     image_of,
     manifest,
     partition,
+    retention,
     template,
     uids,
 )
@@ -320,3 +321,13 @@ def test_the_caches_of_hashes_keep_no_template():
             canonical_digest(template(f"app:v{version}", args=["x" * 900_000]))
 
     assert allocated(hash_all)[1] < 100_000
+
+
+def test_claims_are_not_up_to_date_until_all_have_the_retention_policy(closing, monkeypatch):
+    deleting = retention(when_deleted="Delete")
+    sim = closing(running(8, **large_sets.WITH_CLAIMS, scaleStrategy=deleting))
+    sim.edit(scaleStrategy=retention())
+    shorten_steps(monkeypatch, 5)
+    for writes, reason in ((5, "Patching"), (3, "UpToDate")):
+        assert reconcile(sim, "scale")[CLAIMS] == writes
+        assert shown(sim, "ClaimsUpToDate")["reason"] == reason

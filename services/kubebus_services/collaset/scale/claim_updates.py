@@ -17,7 +17,7 @@ _RETRY_SECONDS = 30
 
 
 async def update_claims(
-    ctx: kb.Context, collaset: CollaSet, history: History, scale: ScalePlan
+    ctx: kb.Context, collaset: CollaSet, history: History, scale: ScalePlan, owners_done: bool
 ) -> None:
     """A refused patch shows in the condition, but does not fail the reconcile or stop scaling."""
 
@@ -45,7 +45,7 @@ async def update_claims(
         if refusal:
             ctx.wake_after(_RETRY_SECONDS)
             return _warn(ctx, collaset, reason, refusal)
-    if not (relabelling.complete and expanding.complete):
+    if not (owners_done and relabelling.complete and expanding.complete):
         ctx.condition(CONDITION, False, "Patching", "the claims are being changed in steps")
     elif plan.differing:
         name, fields = min(plan.differing.items())

@@ -207,6 +207,6 @@ async def _create_pods(
 async def _change_children(ctx: kb.Context, inputs: ScaleInputs, plan: ScalePlan) -> None:
     with client.errors_as("ScaleInFailed"):
         await client.change_children(ctx, inputs.collaset, plan)
-        await finalize.sync_namespace_owner(ctx, inputs.collaset)
+        owners_done = await finalize.sync_namespace_owner(ctx, inputs.collaset)
     with client.errors_as("PatchFailed", claim_updates.CONDITION):
-        await claim_updates.update_claims(ctx, inputs.collaset, inputs.history, plan)
+        await claim_updates.update_claims(ctx, inputs.collaset, inputs.history, plan, owners_done)
