@@ -331,3 +331,13 @@ def test_claims_are_not_up_to_date_until_all_have_the_retention_policy(closing, 
     for writes, reason in ((5, "Patching"), (3, "UpToDate")):
         assert reconcile(sim, "scale")[CLAIMS] == writes
         assert shown(sim, "ClaimsUpToDate")["reason"] == reason
+
+
+def test_a_partition_holds_while_a_quota_stops_a_scale_out_between_steps(closing):
+    sim = closing(Simulation(None, replicas=4).settle())
+    sim.store.pod_quota = 4
+    sim.edit(replicas=50, template=template("app:v2"), updateStrategy=partition(45)).settle()
+    assert Counter(map(image_of, sim.pods())) == {"app:v1": 4}
+    sim.store.pod_quota = 50
+    sim.wait(400)
+    assert Counter(map(image_of, sim.settle().pods())) == {"app:v1": 45, "app:v2": 5}

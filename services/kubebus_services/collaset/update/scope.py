@@ -92,12 +92,12 @@ class Scope:
         return ids[:count] + [id for id in undecided if self.is_origin(id) and self.has_begun(id)]
 
     def _reserved_for_scale_out(self) -> int:
-        """How many instances a scale-out that is under way, and not failing, has yet to add.
+        """How many instances a scale-out that is under way has yet to add.
 
         It gives them the updated revision, so no running pod needs to be updated in their place.
         """
         ids = self._stored_revisions.keys() | self.pods.keys()
-        if len(ids) >= self.replicas or self.collaset.status.reason("Scale") != "Scaled":
+        if len(ids) >= self.replicas:
             return 0
         served = (was_ever_in_service(self.instances.get(id), self.pods.get(id)) for id in ids)
         return 0 if all(served) else self.replicas - len(ids)
