@@ -113,6 +113,7 @@ def account(*names):
             {"metadata": {"annotations": {"openshift.io/sa.scc.mcs": "s0:c1"}}},
         ),
         ("PersistentVolumeClaim", claim("2Gi"), claim("1500Mi"), claim("2Gi")),
+        ("PersistentVolumeClaim", claim("1e999"), claim("1Gi"), claim("1e999")),
         (
             "PersistentVolumeClaim",
             claim("1Gi"),
