@@ -77,6 +77,8 @@ def _is_public(cause: Json, secret_paths: Sequence[Path]) -> bool:
     field = cause.get("field") or "<nil>"
     if field == "<nil>":  # the whole object
         return "some validation rules were not checked" in cause.get("message", "")
+    if field == "patch":  # the patched object did not decode, and the message quotes all of it
+        return False
     # What follows a map's key is dropped, since the key may have dots of its own.
     steps = re.sub(r"\[\d+\]", "", field).partition("[")[0].split(".")
     return not any(

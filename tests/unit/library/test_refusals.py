@@ -22,6 +22,8 @@ def redacted(resource, code, message, *fields):
     [
         ("secrets", 422, "Invalid value", ["metadata.name", "data[a.b]"]),
         ("secrets", 422, "Invalid value", ["metadata.annotations"]),
+        ("secrets", 422, "Invalid value", ["patch"]),
+        ("widgets", 422, "Invalid value", ["patch"]),
         ("secrets", 400, "cannot unmarshal", []),
         ("secrets", 500, "failed to create typed patch object", []),
         ("secrets", 409, 'admission webhook "a" denied the request', []),
