@@ -102,6 +102,8 @@ class Reflector:
         if self._unconfirmed.pop(subject, None) != sequence:
             try:
                 self._handler.put(subject, sequence, body)
+            except OSError:  # no fault of the message: the handler's output is closed or full
+                raise
             except Exception as error:  # a stored message would stop the process at every start
                 reject_unhandled(subject, error)
 

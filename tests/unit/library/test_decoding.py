@@ -68,6 +68,18 @@ def test_a_handler_that_fails_on_a_message_skips_it(counted, caplog):
     assert "hunter2" not in caplog.text
 
 
+def test_a_handler_that_cannot_write_its_output_stops(counted):
+    """As in `kubebus watch | head`. The message is not to blame."""
+
+    def put(subject, sequence, body):
+        raise BrokenPipeError
+
+    client = StreamClient(Bus(Settings(), "unconnected"), MIRROR)
+    with pytest.raises(BrokenPipeError):
+        Reflector(client, SimpleNamespace(put=put), [])._receive(ON_MARKER, 1, b"{}")
+    assert not counted
+
+
 NOT_FROM_THE_BUS = (
     *("kubebus/kube/", "kubebus/auth/", "kubebus/local/", "kubebus/testing/"),  # Kubernetes, files
     *("kubebus/bus/credentials.py", "kubebus/cli/credentials.py", "kubebus/cli/terminal.py"),
