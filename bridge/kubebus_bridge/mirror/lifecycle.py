@@ -77,9 +77,7 @@ class Mirror:
 
     async def open(self) -> None:
         """Waits for its backoff, and tries once to resume the last writer or to load a new one."""
-        if self._unannounced:
-            await self._mark_failed(full=isinstance(self._unannounced, StorageFull))
-            self._unannounced = None
+        await self.announce_failure()
         await asyncio.sleep(self.retry_at - time.monotonic())
         with self._isolating_failure():
             if writer := self._interrupted:
@@ -97,6 +95,12 @@ class Mirror:
         if self.writer:
             with self._isolating_failure():
                 await step(self.writer)
+
+    async def announce_failure(self) -> None:
+        """Tells the view's readers of a lasting failure, and empties a stream that does not fit."""
+        if self._unannounced:
+            await self._mark_failed(full=isinstance(self._unannounced, StorageFull))
+            self._unannounced = None
 
     def failed_listing(self, seconds: float) -> None:
         """Postpones the retry of a list that ran for so long, to spare the API server."""

@@ -65,6 +65,7 @@ class Lister:
                 if not await _apply_resuming(mirror, step):
                     listing.remove(mirror)
                     mirror.failed_listing(time.monotonic() - began)
+                    await mirror.announce_failure()  # the others may need its room
 
         pages = self._host.kube.pages(source.api, selector=source.selector)
         async with contextlib.aclosing(pages):
