@@ -21,6 +21,9 @@ Path: TypeAlias = tuple[str | int, ...]
 LARGE_OBJECT_BYTES = 32 * 2**10
 _LARGE_VALUE_BYTES = 4 * 2**10
 _REMAINDER_BYTES = 16 * 2**10
+"""For the small members of one object or array."""
+_TOTAL_REMAINDER_BYTES = 64 * 2**10
+"""With those of everything inside it."""
 _MAX_DEPTH = 12
 
 _members_decoder: msgspec.json.Decoder[dict[str, Raw] | list[Raw]] = msgspec.json.Decoder(
@@ -123,8 +126,12 @@ def _remainder(text: Raw, path: Path, readers: list[type], found: list[Placed]) 
         large = sum(len(each) for _, each in steps if len(each) >= _LARGE_VALUE_BYTES)
         # Where nothing inside is large, only the object's own fields are worth keeping apart.
         if len(text) - large <= _REMAINDER_BYTES and (large or len(path) < 2):
-            kept = {step: _remainder(each, (*path, step), readers, found) for step, each in steps}
-            return kept if isinstance(members, dict) else list(kept.values())
+            inside: list[Placed] = []
+            kept = {step: _remainder(each, (*path, step), readers, inside) for step, each in steps}
+            left = msgspec.json.encode(kept if isinstance(members, dict) else list(kept.values()))
+            if len(left) <= _TOTAL_REMAINDER_BYTES:
+                found += inside
+                return Raw(left)
     typed = any(has_field(kind, path) for kind in readers)
     found.append(Placed(path, LargeValue.of(text, typed)))
     return None

@@ -122,6 +122,17 @@ def test_the_values_of_a_replaced_version_are_freed_before_live_ones():
     assert store.get(other).is_readable()
 
 
+def test_many_small_values_between_large_ones_count_against_the_budget(peak_bytes):
+    store = Store([Pod])
+    for number in range(30):
+        small = {name: noise(f"{number}{name}", 3800) for name in "abcd"}
+        containers = [small | {"name": str(n), "large": "x" * 5000} for n in range(45)]
+        document, key = {"spec": {"containers": containers}}, Key("ns", str(number))
+        store.put_mirrored(key, CachedObject("uid", 1, (SET,), msgspec.json.encode(document)))
+        assert msgspec.json.decode(store.get(key).json()) == document
+    assert peak_bytes() < 14 * MIB  # of 26
+
+
 texts = st.builds(lambda text, n: text * n, st.text(max_size=2), st.sampled_from([1, 3000, 20_000]))
 documents = st.recursive(
     st.none() | st.integers(-(2**63), 2**63) | texts,
