@@ -5,6 +5,7 @@ It runs on a thread of its own, so it can log the cause while the event loop is 
 
 import asyncio
 import contextlib
+import gc
 import logging
 import sys
 import sysconfig
@@ -140,7 +141,8 @@ class _Sampler:
     def take(self) -> Sample:
         # The task comes first, because reading a file lets the event loop's thread move on.
         turns, task = self._turns, asyncio.current_task(self._loop)
-        location = _location(sys._current_frames()[self._thread])
+        with _no_garbage_collection():
+            location = _location(sys._current_frames()[self._thread])
         runnable = 0.0
         with contextlib.suppress(OSError):  # only Linux has it
             runnable = int(self._schedstat.read_bytes().split()[1]) / 1e9
@@ -152,6 +154,18 @@ class _Sampler:
 
     def _turn(self) -> None:
         self._turns += 1
+
+
+@contextlib.contextmanager
+def _no_garbage_collection() -> Iterator[None]:
+    """A collection within `sys._current_frames` can deadlock Python 3.11 (CPython's gh-106883)."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _location(innermost: FrameType) -> str:

@@ -1,5 +1,8 @@
 """I14: the watchdog tells a blocking reconcile from a busy event loop, and from too little CPU."""
 
+import subprocess
+import sys
+
 from kubebus.telemetry.watchdog import Diagnosis, Sample
 from kubebus_schemas.core.objects import Key
 from kubebus_schemas.kinds import Pod
@@ -54,3 +57,27 @@ def test_starvation_is_blamed_on_the_cpu_and_not_on_the_object_that_was_running(
 
 def test_a_pause_counts_as_starvation():
     assert "waited for a CPU for 95%" in Process().runs(1, seconds=10)
+
+
+SAMPLING_AMID_GARBAGE = """
+import asyncio, gc, threading
+from kubebus.telemetry.watchdog import _Sampler
+
+async def main():
+    sampler = _Sampler()
+    for allocations in range(1, 30):  # one of them starts a collection at the worst moment
+        gc.collect(0)
+        cycle = [threading.local()]
+        cycle.append(cycle)
+        del cycle
+        gc.set_threshold(allocations)
+        sampler.take()
+        gc.set_threshold(700)
+        assert gc.isenabled()
+
+asyncio.run(main())
+"""
+
+
+def test_a_sample_that_starts_a_garbage_collection_does_not_deadlock_the_interpreter():
+    subprocess.run([sys.executable, "-c", SAMPLING_AMID_GARBAGE], check=True, timeout=30)
