@@ -28,8 +28,8 @@ class DependencyTracker:
         self._enqueue = enqueue
         self._sweep = sweep
         self._dependents: dict[Dependency, set[Key]] = {}
-        self._dependencies: dict[Key, dict[Dependency, Callable[[Any], object] | None]] = {}
-        """What each object read, and the `wakes_on` that it gave for that."""
+        self._dependencies: dict[Key, dict[Dependency, tuple[Callable[[Any], object], ...]]] = {}
+        """What each object read, and every `wakes_on` that it gave for that."""
         for kind, cache in sources.reads.items():
             predicate = _Predicate(cache, controller.wakes_on.get(kind))
             cache.informer.on_change.append(partial(self._object_changed, predicate))
@@ -44,7 +44,7 @@ class DependencyTracker:
     def depend(self, key: Key, dependency: Dependency) -> None:
         wakes_on, dependency = dependency.wakes_on, Dependency(dependency.source, dependency.part)
         read = self._dependencies.setdefault(key, {})
-        read[dependency] = wakes_on or read.get(dependency)
+        read[dependency] = read.get(dependency, ()) + ((wakes_on,) if wakes_on else ())
         self._dependents.setdefault(dependency, set()).add(key)
 
     def forget(self, key: Key) -> None:
@@ -84,12 +84,14 @@ class DependencyTracker:
 
 
 def _signal_differs(
-    wakes_on: Callable[[Any], object] | None, before: Heard[Any] | None, after: Heard[Any] | None
+    wakes_on: tuple[Callable[[Any], object], ...],
+    before: Heard[Any] | None,
+    after: Heard[Any] | None,
 ) -> bool:
-    if wakes_on is None or before is None or after is None or before.live != after.live:
+    if not wakes_on or before is None or after is None or before.live != after.live:
         return True
     try:
-        return wakes_on(before.value) != wakes_on(after.value)
+        return any(each(before.value) != each(after.value) for each in wakes_on)
     except Exception:
         log.exception("`wakes_on` raised for a signal from %s", after.sender)
         return True

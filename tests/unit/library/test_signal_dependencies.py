@@ -38,3 +38,6 @@ def test_wakes_on_filters_new_values_for_one_reconcile_of_one_object():
     tracker.forget(FILTERED)
     tracker.depend(FILTERED, unfiltered)
     assert woken_by(13) == both
+    tracker.depend(FILTERED, unfiltered._replace(wakes_on=lambda count: count // 10))
+    tracker.depend(FILTERED, unfiltered._replace(wakes_on=lambda count: count % 2))
+    assert [woken_by(15), woken_by(16), woken_by(20)] == [{EVERY}, both, both]
