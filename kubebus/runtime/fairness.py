@@ -4,8 +4,9 @@ With a limit of N:
 
 - Up to N items run at once, so a namespace that is alone gets all N.
 - A free place goes to the namespace with the fewest running, so slow work cannot crowd out quick.
-- N - 1 more places are reserved for namespaces with nothing running. So work that hangs delays
-  only its own namespace, and a limit of 1 still means one at a time.
+- N - 1 more places are reserved for namespaces with nothing running. So work that hangs stops
+  only its own namespace, though it may leave each other one a single place. A limit of 1 still
+  means one at a time.
 
 Cluster-scoped objects count as one namespace, "".
 """
