@@ -197,7 +197,7 @@ class Worker:
         if shard not in self._lease.active or not self._lease.valid:
             self._blocked[key] = "the replica is handing its shard over, or cannot reach NATS"
             return
-        self._blocked.pop(key, None)
+        was_blocked = self._blocked.pop(key, None) is not None
         state = self._states.setdefault(key, ObjectState())
         self._dependencies.forget(key)
         api, began = self.reconciliation.controller.kind.api, time.monotonic()
@@ -208,7 +208,7 @@ class Worker:
                 reconcile_span(api, key, causes) as span,
                 self._monitor.timing(key),
             ):
-                outcome = await self._reconcile(key, state)
+                outcome = await self._reconcile(key, state, was_blocked)
                 span.set_attribute("kubebus.outcome", outcome)
                 if outcome in ("failed", "stalled"):
                     span.set_status(StatusCode.ERROR, self._retries[key].last_error)
@@ -220,7 +220,7 @@ class Worker:
         owned = self.reconciliation.sources.owns.values()
         self._debouncer.reconciled(key, sum(cache.count(key) for cache in owned))
 
-    async def _reconcile(self, key: Key, state: ObjectState) -> str:
+    async def _reconcile(self, key: Key, state: ObjectState, was_blocked: bool) -> str:
         """Reconciles once, and returns the `outcome` label of the metric and the span."""
         guard, began = self._lease.guard(shard_of(key)), time.monotonic()
         try:
@@ -232,7 +232,8 @@ class Worker:
             raise
         except ViewIncomplete as error:
             self._blocked[key] = str(error)
-            self._count_restart(key, f"a cache had not synced: {error}")
+            if not was_blocked:  # events during one long list are no loop
+                self._count_restart(key, f"a cache had not synced: {error}")
             return "blocked"
         except (Outdated, NotHolder) as error:
             retries = self._count_restart(key, _cause_of(error))

@@ -27,7 +27,7 @@ from kubebus.bus.streams import StreamClient
 from kubebus.coordination.lease_state import LeaseMachine, LeaseState, StoredHeartbeat
 from kubebus.runtime.clock import until_tick
 from kubebus.runtime.retry import Backoff
-from kubebus.runtime.tasks import wait_up_to
+from kubebus.runtime.tasks import alongside, wait_up_to
 from kubebus.runtime.threads import call_from_thread, run_in_thread
 from kubebus.telemetry import metrics
 from kubebus.telemetry.health import Health
@@ -82,7 +82,7 @@ class LeaseRenewer:
         self._wake = asyncio.Event()
         self._waiters = deque[concurrent.futures.Future[None]]()
         self._activity = Activity()
-        self._activity_read = asyncio.Event()
+        self._activity_wanted, self._activity_read = asyncio.Event(), asyncio.Event()
         self._activity_asked_at: float | None = None
         """Since when the main event loop has left a request for its activity unanswered."""
         self._last_answer: tuple[float, float] | None = None
@@ -96,7 +96,8 @@ class LeaseRenewer:
 
     async def run(self, health: Health) -> None:
         self._main_loop, self._health = asyncio.get_running_loop(), health
-        await run_in_thread("kubebus-lease", self._keep_renewing)
+        async with alongside(self._answer_activity()):
+            await run_in_thread("kubebus-lease", self._keep_renewing)
 
     def renew_now(self) -> concurrent.futures.Future[None]:
         """The result is set when an attempt that began after this call has succeeded or failed."""
@@ -107,12 +108,23 @@ class LeaseRenewer:
             call_from_thread(self._loop, self._wake.set)
         return attempted
 
-    def _answer_activity(self) -> None:
-        activity = self._read_activity()
-        problems = tuple(each[:_LONGEST_PROBLEM] for each in activity.problems[:_MOST_PROBLEMS])
-        self._activity, self._activity_asked_at = replace(activity, problems=problems), None
-        assert self._loop
-        call_from_thread(self._loop, self._activity_read.set)
+    async def _answer_activity(self) -> NoReturn:
+        while True:
+            await self._activity_wanted.wait()
+            self._activity_wanted.clear()
+            activity = self._read_activity()
+            problems = tuple(each[:_LONGEST_PROBLEM] for each in activity.problems[:_MOST_PROBLEMS])
+            self._activity, self._activity_asked_at = replace(activity, problems=problems), None
+            assert self._loop
+            call_from_thread(self._loop, self._activity_read.set)
+
+    def _attempted(self, lasting_error: str) -> None:
+        self._health.mark_alive("heartbeat")
+        if self._machine.state(time.monotonic()) is LeaseState.HELD:
+            self._health.resolved("lease")
+        elif lasting_error:
+            self._health.problem("lease", lasting_error)
+        self._on_change()
 
     # Everything below runs on the renewer's own thread.
 
@@ -136,21 +148,12 @@ class LeaseRenewer:
                 for waiter in waiters:
                     waiter.set_result(None)
                 # While the loop is blocked, callbacks would only pile up in it.
-                if not self._blocked_seconds() > self._machine.lease_seconds:
+                if self._blocked_seconds() < self._machine.lease_seconds:
                     error_text = self._last_error if backoff.failures > 5 else ""
                     call_from_thread(self._main_loop, partial(self._attempted, error_text))
                 await wait_up_to(self._wake, due - time.monotonic())
         finally:
             await self._client.bus.close()
-
-    def _attempted(self, lasting_error: str) -> None:
-        """Runs on the main event loop."""
-        self._health.mark_alive("heartbeat")
-        if self._machine.state(time.monotonic()) is LeaseState.HELD:
-            self._health.resolved("lease")
-        elif lasting_error:
-            self._health.problem("lease", lasting_error)
-        self._on_change()
 
     def _blocked_seconds(self) -> float:
         asked_at = self._activity_asked_at
@@ -183,7 +186,7 @@ class LeaseRenewer:
         if self._activity_asked_at is None:
             self._activity_asked_at = time.monotonic()
             self._activity_read.clear()
-            call_from_thread(self._main_loop, self._answer_activity)
+            call_from_thread(self._main_loop, self._activity_wanted.set)
             await wait_up_to(self._activity_read, _ACTIVITY_SECONDS)
 
     async def _publish(self) -> None:

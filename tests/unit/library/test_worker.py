@@ -290,6 +290,24 @@ async def test_a_reconcile_that_always_loses_its_lease_or_its_cache_is_a_loop_to
 
 
 @on_virtual_clock
+async def test_events_during_one_long_list_delay_nothing_once_it_ends(caplog):
+    async def reconcile(key, state):
+        if not synced:
+            raise ViewIncomplete("no pods")
+
+    async with working(reconcile) as harness:
+        synced = False
+        for _ in range(30):
+            harness.child_changed(A)
+            await asyncio.sleep(1)
+        synced, synced_at = True, time.monotonic()
+        harness.sync()
+        await asyncio.sleep(0.01)
+        assert harness.times(A)[-1] == synced_at
+    assert not warnings(caplog)
+
+
+@on_virtual_clock
 async def test_a_namespace_that_hangs_shows_in_one_log_line_a_metric_and_describe(caplog):
     async def reconcile(key, state):
         if time.monotonic() < 100:
