@@ -1,5 +1,6 @@
 """Counts the work that pure code does, so that a test can hold a bound without a clock."""
 
+import gc
 import sys
 
 
@@ -13,9 +14,11 @@ def lines_run(function, *arguments):
         return trace
 
     previous = sys.gettrace()
+    gc.disable()  # or the finalizers of other tests' garbage would count
     sys.settrace(trace)
     try:
         function(*arguments)
     finally:
         sys.settrace(previous)
+        gc.enable()
     return count

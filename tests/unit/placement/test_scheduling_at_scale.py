@@ -116,6 +116,7 @@ def cost(size, count, keys):
 
 @pytest.mark.parametrize("keys", [[], ["host"], ["zone"], KEYS])
 def test_picking_is_linear_in_the_clusters_whatever_the_number_in_the_spec(keys):
+    cost(2, 1, keys)  # the first call also fills caches
     small = cost(250, 2_000_000_000, keys)
     assert small == cost(250, 251, keys)
     assert cost(1000, 2_000_000_000, keys) < 4.4 * small
