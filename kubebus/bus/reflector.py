@@ -33,7 +33,11 @@ class Handler(Protocol):
 
 
 class Reflector:
-    def __init__(self, client: StreamClient, handler: Handler, filters: list[str]) -> None:
+    def __init__(
+        self, client: StreamClient, handler: Handler, filters: list[str], *, strict: bool = False
+    ) -> None:
+        """A message on which the handler fails is skipped, unless the reflector is `strict`."""
+        self._strict = strict
         self.client = client
         self.last_error: BusError | None = None
         """Why the last consumer failed. It is cleared when a new one has caught up."""
@@ -105,6 +109,8 @@ class Reflector:
             except OSError:  # no fault of the message: the handler's output is closed or full
                 raise
             except Exception as error:  # a stored message would stop the process at every start
+                if self._strict:
+                    raise
                 reject_unhandled(subject, error)
 
     def _remove_unconfirmed(self) -> None:

@@ -57,7 +57,9 @@ class ShardConsumer:
         self._compress_after = compress_after
         self._stream = Subjects(bus.settings.cluster).mirror(view.name)
         self._marker_subject = self._stream.subject("marker")
-        self.reflector = Reflector(StreamClient(bus, self._stream), self, self._filters())
+        # `put` deals with invalid messages. Skipping a valid one would look like a deletion.
+        client = StreamClient(bus, self._stream)
+        self.reflector = Reflector(client, self, self._filters(), strict=True)
         self._namespaces = bus.settings.namespaces
         self._keys: dict[str, Key] = {}
         self._tombstones: dict[str, float] = {}

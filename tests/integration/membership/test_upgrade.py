@@ -44,8 +44,10 @@ async def test_an_upgrade_restarts_nothing_and_deletes_nothing_of_unknown_origin
     await members.stop_membership()
     await world.stop(BRIDGE)
     old = [BRIDGE, "membership", "placement", "multiclusterservice"]
+    # This checkout's NATS accounts do not cover the mirrors that only the last release reads.
+    login = {"NATS_URL": world.settings.nats_url}
     for service in old:
-        world.spawn_custom(service, env=env | UNPACED)
+        world.spawn_custom(service, env=env | UNPACED | login)
     for member in (a, b):
         await member.stop_agent()
         member.spawn_agent(env)
