@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Awaitable
 from typing import NamedTuple, NoReturn
 
+from kubebus.kube.client import version_of
 from kubebus.kube.watch import watch
 from kubebus.runtime.tasks import together, wait_up_to
 from kubebus_schemas.kinds import Pod
@@ -47,11 +48,14 @@ class Bystander:
 
     async def watch_pods(self) -> NoReturn:
         kube, namespace = self._space.kube, self._space.namespace
-        async for events in watch(kube, Pod.api, "", self._version, 3600, namespace=namespace):
-            for name in (labels_of(each.object)["app"] for each in events if each.type == "ADDED"):
-                self._appeared[name] += 1
-                self._awaited.pop((name, self._appeared[name])).set()
-        raise AssertionError("the API server ended the bystander's watch")
+        while True:  # the API server ends the watch of a reader that falls behind
+            async for events in watch(kube, Pod.api, "", self._version, 3600, namespace=namespace):
+                for event in events:
+                    self._version = version_of(event.object)
+                    if event.type == "ADDED":
+                        name = labels_of(event.object)["app"]
+                        self._appeared[name] += 1
+                        self._awaited.pop((name, self._appeared[name])).set()
 
     async def add_a_pod(self, patience_seconds: float = PATIENCE_SECONDS) -> Sample:
         name, began = next(self._turns), time.monotonic()

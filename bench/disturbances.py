@@ -69,6 +69,8 @@ class Trial:
         await self.world.stop(*services)
 
     def read_memory(self) -> None:
+        nats = peak_bytes(self.world.cluster.servers["nats-server"])
+        self.peak_bytes["nats-server"] = max(self.peak_bytes["nats-server"], nats)
         for name, child in list(self._children):
             self.peak_bytes[name] = max(self.peak_bytes[name], peak := peak_bytes(child))
             if peak > KILLED_AT_BYTES:

@@ -10,6 +10,7 @@ from urllib.parse import urlencode
 import aiohttp
 from yarl import URL
 
+from kubebus.kube.congestion import CongestionControl
 from kubebus.kube.credentials import ClientConfig, Credentials
 from kubebus.kube.errors import Unreachable, api_error
 from kubebus.kube.rate_limit import RateLimiter
@@ -69,6 +70,7 @@ class Transport:
         self._user_agent = user_agent
         self._rate_limiter = RateLimiter(settings.api_rate)
         self._writes = FairSemaphore(_CONCURRENT_WRITES)
+        self._congestion = CongestionControl()
         self._session: aiohttp.ClientSession | None = None
 
     async def close(self) -> None:
@@ -78,10 +80,16 @@ class Transport:
     async def call(self, request: Request, guard: Callable[[], None] = _no_guard) -> bytes:
         """Returns a successful response's body. `guard` runs before each try, and may raise."""
         is_read = request.method == "GET"  # a dry run is none: it goes through the webhooks
-        turn = contextlib.nullcontext() if is_read else self._writes.held_for(request.namespace)
+        turn = contextlib.nullcontext() if is_read else self._turn_to_write(request)
         with request_span(f"{request.method} {request.resource}", {"url.path": request.path}):
             async with turn, self.open(request, guard) as response:
                 return await response.read()
+
+    @contextlib.asynccontextmanager
+    async def _turn_to_write(self, request: Request) -> AsyncIterator[None]:
+        namespace, type = request.namespace, (request.method, request.resource)
+        async with self._congestion.writing(namespace, type), self._writes.held_for(namespace):
+            yield
 
     @contextlib.asynccontextmanager
     async def open(
