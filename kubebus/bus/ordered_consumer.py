@@ -164,7 +164,7 @@ class OrderedConsumer:
             if is_stream_message(message):
                 self._on_stream_message(message)
                 if self._delivered % 256 == 0:
-                    await asyncio.sleep(0)  # a long backlog must not starve lease renewal
+                    await asyncio.sleep(0)  # a long backlog must not starve other tasks
             else:
                 await self._on_status_message(message)
         except Exception as error:

@@ -1,7 +1,7 @@
 """Shares one list request among all the parents that need their children listed.
 
 After a handover, every parent needs that. One list for each would cost the number of parents times
-the size of their namespace, and would starve the heartbeats that keep the lease.
+the size of their namespace.
 """
 
 import asyncio
