@@ -9,7 +9,7 @@ from collections.abc import Callable
 import msgspec
 from msgspec.structs import replace
 
-from kubebus.bus.errors import NotStored
+from kubebus.bus.errors import NotStored, SequenceMismatch
 from kubebus.bus.ordered_consumer import OrderedConsumer
 from kubebus.bus.streams import StreamClient, creation_time
 from kubebus.cache.mirror_messages import decode_entry, decode_marker, shard_in
@@ -100,7 +100,16 @@ class MirrorWriter:
         if self._invalid or newest_epoch > self.marker.epoch:
             self.marker = Marker(self.marker.epoch, "syncing")  # only a list can complete it
         self.position = self.marker.position
-        await self._write_marker(self.marker)
+        try:
+            await self._write_marker(self.marker)
+        except SequenceMismatch:
+            # After a write to a full disk, NATS can expect another sequence than the one it
+            # reports. If nobody else has written, every retry would be refused in the same way.
+            if (await client.info()).state.last_seq == info.state.last_seq:
+                self._guard()
+                await client.delete()
+                log.warning("rebuilding %s, which refuses every write", client.stream.name)
+            raise
 
     async def resume(self) -> None:
         """Continues after a failed call, without reading the stream again."""
