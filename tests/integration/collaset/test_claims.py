@@ -5,6 +5,7 @@ import pytest
 from kubebus.testing import eventually
 from kubebus_schemas.core.objects import Api, Key
 from kubebus_schemas.kinds import Pod
+from kubebus_services.collaset.model.labels import CLAIM_TEMPLATE
 from tests.support.sets import (
     CLAIMS,
     RECREATE,
@@ -148,13 +149,14 @@ async def test_any_other_edit_reaches_only_new_claims_and_says_how_to_get_one(sp
     await space.settled(ClaimsUpToDate="UpToDate")
 
 
+def volumes(*names):
+    mounts = [{"name": name, "mountPath": "/data"} for name in names]
+    claims = [claim_template(name=name) for name in names]
+    return {"template": template(volumeMounts=mounts), "volumeClaimTemplates": claims}
+
+
 @pytest.mark.parametrize("policy", [retention(), DELETING], ids=["Retain", "Delete"])
 async def test_a_renamed_or_removed_template_keeps_its_claims(space, policy):
-    def volumes(*names):
-        mounts = [{"name": name, "mountPath": "/data"} for name in names]
-        claims = [claim_template(name=name) for name in names]
-        return {"template": template(volumeMounts=mounts), "volumeClaimTemplates": claims}
-
     await space.running(replicas=2, scaleStrategy=policy, **volumes("data"))
     first = await mounted(space)
     await space.edit(**volumes("store"))
@@ -169,6 +171,21 @@ async def test_a_renamed_or_removed_template_keeps_its_claims(space, policy):
     await space.settled(replicas=2)
     assert await mounted(space, "store") == first
     await claims_where(space, lambda claim: RETAINED not in labels_of(claim))
+    await only_these_claims(space, first)
+
+
+async def test_a_set_that_returns_under_any_template_name_mounts_its_renamed_claims(space):
+    await space.running(replicas=2, **volumes("data"))
+    first = await mounted(space)
+    await space.edit(replicas=1, **volumes("store"))
+    await claims_where(space, lambda claim: labels_of(claim)[CLAIM_TEMPLATE] == "store")
+
+    for name in ("data", "third"):
+        await space.delete()
+        await space.gone()
+        await space.running(replicas=2, **volumes(name))
+        assert await mounted(space, name) == first
+        await claims_where(space, lambda claim, n=name: labels_of(claim)[CLAIM_TEMPLATE] == n)
     await only_these_claims(space, first)
 
 

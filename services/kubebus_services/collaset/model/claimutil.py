@@ -53,9 +53,12 @@ def in_use(pods: Iterable[Pod]) -> set[str]:
 def adopt_claim(
     collaset: CollaSet, claim: PersistentVolumeClaim, id: int
 ) -> Patch[PersistentVolumeClaim]:
-    changes = claim_labels(collaset, id) | {labels.ORPHANED: None}
-    references = [collaset.controller_reference()]
-    return Patch(claim, {"metadata": {"labels": changes, "ownerReferences": references}})
+    metadata = {
+        "labels": claim_labels(collaset, id) | {labels.ORPHANED: None},
+        "annotations": {labels.LAST_SET: collaset.name},
+        "ownerReferences": [collaset.controller_reference()],
+    }
+    return Patch(claim, {"metadata": metadata})
 
 
 def release_claim(
@@ -115,7 +118,9 @@ class Claims:
         return ours and free and labels.CLAIM_HASH in claim.labels
 
     def _named_for_set(self, claim: PersistentVolumeClaim) -> bool:
-        return claim.name.startswith(f"{self._collaset.name}-{self.template_name(claim)}-"[:58])
+        name = self._collaset.name
+        made_for_it = claim.name.startswith(f"{name}-{self.template_name(claim)}-"[:58])
+        return made_for_it or claim.metadata.annotations.get(labels.LAST_SET) == name
 
     def template_name(self, claim: PersistentVolumeClaim) -> str:
         """Claims from upstream's early releases have it only in their name, and not in a label."""

@@ -25,6 +25,8 @@ RETAINED = "kubebus.dev/retained"
 RETAINED_FROM = "kubebus.dev/retained-from-instance"
 """Takes the place of the instance ID on a claim that no later pod may mount."""
 
+LAST_SET = "kubebus.dev/collaset"
+"""An annotation that names a claim's set, after an adoption or a rename has outdated its name."""
 LAST_POD_STATUS = f"{_PREFIX}/last-pod-status"
 """An annotation that a pod has from its in-place patch until its containers have restarted."""
 ROLLED_BACK = "kubebus.dev/rolled-back"

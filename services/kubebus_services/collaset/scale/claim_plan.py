@@ -17,7 +17,7 @@ from kubebus_services.collaset.model.availability import in_service
 from kubebus_services.collaset.model.canonical import canonical
 from kubebus_services.collaset.model.claim_templates import template_hash, template_labels
 from kubebus_services.collaset.model.claimutil import AmbiguousRename, Claims
-from kubebus_services.collaset.model.labels import CLAIM_HASH, CLAIM_TEMPLATE, RETAINED
+from kubebus_services.collaset.model.labels import CLAIM_HASH, CLAIM_TEMPLATE, LAST_SET, RETAINED
 from kubebus_services.collaset.model.patches import Patch, changed_entries
 from kubebus_services.collaset.model.podutil import revision_of
 from kubebus_services.collaset.model.revisions import History
@@ -25,6 +25,7 @@ from kubebus_services.collaset.model.revisions import History
 
 @dataclass
 class ClaimPlan:
+    set_name: str
     relabellings: list[Patch[PersistentVolumeClaim]] = field(default_factory=list)
     expansions: list[Patch[PersistentVolumeClaim]] = field(default_factory=list)
     """These are separate, so that a storage class that cannot expand holds back no label."""
@@ -45,6 +46,8 @@ class ClaimPlan:
             "labels": changed_entries(claim.labels, labels),
             "annotations": changed_entries(claim.metadata.annotations, annotations or {}),
         }
+        if CLAIM_TEMPLATE in metadata["labels"]:
+            metadata["annotations"][LAST_SET] = self.set_name
         if any(metadata.values()):
             self.relabellings.append(Patch(claim, {"metadata": metadata}))
 
@@ -85,7 +88,7 @@ def plan_claims(
     pods: Mapping[int, Pod],
     scaled_in: Collection[int],
 ) -> ClaimPlan:
-    plan = ClaimPlan()
+    plan = ClaimPlan(collaset.name)
     latest = history.claim_templates(history.updated)
     for id, pod in sorted(pods.items()):
         if revision_of(pod) not in history:
