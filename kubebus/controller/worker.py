@@ -123,7 +123,7 @@ class Worker:
             self._causes.add(key, change.trace)
             self.queue.add(key, Priority.EDIT)
         else:
-            self._enqueue(key, change.trace)
+            self._enqueue_debounced(key, change.trace)  # it is mostly its own status write
 
     def _observe_edit(self, key: Key, *, appeared: bool = False) -> bool:
         """Returns whether the object was edited, which resets its backoff."""
@@ -140,8 +140,10 @@ class Worker:
 
     def _child_changed(self, change: Change) -> None:
         for parent in change.parents:
-            delay = self._debouncer.delay(parent, running=parent in self.queue.running)
-            self._enqueue(parent, change.trace, delay)
+            self._enqueue_debounced(parent, change.trace)
+
+    def _enqueue_debounced(self, key: Key, trace: str) -> None:
+        self._enqueue(key, trace, self._debouncer.delay(key, running=key in self.queue.running))
 
     def _sweep(self, key: Key) -> None:
         """Queues an object that may not have changed, behind those that have."""

@@ -1,9 +1,10 @@
-"""Keeps one namespace's writes from queueing in the API server, where they would delay all others.
+"""Keeps a backlog of writes in this process, and out of the API server's queue that all share.
 
 Each namespace has a window of concurrent writes, as in TCP's congestion control. A write that takes
-much longer than its namespace's quickest of the same type has queued, so more concurrency would add
-no speed, and the window shrinks. A slow webhook makes every write slow, and so shrinks nothing.
-The window applies only while another namespace is writing too.
+much longer than its namespace's quickest of the same type has queued in the API server, so more
+concurrency would add no speed. It shrinks the window, but only of a namespace that has more writes
+waiting: one that writes little is not the cause. A slow webhook makes every write slow, and so
+shrinks nothing.
 """
 
 import asyncio
@@ -14,12 +15,19 @@ from collections import OrderedDict, deque
 from collections.abc import AsyncIterator, Hashable
 from dataclasses import dataclass, field
 
-_SMALLEST_WINDOW, _FIRST_WINDOW = 2, 4
-_SHRINK_FACTOR = 0.8
-_QUEUED_FACTOR, _QUEUED_SECONDS = 3, 0.025
+from kubebus.runtime.fairness import FairSemaphore
+
+# A write that waits for a webhook keeps its seat in the API server's priority and fairness, where
+# all of our requests are one flow. By default that flow's priority level has about 240 seats.
+_CONCURRENT_WRITES = 96
+_FIRST_WINDOW = 8
+_STEP = 0.5
+"""Equal steps up and down settle where half of the writes queue, so outliers shrink nothing."""
+_MOST_ROUND_TRIPS = 32
+"""The window grows with the backlog, so that no write waits for more round trips than this."""
+_QUEUED_FACTOR, _QUEUED_SECONDS = 1.5, 0.02
 _HUNG_SECONDS = 0.5
 """After this long a write leaves the window, so that one object's webhook stops no other object."""
-_ACTIVE_SECONDS = 5.0
 _BASELINE_SECONDS = 60.0
 """For how long a quickest write is remembered, since a webhook may be installed after it."""
 
@@ -31,57 +39,62 @@ class _Namespace:
     waiting: deque[asyncio.Event] = field(default_factory=deque)
     quickest: dict[Hashable, tuple[float, float]] = field(default_factory=dict)
     """The lowest latency of each type of write, and when it was seen."""
+    used_at: float = 0.0
 
     def record(self, type: Hashable, latency: float, now: float) -> None:
         quickest, seen_at = self.quickest.get(type, (math.inf, now))
         if latency < quickest or now - seen_at > _BASELINE_SECONDS:
             quickest, _ = self.quickest[type] = latency, now
-        if latency > quickest * _QUEUED_FACTOR + _QUEUED_SECONDS:
-            self.window = max(_SMALLEST_WINDOW, self.window * _SHRINK_FACTOR)
-        elif len(self.running) >= int(self.window):
-            self.window += 1
+        if not self.waiting:
+            if self.window < _FIRST_WINDOW:
+                self.window += _STEP
+        elif latency > quickest * _QUEUED_FACTOR + _QUEUED_SECONDS:
+            self.window = max(1, self.window - _STEP)
+        else:
+            self.window = min(_CONCURRENT_WRITES, self.window + _STEP)
+
+    def admit(self) -> None:
+        while self.waiting and (
+            len(self.running) < max(int(self.window), len(self.waiting) // _MOST_ROUND_TRIPS)
+        ):
+            self.running.add(admitted := self.waiting.popleft())
+            admitted.set()
+
+    def leave(self, write: asyncio.Event) -> None:
+        self.running.discard(write)
+        self.admit()
 
 
 class CongestionControl:
     def __init__(self) -> None:
-        self._namespaces: dict[str, _Namespace] = {}
-        self._active_at = OrderedDict[str, float]()
+        self._namespaces = OrderedDict[str, _Namespace]()
+        """The least recently used comes first."""
+        self._seats = FairSemaphore(_CONCURRENT_WRITES)
 
     @contextlib.asynccontextmanager
     async def writing(self, namespace: str, type: Hashable) -> AsyncIterator[None]:
-        """Waits for room in the window. Writes of one `type` should take about equally long."""
-        state, admitted = self._namespaces.setdefault(namespace, _Namespace()), asyncio.Event()
+        """Waits for the write's turn. Writes of one `type` should take about equally long."""
+        state, admitted = self._state_of(namespace), asyncio.Event()
         state.waiting.append(admitted)
         timer = None
-
-        def leave_window() -> None:
-            if admitted in state.running:
-                state.running.remove(admitted)
-                self._admit(namespace)
-
         try:
-            self._admit(namespace)
+            state.admit()
             await admitted.wait()
-            began = time.monotonic()
-            timer = asyncio.get_running_loop().call_later(_HUNG_SECONDS, leave_window)
-            yield
+            timer = asyncio.get_running_loop().call_later(_HUNG_SECONDS, state.leave, admitted)
+            async with self._seats.held_for(namespace):
+                began = time.monotonic()
+                yield
             state.record(type, time.monotonic() - began, time.monotonic())
         finally:
             if timer:
                 timer.cancel()
             if not admitted.is_set():
                 state.waiting.remove(admitted)
-            leave_window()
+            state.leave(admitted)
 
-    def _admit(self, namespace: str) -> None:
-        now, state = time.monotonic(), self._namespaces[namespace]
-        self._active_at[namespace] = now
-        self._active_at.move_to_end(namespace)
-        while next(iter(self._active_at.values())) < now - _ACTIVE_SECONDS:
-            idle, _ = self._active_at.popitem(last=False)
-            if not self._namespaces[idle].running:
-                del self._namespaces[idle]
-        alone = len(self._active_at) == 1
-        while state.waiting and (alone or len(state.running) < int(state.window)):
-            state.running.add(admitted := state.waiting.popleft())
-            admitted.set()
+    def _state_of(self, namespace: str) -> _Namespace:
+        state = self._namespaces.pop(namespace, None) or _Namespace()
+        self._namespaces[namespace], state.used_at = state, time.monotonic()
+        while next(iter(self._namespaces.values())).used_at < state.used_at - _BASELINE_SECONDS:
+            self._namespaces.popitem(last=False)
+        return state

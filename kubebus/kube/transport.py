@@ -15,16 +15,12 @@ from kubebus.kube.credentials import ClientConfig, Credentials
 from kubebus.kube.errors import Unreachable, api_error
 from kubebus.kube.rate_limit import RateLimiter
 from kubebus.runtime.errors import explain
-from kubebus.runtime.fairness import FairSemaphore
 from kubebus.runtime.retry import Backoff
 from kubebus.runtime.settings import Settings
 from kubebus.telemetry import metrics
 from kubebus.telemetry.traces import request_span, traceparent
 from kubebus_schemas.core.objects import Api
 
-# A write that waits for a webhook keeps its seat in the API server's priority and fairness, where
-# all of our requests are one flow. By default that flow's priority level has about 240 seats.
-_CONCURRENT_WRITES = 96
 _NAMESPACE = re.compile(r"/(?:api|apis/[^/]+)/[^/]+/namespaces/([^/]+)/")
 _THROTTLED_RETRIES = 4
 _MAX_RETRY_AFTER_SECONDS = 10.0
@@ -69,7 +65,6 @@ class Transport:
         self._credentials = Credentials(settings)
         self._user_agent = user_agent
         self._rate_limiter = RateLimiter(settings.api_rate)
-        self._writes = FairSemaphore(_CONCURRENT_WRITES)
         self._congestion = CongestionControl()
         self._session: aiohttp.ClientSession | None = None
 
@@ -79,17 +74,13 @@ class Transport:
 
     async def call(self, request: Request, guard: Callable[[], None] = _no_guard) -> bytes:
         """Returns a successful response's body. `guard` runs before each try, and may raise."""
-        is_read = request.method == "GET"  # a dry run is none: it goes through the webhooks
-        turn = contextlib.nullcontext() if is_read else self._turn_to_write(request)
+        turn: contextlib.AbstractAsyncContextManager[None] = contextlib.nullcontext()
+        if request.method != "GET":  # a dry run too, since it goes through the webhooks
+            type = request.method, request.resource, request.writes
+            turn = self._congestion.writing(request.namespace, type)
         with request_span(f"{request.method} {request.resource}", {"url.path": request.path}):
             async with turn, self.open(request, guard) as response:
                 return await response.read()
-
-    @contextlib.asynccontextmanager
-    async def _turn_to_write(self, request: Request) -> AsyncIterator[None]:
-        namespace, type = request.namespace, (request.method, request.resource)
-        async with self._congestion.writing(namespace, type), self._writes.held_for(namespace):
-            yield
 
     @contextlib.asynccontextmanager
     async def open(

@@ -4,6 +4,8 @@ With a limit of N:
 
 - Up to N items run at once, so a namespace that is alone gets all N.
 - A free place goes to the namespace with the fewest running, so slow work cannot crowd out quick.
+- N / 4 more places are for namespaces with fewer than that running, so that one with a steady
+  trickle of work need not wait for the places that a large job holds.
 - N - 1 more places are reserved for namespaces with nothing running. So work that hangs stops
   only its own namespace, though it may leave each other one a single place. A limit of 1 still
   means one at a time.
@@ -102,13 +104,15 @@ class FairQueue(Generic[T]):
 
     def start(self, limit: int) -> tuple[T, str] | None:
         """Takes the next item that may run, with its namespace. Call `finish` when it ends."""
-        running = self._running.total()
-        if self._idle and running < 2 * limit - 1:
+        running, share = self._running.total(), limit // 4
+        if self._idle and running < 2 * limit + share - 1:
             namespace = self._idle.pop()
-        elif self._waiting and running < limit:
+        elif self._waiting and running < limit + share:
             namespace = min(
                 self._waiting, key=lambda each: (self._running[each], -self._waiting[each].highest)
             )
+            if running >= limit and self._running[namespace] >= share:
+                return None
         else:
             return None
         item = self._waiting[namespace].pop()

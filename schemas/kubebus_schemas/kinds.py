@@ -71,7 +71,10 @@ class PodStatus(Struct):
     reason: str = ""
 
     def condition(self, type: str) -> PodCondition | None:
-        return next((each for each in self.conditions if each.type == type), None)
+        for each in self.conditions:  # quicker than a generator, and planners call it for each pod
+            if each.type == type:
+                return each
+        return None
 
     def holds(self, type: str) -> bool:
         condition = self.condition(type)

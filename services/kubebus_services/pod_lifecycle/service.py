@@ -70,11 +70,12 @@ async def reconcile_pod(pod: Pod, ctx: kb.Context) -> None:
     kept = rule_sets.valid_approvals(pod, ordered) if step.awaits_approval else []
     if set(kept) != set(approvals(pod)):
         metadata["annotations"] = {APPROVED_BY: " ".join(kept) or None}
-    if any(metadata.values()):
-        pod = await ctx.patch(pod, {"metadata": metadata})
     if step.gate is not None:
-        patch = gate_patch(step.gate, ctx.now)
+        # A pod's status subresource takes labels and annotations too, so one write does both.
+        patch = gate_patch(step.gate, ctx.now) | {"metadata": metadata}
         pod = await ctx.patch(pod, patch, strategic=True, subresource="status")
+    elif any(metadata.values()):
+        pod = await ctx.patch(pod, {"metadata": metadata})
     if step.delete:
         await ctx.delete(pod)
 

@@ -34,7 +34,7 @@ class _AvailableConditions(Struct):
 
 @dataclass(frozen=True)
 class Step:
-    """The writes to make. In this order, a pod loses its availability before its readiness."""
+    """What to change on the pod."""
 
     labels: LabelPatch
     gate: bool | None
@@ -67,13 +67,11 @@ def next_step(pod: Pod, now: datetime, *, may_drain: bool, may_return: bool) -> 
         state.complete(may_return)
     state.remove_unused_permissions()
     state.mark_availability()
-    wanted = state.wants_traffic()
-    present = pod.status.condition(lifecycle.GATE)
     deletion = Operation(pod.labels, _DELETION_ID)
     drained_for_deletion = deletion.has(Phase.OPERATING) and deletion.has(Phase.OPERATE)
     return Step(
         labels=merge_patch(dict(pod.labels), state.labels),
-        gate=wanted if state.gated and (not present or present.status != str(wanted)) else None,
+        gate=state.gate_change(),
         delete=lifecycle.marked_to_delete(pod) and drained_for_deletion,
         awaits_approval=any(each.has(Phase.PRE_CHECK) for each in operating),
     )
@@ -162,6 +160,14 @@ class _State:
     def wants_traffic(self) -> bool:
         offline = any(op.has(phase) for op in self.operations() for phase in _OFFLINE_PHASES)
         return not offline and lifecycle.STAY_OFFLINE not in self.labels
+
+    def gate_change(self) -> bool | None:
+        wanted, present = self.wants_traffic(), self.pod.status.condition(lifecycle.GATE)
+        if not self.gated or (present and present.status == str(wanted)):
+            return None
+        # A new pod cannot be Ready yet, and a write would race with the scheduler and the kubelet.
+        starting = not present and self.pod.status.phase == "Pending" and not self.operations()
+        return None if starting else wanted
 
     def mark_availability(self) -> None:
         serving = self.pod.ready and (self.pod.status.holds(lifecycle.GATE) or not self.gated)

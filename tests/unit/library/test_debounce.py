@@ -1,3 +1,5 @@
+import pytest
+
 from kubebus.controller.debounce import Debouncer
 from kubebus_schemas.core.objects import Key
 
@@ -10,7 +12,8 @@ def test_child_changes_are_debounced_only_after_a_recent_reconcile_on_a_busy_rep
     for _ in range(100):
         debouncer.reconciled(BUSY, 5)
     assert debouncer.delay(BUSY) == 0
-    debouncer.reconciled(BUSY, 100_000)
+    for _ in range(20):
+        debouncer.reconciled(BUSY, 500)
     assert (debouncer.delay(BUSY), debouncer.delay(QUIET)) == (0.5, 0)
     assert debouncer.delay(QUIET, running=True) == 0.5
     now[0] = 0.5
@@ -18,3 +21,10 @@ def test_child_changes_are_debounced_only_after_a_recent_reconcile_on_a_busy_rep
     now[0] = 2.0
     debouncer.reconciled(BUSY, 5)
     assert debouncer.delay(BUSY) == 0
+
+
+@pytest.mark.parametrize(("children", "gap"), [(2000, 2.0), (100_000, 5.0)])
+def test_an_object_with_thousands_of_children_waits_longer(children, gap):
+    debouncer = Debouncer(lambda: 0.0)
+    debouncer.reconciled(BUSY, children)
+    assert debouncer.delay(BUSY) == debouncer.delay(BUSY, running=True) == gap

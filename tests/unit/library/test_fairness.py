@@ -67,6 +67,16 @@ async def test_a_namespace_that_is_alone_gets_exactly_the_concurrency(namespace)
 
 
 @on_virtual_clock
+async def test_a_namespace_gets_a_quarter_at_once_while_another_holds_every_worker():
+    async with running() as (queue, _):
+        add(queue, "hanging", 40)
+        await asyncio.sleep(1)
+        add(queue, "quick", 100)
+        await asyncio.sleep(0.01)
+        assert Counter(key.namespace for key in queue.running) == {"hanging": 16, "quick": 4}
+
+
+@on_virtual_clock
 async def test_a_busy_namespace_gets_half_the_workers_from_one_that_hangs():
     async with running() as (queue, _):
         add(queue, "hanging", 40)
@@ -105,7 +115,7 @@ _ITEMS = st.tuples(st.sampled_from("abcdef"), st.integers(0, 5))
 
 
 @given(
-    st.integers(1, 4),
+    st.integers(1, 8),
     st.lists(st.tuples(st.sampled_from([*Priority, "remove", "finish"]), _ITEMS), max_size=80),
 )
 def test_the_bounds_hold_and_no_item_or_free_place_is_lost(limit, steps):
@@ -122,10 +132,11 @@ def test_the_bounds_hold_and_no_item_or_free_place_is_lost(limit, steps):
         while started := queue.start(limit):
             waiting.remove(started[0])
             active.append(started[1])
-        assert len(active) < 2 * limit
+        most = 2 * limit + limit // 4 - 1
+        assert len(active) <= most
         assert max(Counter(active).values(), default=0) <= limit
         assert not waiting or len(active) >= limit
-        assert len(active) == 2 * limit - 1 or {each[0] for each in waiting} <= set(active)
+        assert len(active) == most or {each[0] for each in waiting} <= set(active)
 
 
 @on_virtual_clock
