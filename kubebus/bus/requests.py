@@ -8,6 +8,7 @@ from typing import NoReturn
 from kubebus.bus.connection import Bus, Message
 from kubebus.bus.decoding import reject, reject_unhandled
 from kubebus.bus.errors import BusError
+from kubebus.runtime.fairness import FairSemaphore
 
 _MAX_QUEUED = 256
 _MAX_REQUEST_BYTES = 8192
@@ -21,16 +22,16 @@ async def answer_requests(
     answer: Callable[[Message], Awaitable[bytes]],
     *,
     concurrency: int,
+    namespace_of: Callable[[Message], str] = lambda message: "",
 ) -> NoReturn:
     """Replies to each request on `subject` with the result of `answer`.
 
     Requests with the same `queue_key` share a bounded queue, of which `concurrency` are served at a
-    time. A request gets no reply if its queue is full, or if `answer` raises.
+    time. Namespaces share those places as in a `FairSemaphore`. A request gets no reply if its
+    queue is full, or if `answer` raises.
     """
     queued: Counter[Hashable] = Counter()
-    slots: defaultdict[Hashable, asyncio.Semaphore] = defaultdict(
-        lambda: asyncio.Semaphore(concurrency)
-    )
+    slots: defaultdict[Hashable, FairSemaphore] = defaultdict(lambda: FairSemaphore(concurrency))
 
     async def receive(message: Message) -> None:
         if len(message.data) > _MAX_REQUEST_BYTES or not message.reply:
@@ -43,7 +44,7 @@ async def answer_requests(
 
     async def reply(message: Message, key: Hashable) -> None:
         try:
-            async with asyncio.timeout(_ANSWER_SECONDS), slots[key]:
+            async with asyncio.timeout(_ANSWER_SECONDS), slots[key].held_for(namespace_of(message)):
                 body = await answer(message)
             await bus.connection.publish(message.reply, body)
         except (BusError, TimeoutError):

@@ -130,8 +130,11 @@ class Lease:
 
     def gauges(self) -> tuple[int, Activity]:
         """Returns the number of shards held and the replica's activity, for its metrics."""
-        held = self._machine.state(time.monotonic()) is LeaseState.HELD
-        return len(self.owned) if held else 0, self._holder.activity()
+        return len(self.owned) if self._seems_held() else 0, self._holder.activity()
+
+    def _seems_held(self) -> bool:
+        """Unlike `valid`, it never blocks for a late renewal."""
+        return self._machine.state(time.monotonic()) is LeaseState.HELD
 
     def holds(self, shard: int) -> bool:
         return self._machine.may_write(shard, self.replica, self._now())
@@ -150,8 +153,7 @@ class Lease:
         return check
 
     def unready(self) -> list[str]:
-        held = self._machine.state(time.monotonic()) is LeaseState.HELD
-        if not held or not self.peers.has_synced:
+        if not self._seems_held() or not self.peers.has_synced:
             return [str(self._reflector.last_error or "joining the service's other replicas")]
         if self._standby.standing_by:
             return [self._standby_reason()]

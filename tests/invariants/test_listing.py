@@ -1,6 +1,7 @@
 """I5, I11, I14: a list is bounded in bytes, pauses no other view, and is not needlessly redone."""
 
 import asyncio
+import contextlib
 import dataclasses
 import json
 from functools import partial
@@ -10,9 +11,10 @@ import pytest
 
 import kubebus as kb
 from kubebus.bus.connection import connected
-from kubebus.bus.errors import SequenceMismatch
+from kubebus.bus.errors import SequenceMismatch, StorageFull
 from kubebus.bus.ordered_consumer import read_all
 from kubebus.bus.streams import StreamClient
+from kubebus.host.process import hosting
 from kubebus.kube import paging
 from kubebus.kube.client import opened, version_of
 from kubebus.local import server_flags
@@ -26,6 +28,9 @@ from kubebus_schemas.kinds import ConfigMap
 from kubebus_schemas.wire.presence import Heartbeat, ReplicaPhase
 from kubebus_schemas.wire.subjects import Stream
 from kubebus_schemas.wire.views import Route, View
+from tests.support.containers import has_local_docker
+from tests.support.limits import SmallDisk
+from tests.support.nats_nodes import NatsNodes
 from tests.support.proxies import ApiProxy, error_response, nats_proxy
 from tests.support.world import BRIDGE, SERVICES, SUBJECTS, probe
 
@@ -236,6 +241,30 @@ async def test_a_view_that_fills_the_server_fails_alone_until_it_fits(world, wid
     finally:
         await world.restart_nats()
     await world.ready(*SERVICES)
+
+
+async def test_a_mirror_that_was_purged_on_a_full_disk_opens_once_there_is_room(world):
+    """If the first write after a purge fails, NATS 2.10 misreports the stream's last sequence."""
+    nats, view = NatsNodes(world), View(ConfigMap.api, Route("name"))
+    settings = dataclasses.replace(world.settings, nats_url=nats.url())
+    with SmallDisk.mounted(nats.folder) as disk:
+        if disk is None or has_local_docker():
+            pytest.skip("it needs to mount a tmpfs for a NATS that is no container")
+        async with nats, hosting(BRIDGE, settings) as host:
+
+            def new_writer():
+                return MirrorWriter(host, view, lambda: None)
+
+            await new_writer().load()
+            await new_writer().purge()
+            with disk.full(), pytest.raises(StorageFull):
+                await new_writer().load()
+            with contextlib.suppress(SequenceMismatch):
+                await new_writer().load()
+            await (writer := new_writer()).load()
+            await writer.begin_list()
+            await writer.finish_list(1)
+            assert writer.marker.state == "complete"
 
 
 async def test_a_publisher_resends_what_was_lost_and_refuses_what_another_wrote(world, space):

@@ -103,8 +103,8 @@ class MirrorWriter:
         try:
             await self._write_marker(self.marker)
         except SequenceMismatch:
-            # After a write to a full disk, NATS can expect another sequence than the one it
-            # reports. If nobody else has written, every retry would be refused in the same way.
+            # If a full disk refused the first write after a purge, NATS expects another sequence
+            # than it reports. If nobody else has written, every retry would be refused too.
             if (await client.info()).state.last_seq == info.state.last_seq:
                 self._guard()
                 await client.delete()

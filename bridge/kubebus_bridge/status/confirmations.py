@@ -34,7 +34,12 @@ async def answer_confirmations(host: Host, writers: Mapping[str, StatusWriter]) 
 
     subject = host.subjects.confirmations.subject(">")
     await answer_requests(
-        host.bus, subject, writer_for, answer, concurrency=_CONCURRENCY_PER_RESOURCE
+        host.bus,
+        subject,
+        writer_for,
+        answer,
+        concurrency=_CONCURRENCY_PER_RESOURCE,
+        namespace_of=lambda message: message.subject.split(".")[-2],
     )
 
 

@@ -7,11 +7,17 @@ import pty
 import subprocess
 import sys
 
+import msgspec
 import pytest
 
+from kubebus.bus.connection import body_of, connected
 from kubebus.testing import eventually
+from kubebus_schemas.collaset import CollaSet
 from kubebus_schemas.core.crd import custom_resource_definition
+from kubebus_schemas.core.objects import Key
 from kubebus_schemas.kinds import Deployment
+from kubebus_schemas.wire.presence import ObjectQuery
+from kubebus_schemas.wire.subjects import key_tokens, resource_tokens
 from tests.support.proxies import ApiProxy
 from tests.support.sets import Space, template
 from tests.support.widgets import Widgets
@@ -76,6 +82,36 @@ async def test_wait_times_out_with_a_lagging_bridge_and_is_stale_with_a_stopped_
     code, message = await wait(space, "cls/web", "--for=condition=Scale", "--timeout=0")
     assert code == STALE
     assert "no bridge is running" in message
+
+
+async def test_waits_that_hang_in_one_namespace_do_not_delay_anothers(space, world):
+    await space.running()
+    held = []
+
+    async def hang(request, forward):
+        if "/namespaces/stuck/" in request.path:
+            held.append(request.path)
+            await asyncio.Future()
+        return await forward()
+
+    async with ApiProxy(world).serving() as proxy, connected(world.settings, "tests") as bus:
+        proxy.intercept = hang
+        await world.stop(BRIDGE)
+        world.spawn_custom(BRIDGE, env={"KUBECONFIG": proxy.kubeconfig})
+        assert (await wait(space, "cls/web", "--for=rollout", "--timeout=90s"))[0] == 0
+
+        async def ask(key):
+            tokens = resource_tokens(CollaSet.api.group, CollaSet.api.plural), key_tokens(key)
+            query = msgspec.json.encode(ObjectQuery(CollaSet.api.resource, key))
+            return await bus.connection.send(
+                SUBJECTS.confirmations.subject(*tokens), query, None, 9
+            )
+
+        stuck = [await ask(Key("stuck", f"web-{number}")) for number in range(8)]
+        await eventually(lambda: len(held) >= 2)
+        assert not json.loads(await body_of(await ask(space.key()))).get("error")
+        assert not any(each.done() for each in stuck)
+        await world.kill(BRIDGE)
 
 
 async def test_the_feed_covers_a_crd_installed_later_in_only_the_named_namespaces(space, world):
