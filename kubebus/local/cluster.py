@@ -72,7 +72,8 @@ class LocalCluster:
 
     def spawn_server(self, program: str, arguments: Sequence[str], name: str = "") -> ChildProcess:
         command, name = [str(self.programs[program]), *arguments], name or program
-        self.servers[name] = self.group.spawn(name, command, self.environment())
+        defaults = server_flags.NATS_ENVIRONMENT if program == "nats-server" else {}
+        self.servers[name] = self.group.spawn(name, command, defaults | self.environment())
         return self.servers[name]
 
     async def start(self, progress: Progress) -> None:

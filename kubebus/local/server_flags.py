@@ -9,6 +9,9 @@ from kubebus.local.service_accounts import nats_accounts
 # Without kubelets there are no node leases, so the node controller would evict every pod.
 _CONTROLLERS = "*,-node-lifecycle-controller,-persistentvolume-attach-detach-controller"
 
+# Most of NATS's heap is cached messages, and Go's default lets it double before collecting.
+NATS_ENVIRONMENT = {"GOGC": "30"}
+
 
 def etcd(
     directory: ClusterDirectory, state: ClusterState, durable: bool, name: str = "etcd"

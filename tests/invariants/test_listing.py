@@ -255,6 +255,7 @@ async def test_a_mirror_that_was_purged_on_a_full_disk_opens_once_there_is_room(
             def new_writer():
                 return MirrorWriter(host, view, lambda: None)
 
+            await eventually(lambda: not host.bus.unready())
             await new_writer().load()
             await new_writer().purge()
             with disk.full(), pytest.raises(StorageFull):

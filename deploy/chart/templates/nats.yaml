@@ -114,6 +114,8 @@ spec:
           env:
             - name: POD_NAME
               valueFrom: {fieldRef: {fieldPath: metadata.name}}
+            # Most of the heap is cached messages, and Go's default lets it double before collecting.
+            - {name: GOGC, value: "30"}
             - name: ROUTE_PASSWORD
               valueFrom: {secretKeyRef: {name: kubebus-nats, key: routes}}
             {{- range until (int $nats.replicas) }}
