@@ -45,10 +45,9 @@ def busy_machine(world: World) -> Iterator[None]:
             each.process.kill()
 
 
-def rejoins(world: World) -> int:
-    """How often a starved replica has found that it was evicted."""
+def logged(world: World, text: str) -> int:
     logs = (child.log.read_text() for name in STARVED for child in world.replicas(name))
-    return sum(log.count("was evicted") for log in logs)
+    return sum(log.count(text) for log in logs)
 
 
 async def replica_names(world: World) -> set[str]:
@@ -109,8 +108,9 @@ async def measure(pressure: Pressure) -> dict[str, float]:
         names = await replica_names(world)
         readings = await starve(world, pressure)
         renamed = names - await replica_names(world)  # as an evicted replica is
-        assert bool(renamed) == bool(rejoins(world)), "the log has other words for an eviction"
-        return readings | {"evictions": rejoins(world)}
+        evictions = logged(world, "was evicted")
+        assert bool(renamed) == bool(evictions), "the log has other words for an eviction"
+        return readings | {"evictions": evictions, "tracebacks": logged(world, "Traceback")}
 
 
 async def converge_after_starving(plan: Plan) -> None:

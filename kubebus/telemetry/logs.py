@@ -90,6 +90,16 @@ class _Json(logging.Formatter):
         return json.dumps(fields)
 
 
+def _is_news(record: logging.LogRecord) -> bool:
+    """uvloop logs a traceback if a socket closes while TLS has data for it, as timeouts cause.
+
+    Whatever was using that connection fails too, and is logged with its cause.
+    """
+    error = record.exc_info[1] if record.exc_info else None
+    is_of_tls = str(record.msg).startswith("Fatal error on SSL protocol")
+    return not (is_of_tls and isinstance(error, RuntimeError) and "handler is closed" in str(error))
+
+
 def configure_logs(level: str, format: LogFormat | None = LogFormat.TEXT) -> None:
     """If `format` is `None`, logs are text on a terminal and JSON elsewhere."""
     as_text = sys.stderr.isatty() if format is None else format is LogFormat.TEXT
@@ -99,3 +109,4 @@ def configure_logs(level: str, format: LogFormat | None = LogFormat.TEXT) -> Non
     # These libraries also raise their failures, which kubebus logs with a remedy.
     for noisy in ("nats", "kubernetes"):
         logging.getLogger(noisy).setLevel(logging.CRITICAL)
+    logging.getLogger("asyncio").addFilter(_is_news)

@@ -303,7 +303,7 @@ def test_an_enormous_template_is_not_copied_for_each_pod_or_kept(actor, closing)
     sim.edit(replicas=300)
     peak, _ = allocated(lambda: reconcile(sim, actor))
     assert peak < 10 * 900_000
-    assert steps.requests_at_once(sim.actors[actor].subject) == 2
+    assert steps.requests_at_once(sim.actors[actor].subject) == 1
 
 
 def test_a_templates_mounts_are_not_searched_again_for_each_pod(closing):
