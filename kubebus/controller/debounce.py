@@ -27,11 +27,10 @@ class Debouncer:
 
     def reconciled(self, key: Key, children: int) -> None:
         now = self._clock()
-        refill_seconds = max(self._full_at - now, 0) + children / _CHILDREN_PER_SECOND
-        self._full_at = now + min(
-            refill_seconds, _BURST_CHILDREN / _CHILDREN_PER_SECOND + _GAP_SECONDS * 2
-        )
         gap = min(max(_GAP_SECONDS, children * _GAP_SECONDS_PER_CHILD), _LONGEST_GAP_SECONDS)
+        refill_seconds = max(self._full_at - now, 0) + children / _CHILDREN_PER_SECOND
+        longest_refill = _BURST_CHILDREN / _CHILDREN_PER_SECOND + gap + _GAP_SECONDS
+        self._full_at = max(self._full_at, now + min(refill_seconds, longest_refill))
         self._last[key] = now, gap
         self._last.move_to_end(key)
         while next(iter(self._last.values()))[0] < now - _LONGEST_GAP_SECONDS:

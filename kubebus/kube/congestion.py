@@ -3,8 +3,10 @@
 Each namespace has a window of concurrent writes, as in TCP's congestion control. A write that takes
 much longer than its namespace's quickest of the same type has queued in the API server, so more
 concurrency would add no speed. It shrinks the window, but only of a namespace that has more writes
-waiting: one that writes little is not the cause. A slow webhook makes every write slow, and so
-shrinks nothing.
+waiting: one that writes little is not the cause.
+
+A webhook that slows every write of a type shrinks nothing. One that slows only some cannot be told
+from a queue, so each place in the window admits ten writes a second however slow they are.
 """
 
 import asyncio
@@ -23,10 +25,10 @@ _CONCURRENT_WRITES = 96
 _FIRST_WINDOW = 8
 _STEP = 0.5
 """Equal steps up and down settle where half of the writes queue, so outliers shrink nothing."""
-_MOST_ROUND_TRIPS = 32
-"""The window grows with the backlog, so that no write waits for more round trips than this."""
+_BACKLOG_PER_PLACE = 32
+"""A long backlog gets more places, so that a write waits for seconds and not for minutes."""
 _QUEUED_FACTOR, _QUEUED_SECONDS = 1.5, 0.02
-_HUNG_SECONDS = 0.5
+_HUNG_SECONDS = 0.1
 """After this long a write leaves the window, so that one object's webhook stops no other object."""
 _BASELINE_SECONDS = 60.0
 """For how long a quickest write is remembered, since a webhook may be installed after it."""
@@ -55,7 +57,7 @@ class _Namespace:
 
     def admit(self) -> None:
         while self.waiting and (
-            len(self.running) < max(int(self.window), len(self.waiting) // _MOST_ROUND_TRIPS)
+            len(self.running) < max(int(self.window), len(self.waiting) // _BACKLOG_PER_PLACE)
         ):
             self.running.add(admitted := self.waiting.popleft())
             admitted.set()

@@ -76,8 +76,9 @@ class Transport:
         """Returns a successful response's body. `guard` runs before each try, and may raise."""
         turn: contextlib.AbstractAsyncContextManager[None] = contextlib.nullcontext()
         if request.method != "GET":  # a dry run too, since it goes through the webhooks
-            type = request.method, request.resource, request.writes
-            turn = self._congestion.writing(request.namespace, type)
+            # A webhook for a resource does not apply to its status.
+            type = request.method, request.resource, request.path.endswith("/status")
+            turn = self._congestion.writing(request.namespace, (*type, request.writes))
         with request_span(f"{request.method} {request.resource}", {"url.path": request.path}):
             async with turn, self.open(request, guard) as response:
                 return await response.read()

@@ -90,6 +90,8 @@ class Store:
             metadata = created | new["metadata"] | {"resourceVersion": str(self.version)}
             edited = old is None or old.get("spec") != new.get("spec")
             metadata["generation"] = metadata.get("generation", 0) + edited
+            if plural == PODS and old is None:
+                new = {"status": {"phase": "Pending"}} | new
             new = objects[name] = new | {"metadata": metadata}
         self.history[plural].append((self.version, objects))
         self.on_write(author, plural, old, new)
@@ -363,12 +365,11 @@ class Simulation:
             if pod["metadata"]["resourceVersion"] in self._pods_at_rest:
                 continue
             if "deletionTimestamp" not in pod["metadata"]:
-                status = None if "phase" in pod.get("status", {}) else self.forced_status(pod)
-                if status:
+                if pod["metadata"]["uid"] in self._pods_at_rest:
+                    continue
+                if "startTime" not in pod["status"] and (status := self.forced_status(pod)):
                     pod = store.patch("node", PODS, name, {"status": status})
                     self._pods_at_rest.add(pod["metadata"]["uid"])
-                    continue
-                if pod["metadata"]["uid"] in self._pods_at_rest:
                     continue
                 status = kubelet.next_status(store.typed(kubelet.Pod, pod), store.now())
                 if patch := merge_patch(pod.get("status", {}), status):

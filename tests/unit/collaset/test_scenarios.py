@@ -240,3 +240,16 @@ def test_a_scaled_in_instances_claim_follows_each_rollout(sim, steps, volume):
     pods = sim.edit(replicas=3).settle().pods()
     mounted_as = [{c: v for v, c in claims_of(pod).items()}.get(before[id_of(pod)]) for pod in pods]
     assert mounted_as == [volume] * 3
+
+
+def test_a_pending_pod_gets_no_gate_and_is_not_said_to_wait_for_one(sim, monkeypatch):
+    waits = {}
+
+    def waiting_for(subject, blocker, service=""):
+        waits[subject] = blocker, service
+
+    monkeypatch.setattr(sim.actors["scale"], "waiting_for", waiting_for)
+    sim.forced_status = lambda pod: {"phase": "Pending"}
+    (pending,) = [p for p in sim.edit(replicas=4).settle().pods() if AVAILABLE not in labels_of(p)]
+    assert pending["status"] == {"phase": "Pending"}
+    assert waits[f"pod/{name_of(pending)}"] == ("not scheduled", "")

@@ -69,7 +69,7 @@ async def test_a_server_that_turns_slow_for_other_reasons_holds_no_write_for_lon
     seconds, _ = await flood(
         lambda: 0.4 if time.monotonic() > slow_from else 0.01, servers=1000, at_once=1000
     )
-    assert seconds < 65  # one at a time would take 400
+    assert seconds < 20  # one at a time would take 400
 
 
 @on_virtual_clock
@@ -81,7 +81,7 @@ async def test_cancelled_and_idle_namespaces_leave_nothing_behind():
             await asyncio.sleep(seconds)
 
     async with alongside(*(write("hanging", 100) for _ in range(20))):
-        await asyncio.sleep(0.1)
+        await asyncio.sleep(0.05)
     state = control._namespaces["hanging"]
     assert not state.running
     assert not state.waiting
@@ -99,7 +99,7 @@ async def test_writes_that_hang_do_not_keep_their_namespaces_window():
             started.append(time.monotonic())
             await asyncio.sleep(seconds)
 
-    async with alongside(*(write(100) for _ in range(16))):
+    async with alongside(*(write(100) for _ in range(32))):
         await asyncio.sleep(0.1)
         await write(0)
-    assert started[-1] - started[0] < 1.1
+    assert started[-1] - started[0] < 0.5

@@ -25,6 +25,10 @@ def test_child_changes_are_debounced_only_after_a_recent_reconcile_on_a_busy_rep
 
 @pytest.mark.parametrize(("children", "gap"), [(2000, 2.0), (100_000, 5.0)])
 def test_an_object_with_thousands_of_children_waits_longer(children, gap):
-    debouncer = Debouncer(lambda: 0.0)
+    now = [0.0]
+    debouncer = Debouncer(lambda: now[0])
     debouncer.reconciled(BUSY, children)
     assert debouncer.delay(BUSY) == debouncer.delay(BUSY, running=True) == gap
+    debouncer.reconciled(QUIET, 1)
+    now[0] = gap - 0.25
+    assert (debouncer.delay(BUSY), debouncer.delay(QUIET)) == (0.25, 0)

@@ -143,7 +143,8 @@ def _keep_instance(state: ScaleState, id: int) -> None:
         if not availability.is_available(state.collaset, pod, state.now):
             plan.block(pod, f"minReadySeconds ({state.spec.min_ready_seconds})")
     elif podutil.operation(pod).type is None:
-        gated = pod.ready or not pod.status.holds(lifecycle.GATE)
+        started = pod.status.phase != "Pending"
+        gated = started and (pod.ready or not pod.status.holds(lifecycle.GATE))
         if gated and not podutil.failing_container(pod):
             plan.block(pod, "being put into service", lifecycle.SERVICE)
         else:
