@@ -6,7 +6,7 @@ concurrency would add no speed. It shrinks the window, but only of a namespace t
 waiting: one that writes little is not the cause.
 
 A webhook that slows every write of a type shrinks nothing. One that slows only some cannot be told
-from a queue, so each place in the window admits ten writes a second however slow they are.
+from a queue, so even the smallest window admits ten writes a second, however slow they are.
 """
 
 import asyncio
@@ -28,8 +28,10 @@ _STEP = 0.5
 _BACKLOG_PER_PLACE = 32
 """A long backlog gets more places, so that a write waits for seconds and not for minutes."""
 _QUEUED_FACTOR, _QUEUED_SECONDS = 1.5, 0.02
-_HUNG_SECONDS = 0.1
+_HUNG_SECONDS = 0.5
 """After this long a write leaves the window, so that one object's webhook stops no other object."""
+_LOWEST_RATE = 10
+"""In a small window it leaves sooner. In a large one that would hide the backlog."""
 _BASELINE_SECONDS = 60.0
 """For how long a quickest write is remembered, since a webhook may be installed after it."""
 
@@ -82,7 +84,8 @@ class CongestionControl:
         try:
             state.admit()
             await admitted.wait()
-            timer = asyncio.get_running_loop().call_later(_HUNG_SECONDS, state.leave, admitted)
+            seconds = min(_HUNG_SECONDS, state.window / _LOWEST_RATE)
+            timer = asyncio.get_running_loop().call_later(seconds, state.leave, admitted)
             async with self._seats.held_for(namespace):
                 began = time.monotonic()
                 yield

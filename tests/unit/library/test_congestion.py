@@ -102,4 +102,4 @@ async def test_writes_that_hang_do_not_keep_their_namespaces_window():
     async with alongside(*(write(100) for _ in range(32))):
         await asyncio.sleep(0.1)
         await write(0)
-    assert started[-1] - started[0] < 0.5
+    assert started[-1] - started[0] < 2.1
