@@ -2,8 +2,8 @@
 
 Each namespace has a window of concurrent writes, as in TCP's congestion control. A write that takes
 much longer than its namespace's quickest of the same type has queued in the API server, so more
-concurrency would add no speed. It shrinks the window, but only of a namespace that has more writes
-waiting: one that writes little is not the cause.
+concurrency would add no speed. It shrinks the window, but only of a namespace that has more than a
+few writes running or waiting: one that writes little is not the cause.
 
 A webhook that slows every write of a type shrinks nothing. One that slows only some cannot be told
 from a queue, so even the smallest window admits ten writes a second, however slow they are.
@@ -22,7 +22,7 @@ from kubebus.runtime.fairness import FairSemaphore
 # A write that waits for a webhook keeps its seat in the API server's priority and fairness, where
 # all of our requests are one flow. By default that flow's priority level has about 240 seats.
 _CONCURRENT_WRITES = 96
-_FIRST_WINDOW = 8
+_FIRST_WINDOW, _FEW_WRITES = 8, 4
 _STEP = 0.5
 """Equal steps up and down settle where half of the writes queue, so outliers shrink nothing."""
 _BACKLOG_PER_PLACE = 32
@@ -49,12 +49,10 @@ class _Namespace:
         quickest, seen_at = self.quickest.get(type, (math.inf, now))
         if latency < quickest or now - seen_at > _BASELINE_SECONDS:
             quickest, _ = self.quickest[type] = latency, now
-        if not self.waiting:
-            if self.window < _FIRST_WINDOW:
-                self.window += _STEP
-        elif latency > quickest * _QUEUED_FACTOR + _QUEUED_SECONDS:
+        is_busy = len(self.running) + len(self.waiting) > _FEW_WRITES
+        if is_busy and latency > quickest * _QUEUED_FACTOR + _QUEUED_SECONDS:
             self.window = max(1, self.window - _STEP)
-        else:
+        elif self.waiting or self.window < _FIRST_WINDOW:
             self.window = min(_CONCURRENT_WRITES, self.window + _STEP)
 
     def admit(self) -> None:

@@ -45,6 +45,12 @@ async def test_a_flood_on_a_saturated_server_loses_no_speed_and_delays_others_li
 
 
 @on_virtual_clock
+async def test_a_flood_that_fits_the_first_window_shrinks_it_too():
+    _, latencies = await flood(lambda: 0.01, servers=1, at_once=8)
+    assert max(latencies[2:]) < 0.07  # behind 8 writes it would be 0.09
+
+
+@on_virtual_clock
 async def test_a_namespace_without_a_backlog_keeps_its_rate_beside_a_flood():
     _, latencies = await flood(lambda: 0.01, servers=1, pause=0.02)
     assert max(latencies) < 0.25
