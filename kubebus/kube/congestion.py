@@ -2,8 +2,8 @@
 
 Each namespace has a window of concurrent writes, as in TCP's congestion control. A write that takes
 much longer than its namespace's quickest of the same type has queued in the API server, so more
-concurrency would add no speed. It shrinks the window, but only of a namespace that has more than a
-few writes running or waiting: one that writes little is not the cause.
+concurrency would add no speed. It shrinks the window, but only of a busy namespace: one that writes
+little, or much less than the others, is not the cause.
 
 A webhook that slows every write of a type shrinks nothing. One that slows only some cannot be told
 from a queue, so even the smallest window admits ten writes a second, however slow they are.
@@ -13,7 +13,7 @@ import asyncio
 import contextlib
 import math
 import time
-from collections import OrderedDict, deque
+from collections import Counter, OrderedDict, deque
 from collections.abc import AsyncIterator, Hashable
 from dataclasses import dataclass, field
 
@@ -45,11 +45,10 @@ class _Namespace:
     """The lowest latency of each type of write, and when it was seen."""
     used_at: float = 0.0
 
-    def record(self, type: Hashable, latency: float, now: float) -> None:
+    def record(self, type: Hashable, latency: float, now: float, is_busy: bool) -> None:
         quickest, seen_at = self.quickest.get(type, (math.inf, now))
         if latency < quickest or now - seen_at > _BASELINE_SECONDS:
             quickest, _ = self.quickest[type] = latency, now
-        is_busy = len(self.running) + len(self.waiting) > _FEW_WRITES
         if is_busy and latency > quickest * _QUEUED_FACTOR + _QUEUED_SECONDS:
             self.window = max(1, self.window - _STEP)
         elif self.waiting or self.window < _FIRST_WINDOW:
@@ -71,6 +70,7 @@ class CongestionControl:
     def __init__(self) -> None:
         self._namespaces = OrderedDict[str, _Namespace]()
         """The least recently used comes first."""
+        self._unfinished: Counter[str] = Counter()
         self._seats = FairSemaphore(_CONCURRENT_WRITES)
 
     @contextlib.asynccontextmanager
@@ -78,6 +78,7 @@ class CongestionControl:
         """Waits for the write's turn. Writes of one `type` should take about equally long."""
         state, admitted = self._state_of(namespace), asyncio.Event()
         state.waiting.append(admitted)
+        self._unfinished[namespace] += 1
         timer = None
         try:
             state.admit()
@@ -87,13 +88,21 @@ class CongestionControl:
             async with self._seats.held_for(namespace):
                 began = time.monotonic()
                 yield
-            state.record(type, time.monotonic() - began, time.monotonic())
+            now = time.monotonic()
+            state.record(type, now - began, now, self._is_busy(namespace))
         finally:
+            self._unfinished[namespace] -= 1
+            if not self._unfinished[namespace]:
+                del self._unfinished[namespace]
             if timer:
                 timer.cancel()
             if not admitted.is_set():
                 state.waiting.remove(admitted)
             state.leave(admitted)
+
+    def _is_busy(self, namespace: str) -> bool:
+        count = self._unfinished[namespace]
+        return count > _FEW_WRITES and count > self._unfinished.total() / len(self._unfinished) / 2
 
     def _state_of(self, namespace: str) -> _Namespace:
         state = self._namespaces.pop(namespace, None) or _Namespace()
