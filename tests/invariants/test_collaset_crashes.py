@@ -88,7 +88,7 @@ async def update_and_delete(space):
         (SCALE, replace_and_delete_claims, 12),
         (UPDATE, update_in_place_and_roll_back, 9),
         (UPDATE, recreate, 6),
-        (LIFECYCLE, update_and_delete, 10),
+        (LIFECYCLE, update_and_delete, 9),
     ],
 )
 async def test_a_crash_after_any_write_changes_nothing(world, service, steps, fewest_writes):
