@@ -17,7 +17,7 @@ from kubebus_schemas.core.crd import custom_resource_definition
 from kubebus_schemas.core.objects import Api
 from kubebus_schemas.kinds import Pod
 from tests.support.sets import manifest, template
-from tests.support.world import BRIDGE, LIFECYCLE, SCALE, UPDATE, World
+from tests.support.world import BRIDGE, SCALE, UPDATE, World
 
 REPLICA_SETS = Api("apps", "v1", "ReplicaSet", "replicasets")
 Contender = Callable[[World], Awaitable[Api]]
@@ -45,8 +45,8 @@ async def kopf(world: World) -> Api:
     return kopf_sets.PodSet.api
 
 
-async def kubebus(world: World, *, lifecycle: bool = False) -> Api:
-    await world.start(BRIDGE, SCALE, UPDATE, *[LIFECYCLE] * lifecycle)
+async def kubebus(world: World) -> Api:
+    await world.start(BRIDGE, SCALE, UPDATE)
     return CollaSet.api
 
 
@@ -76,7 +76,6 @@ async def beside_peers(plan: Plan) -> None:
         "replicaset": partial(replica_sets, throttled=False),
         "kopf": kopf,
         "kubebus": kubebus,
-        "kubebus+lifecycle": partial(kubebus, lifecycle=True),
         "replicaset-default": partial(replica_sets, throttled=True),
     }
     runs = {name: partial(pods_a_second, each) for name, each in contenders.items()}
