@@ -95,4 +95,15 @@ async def _second_api_server(world):
     settings = dataclasses.replace(world.settings, kubeconfig=kubeconfig_through(world, port))
     kube = Kube(Transport(settings, "observer"))
     await child.until_ready(kube.check_ready)
+    await _move_controllers(cluster, settings.kubeconfig)
     return kube
+
+
+async def _move_controllers(cluster, kubeconfig):
+    """After restarts of their API server they back off for minutes, and workloads would idle."""
+    for name, flags in (
+        ("kube-scheduler", server_flags.scheduler),
+        ("kube-controller-manager", server_flags.controller_manager),
+    ):
+        await cluster.servers[name].stop()
+        cluster.spawn_server(name, [*flags(cluster.directory), f"--kubeconfig={kubeconfig}"])
