@@ -31,7 +31,7 @@ _QUEUED_FACTOR, _QUEUED_SECONDS = 1.5, 0.02
 _HUNG_SECONDS = 0.5
 """After this long a write leaves the window, so that one object's webhook stops no other object."""
 _LOWEST_RATE = 10
-"""In a small window it leaves sooner. In a large one that would hide the backlog."""
+"""Writes a second. A slow write leaves a small window early, so that this rate is kept."""
 _BASELINE_SECONDS = 60.0
 """For how long a quickest write is remembered, since a webhook may be installed after it."""
 

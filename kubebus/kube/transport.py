@@ -77,8 +77,9 @@ class Transport:
         turn: contextlib.AbstractAsyncContextManager[None] = contextlib.nullcontext()
         if request.method != "GET":  # a dry run too, since it goes through the webhooks
             # A webhook for a resource does not apply to its status.
-            type = request.method, request.resource, request.path.endswith("/status")
-            turn = self._congestion.writing(request.namespace, (*type, request.writes))
+            is_status = request.path.endswith("/status")
+            type = request.method, request.resource, is_status, request.writes
+            turn = self._congestion.writing(request.namespace, type)
         with request_span(f"{request.method} {request.resource}", {"url.path": request.path}):
             async with turn, self.open(request, guard) as response:
                 return await response.read()

@@ -90,7 +90,7 @@ class _Json(logging.Formatter):
         return json.dumps(fields)
 
 
-def _is_news(record: logging.LogRecord) -> bool:
+def _should_log(record: logging.LogRecord) -> bool:
     """uvloop logs a traceback if a socket closes while TLS has data for it, as timeouts cause.
 
     Whatever was using that connection fails too, and is logged with its cause.
@@ -109,4 +109,4 @@ def configure_logs(level: str, format: LogFormat | None = LogFormat.TEXT) -> Non
     # These libraries also raise their failures, which kubebus logs with a remedy.
     for noisy in ("nats", "kubernetes"):
         logging.getLogger(noisy).setLevel(logging.CRITICAL)
-    logging.getLogger("asyncio").addFilter(_is_news)
+    logging.getLogger("asyncio").addFilter(_should_log)

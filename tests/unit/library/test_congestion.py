@@ -96,8 +96,9 @@ async def test_cancelled_and_idle_namespaces_leave_nothing_behind():
     assert list(control._namespaces) == ["last"]
 
 
+@pytest.mark.parametrize(("hanging", "longest_wait"), [(8, 1.1), (32, 2.1)])
 @on_virtual_clock
-async def test_writes_that_hang_do_not_keep_their_namespaces_window():
+async def test_writes_that_hang_do_not_keep_their_namespaces_window(hanging, longest_wait):
     control, started = CongestionControl(), []
 
     async def write(seconds):
@@ -105,7 +106,7 @@ async def test_writes_that_hang_do_not_keep_their_namespaces_window():
             started.append(time.monotonic())
             await asyncio.sleep(seconds)
 
-    async with alongside(*(write(100) for _ in range(32))):
+    async with alongside(*(write(100) for _ in range(hanging))):
         await asyncio.sleep(0.1)
         await write(0)
-    assert started[-1] - started[0] < 2.1
+    assert started[-1] - started[0] < longest_wait
