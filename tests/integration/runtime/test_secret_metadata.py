@@ -1,7 +1,10 @@
 """I8: a copy of a secret in an annotation, as kapp writes one, stays off the bus."""
 
 import contextlib
+import fnmatch
+import os
 import secrets
+from pathlib import Path
 
 import pytest
 
@@ -78,9 +81,11 @@ async def test_what_the_last_releases_bridge_stored_leaves_natss_disk(world, wid
 
     def on_disk():
         found = b""
-        for path in (world.cluster.directory.path / "nats").rglob("*.blk"):
-            with contextlib.suppress(FileNotFoundError):
-                found += path.read_bytes()
+        # NATS deletes files and folders meanwhile. Unlike `rglob`, `walk` skips a lost folder.
+        for folder, _, names in os.walk(world.cluster.directory.path / "nats"):
+            for name in fnmatch.filter(names, "*.blk"):
+                with contextlib.suppress(FileNotFoundError):
+                    found += Path(folder, name).read_bytes()
         return [each for each in copies if each.encode() in found]
 
     env = await last_release(tmp_path)
