@@ -6,12 +6,15 @@ from pathlib import Path
 import uvloop
 
 from bench import (
+    bridges,
     creation,
     crowd,
     events,
     failover,
     fleet,
     isolation,
+    large_set,
+    operators,
     overload,
     planners,
     rest,
@@ -23,6 +26,11 @@ from bench.harness import Plan
 BENCHMARKS = {
     "creation": creation.beside_peers,
     "size": creation.at_larger_sizes,
+    "operator": operators.beside_kopf,
+    "large-set": large_set.beside_last_release,
+    "mirroring": bridges.mirroring,
+    "bridges": bridges.one_and_two,
+    "bridge-failover": bridges.failover,
     "events": events.cost_and_latency,
     "isolation": isolation.update_amid_failures,
     "overload": overload.others_amid_overload,

@@ -6,16 +6,25 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 
 from bench.chart import bar_chart
-from bench.harness import Plan, alternating, fresh_world, ratio, start_kopf, summary, until_quiet
+from bench.harness import (
+    Plan,
+    alternating,
+    create_all,
+    fresh_world,
+    ratio,
+    start_kopf,
+    summary,
+    until_quiet,
+)
 from bench.programs import kopf_sets
 from kubebus.kube.client import resource_path
 from kubebus.kube.transport import Request
 from kubebus.local import server_flags
-from kubebus.runtime.tasks import alongside, together
+from kubebus.runtime.tasks import alongside
 from kubebus_schemas.collaset import CollaSet
 from kubebus_schemas.core.crd import custom_resource_definition
 from kubebus_schemas.core.objects import Api
-from kubebus_schemas.kinds import Pod
+from kubebus_schemas.kinds import Pod, StatefulSet
 from tests.support.sets import manifest, template
 from tests.support.world import BRIDGE, SCALE, UPDATE, World
 
@@ -28,7 +37,7 @@ async def direct(world: World) -> Api:
     return Pod.api
 
 
-async def replica_sets(world: World, *, throttled: bool) -> Api:
+async def built_in(world: World, api: Api, *, throttled: bool = False) -> Api:
     cluster, name = world.cluster, "kube-controller-manager"
     await cluster.servers[name].stop()
     flags = [
@@ -36,7 +45,7 @@ async def replica_sets(world: World, *, throttled: bool) -> Api:
     ]
     cluster.spawn_server(name, flags if throttled else [*flags, "--kube-api-qps=-1"])
     await world.namespace("controllers-have-started")
-    return REPLICA_SETS
+    return api
 
 
 async def kopf(world: World) -> Api:
@@ -59,12 +68,15 @@ async def pods_a_second(contender: Contender, sets: int = 100, pods: int = 20) -
     async with fresh_world() as world:
         api = await contender(world)
         manifests = [manifest("default", f"set-{i}", replicas=pods) for i in range(sets)]
+        if api == StatefulSet.api:
+            for each in manifests:
+                each["spec"] |= {"podManagementPolicy": "Parallel", "serviceName": "none"}
         if api == Pod.api:
             metadata = {"namespace": "default", "generateName": "pod-", "labels": {"app": "web"}}
             manifests = [template() | {"metadata": metadata}] * sets * pods
         await until_quiet(world)
         began = time.monotonic()
-        async with alongside(together(*(world.kube.create(api, m) for m in manifests), limit=32)):
+        async with alongside(create_all(world, api, manifests)):
             while left := sets * pods - await count_pods(world):
                 await asyncio.sleep(min(max(left / 2000, 0.02), 2))  # counting costs etcd a scan
         return round(sets * pods / (time.monotonic() - began), 1)
@@ -73,15 +85,16 @@ async def pods_a_second(contender: Contender, sets: int = 100, pods: int = 20) -
 async def beside_peers(plan: Plan) -> None:
     contenders: dict[str, Contender] = {
         "direct": direct,
-        "replicaset": partial(replica_sets, throttled=False),
+        "replicaset": partial(built_in, api=REPLICA_SETS),
+        "statefulset": partial(built_in, api=StatefulSet.api),
         "kopf": kopf,
         "kubebus": kubebus,
-        "replicaset-default": partial(replica_sets, throttled=True),
+        "replicaset-default": partial(built_in, api=REPLICA_SETS, throttled=True),
     }
     runs = {name: partial(pods_a_second, each) for name, each in contenders.items()}
     rates = await alternating(plan, runs)
     medians = {name: summary(name, each, "pods a second") for name, each in rates.items()}
-    for peer in ("kopf", "replicaset", "replicaset-default", "direct"):
+    for peer in ("kopf", "replicaset", "statefulset", "replicaset-default", "direct"):
         ratio(medians, "kubebus", peer)
     if plan.chart:
         plan.chart.write_text(bar_chart("Pods created a second, in 100 sets of 20", rates))

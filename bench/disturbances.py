@@ -13,7 +13,7 @@ from typing import NoReturn
 import msgspec
 from aiohttp import web
 
-from bench import crowd
+from bench import generated_pods
 from bench.bystander import Bystander, Sample
 from bench.creation import count_pods
 from bench.harness import until_quiet
@@ -190,23 +190,27 @@ async def new_view(trial: Trial) -> None:
     world, kube = trial.world, trial.world.kube
     (model,) = await trial.noisy.running(replicas=1)
     await world.cluster.install_crd(custom_resource_definition(controlled_counter.Herd))
-    keys = (trial.noisy.key(f"herd-{number}") for number in range(crowd.HERDS))
-    herds = await together(*(kube.create(crowd.HERD, {"metadata": k._asdict()}) for k in keys))
+    keys = (trial.noisy.key(f"herd-{number}") for number in range(generated_pods.HERDS))
+    herds = await together(
+        *(kube.create(generated_pods.HERD, {"metadata": k._asdict()}) for k in keys)
+    )
     proxy = await trial.stack.enter_async_context(ApiProxy(world).serving())
     await trial.stop(BRIDGE)
     trial.spawn(BRIDGE, "--kubeconfig", proxy.kubeconfig)
     await world.ready(*SERVICES)
     await trial.bystander.add_a_pod_in_each_shard()
-    proxy.intercept = partial(_list_generated_pods, world, crowd.Generator(model, herds), {})
+    proxy.intercept = partial(
+        _list_generated_pods, world, generated_pods.Generator(model, herds), {}
+    )
     began = time.monotonic()
     trial.spawn(controlled_counter.__file__)
-    await trial.sample(during=crowd.until_counted(world, crowd.PODS_EACH))
+    await trial.sample(during=generated_pods.until_counted(world, generated_pods.PODS_EACH))
     trial.figures["until the new service had counted"] = time.monotonic() - began, "s"
 
 
 async def _list_generated_pods(
     world: World,
-    generator: crowd.Generator,
+    generator: generated_pods.Generator,
     snapshot: Json,
     request: web.Request,
     forward: Callable[[], Awaitable[web.StreamResponse]],
@@ -219,11 +223,11 @@ async def _list_generated_pods(
         page = await world.kube.call(Request("GET", request.path, {"labelSelector": selector}))
         snapshot.update(real=page["items"], version=page["metadata"]["resourceVersion"])
     real, start = snapshot["real"], int(request.query.get("continue", 0))
-    total = len(real) + crowd.PODS
+    total = len(real) + generated_pods.PODS
     end = min(start + int(request.query.get("limit", total)), total)
     items = real[start:end]
     for index in range(max(start - len(real), 0), end - len(real)):
-        items.append(pod := generator.pod(index + 2))
+        items.append(pod := generator.pod(index))
         pod["metadata"]["resourceVersion"] = snapshot["version"]
     metadata = {"resourceVersion": snapshot["version"], "continue": str(end) if end < total else ""}
     body = msgspec.json.encode({"kind": "PodList", "metadata": metadata, "items": items})

@@ -13,10 +13,14 @@ from pathlib import Path
 from types import ModuleType
 from typing import TypeVar
 
+from bench.programs.plain_client import plain_client
 from kubebus.local.cluster import local_cluster
 from kubebus.local.ports import free_port
 from kubebus.local.processes import ChildProcess
+from kubebus.runtime.tasks import together
 from kubebus.testing import eventually
+from kubebus_schemas.core.objects import Api, Json
+from tests.support.releases import last_release
 from tests.support.world import World, probe
 
 T = TypeVar("T")
@@ -44,6 +48,20 @@ async def fresh_world(*, scheduling: bool = False) -> AsyncIterator[World]:
                 "PYTHONPATH": os.pathsep.join(sys.path),
             }
             yield world
+
+
+async def use_last_release(world: World) -> None:
+    """Makes the services that start from now on those of the last release."""
+    paths = (await last_release(world.path))["PYTHONPATH"], world.env["PYTHONPATH"]
+    world.env["PYTHONPATH"] = os.pathsep.join(paths)
+
+
+async def create_all(world: World, api: Api, manifests: Sequence[Json]) -> None:
+    kube = plain_client(world.settings)
+    try:
+        await together(*(kube.create(api, each) for each in manifests), limit=32)
+    finally:
+        await kube.transport.close()
 
 
 async def start_kopf(world: World, program: ModuleType) -> ChildProcess:
@@ -91,9 +109,9 @@ def ratio(medians: Mapping[str, float], one: str, other: str) -> None:
 
 
 def cpu_seconds(*children: ChildProcess) -> float:
-    running = (each.process.pid for each in children if each.running)
-    fields = (Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split() for pid in running)
-    return sum(int(each[11]) + int(each[12]) for each in fields) / os.sysconf("SC_CLK_TCK")
+    # Unlike /proc/PID/stat, a process's CPU clock is finer than 10 ms. This is Linux's ID of it.
+    clocks = (~each.process.pid << 3 | 2 for each in children if each.running)
+    return sum(map(time.clock_gettime, clocks))
 
 
 def resident_bytes(child: ChildProcess) -> int:

@@ -9,8 +9,7 @@ from typing import Any, ClassVar
 import kopf
 
 import kubebus as kb
-from kubebus.kube.client import Kube
-from kubebus.kube.transport import Transport
+from bench.programs.plain_client import plain_client
 from kubebus_schemas.kinds import Pod
 
 
@@ -28,7 +27,7 @@ def log_in(**arguments: Any) -> kopf.ConnectionInfo | None:
 @kopf.on.startup()
 async def start(settings: kopf.OperatorSettings, memo: kopf.Memo, **_: Any) -> None:
     settings.posting.enabled = False
-    memo.kube = Kube(Transport(kb.Settings(), "kopf"))
+    memo.kube = plain_client(kb.Settings())
 
 
 @kopf.index("pods")

@@ -1,17 +1,18 @@
-"""One replica of the bridge. It runs a `Leader` while it is elected, and otherwise stands by."""
+"""One replica of the bridge. It holds a lease on some shards, and a `Manager` does their work."""
 
 import asyncio
 import contextlib
 from collections.abc import Sequence
+from typing import NoReturn
 
 from kubebus.bus.errors import BusError
-from kubebus.coordination.leader_election import LeaderElector
-from kubebus.coordination.lease import NotHolder
+from kubebus.coordination.lease import Lease, NotHolder
 from kubebus.host.process import Host, probe_api_server
 from kubebus.runtime.tasks import alongside
+from kubebus.telemetry import metrics
+from kubebus_bridge.assignment import assign_resources
 from kubebus_bridge.feed.configured_resources import Options, parse_feeds
-from kubebus_bridge.feed.liveness import BRIDGE
-from kubebus_bridge.leader import Leader
+from kubebus_bridge.manager import Manager
 from kubebus_schemas.core.objects import Object
 from kubebus_schemas.kinds import Event
 from kubebus_schemas.wire.permissions import (
@@ -21,57 +22,65 @@ from kubebus_schemas.wire.permissions import (
     inbox_prefix,
     policy_rules,
 )
-from kubebus_schemas.wire.presence import Activity
+from kubebus_schemas.wire.presence import BRIDGE, Activity
 from kubebus_schemas.wire.subjects import Subjects
+from kubebus_schemas.wire.views import SHARDS
 
 
 class _Replica:
     def __init__(self, host: Host) -> None:
         self._host = host
         self._feeds = parse_feeds(host.settings.options_of(Options))
-        self._elector = LeaderElector(host.bus, BRIDGE, self._activity, observe_all=True)
-        self._lease = self._elector.lease
-        self._leader: Leader | None = None
-        host.health.readiness_checks.append(self._unsynced_views)
+        self._lease = Lease(
+            host.bus, BRIDGE, self, SHARDS, observe_all=True, assignment=assign_resources
+        )
+        self._manager, self._name = Manager(host, self._lease), self._lease.replica
+        self._evicted, self._handing_over = asyncio.Event(), asyncio.Event()
+        host.health.readiness_checks += [self._unsynced_views, self._lease.unready]
 
     async def run(self) -> None:
-        async with alongside(probe_api_server(self._host)):
-            await self._elector.run(self._host.health, self._host.stopping, self._lead)
+        async with alongside(probe_api_server(self._host), self._manage(), self._announce_exit()):
+            with metrics.observe_replica(BRIDGE, self._lease.gauges):
+                await self._lease.run(self._host.health, self._handing_over)
 
-    async def _lead(self) -> None:
-        lease = self._lease
-        self._leader = leader = Leader(self._host, lease.peers, lease.guard(0))
-        try:
-            async with alongside(leader.run()):
-                await self._elector.until_leadership_ends()
-                await self._announce_shutdown(leader)
-        finally:
-            self._leader = None
+    async def _manage(self) -> NoReturn:
+        while True:
+            async with alongside(self._manager.run()):
+                await self._evicted.wait()
+            self._evicted.clear()
+            self._manager, self._name = Manager(self._host, self._lease), self._lease.replica
 
-    async def _announce_shutdown(self, leader: Leader) -> None:
+    async def _announce_exit(self) -> None:
         """Publishes this replica's exit on the feed, since it may be the last bridge."""
-        if self._host.stopping.is_set():
+        await self._host.stopping.wait()
+        if liveness := self._manager.liveness:
             with contextlib.suppress(BusError, NotHolder, TimeoutError):
                 async with asyncio.timeout(0.3):
-                    await leader.liveness.publish(leaving=self._lease.replica)
+                    await liveness.publish_exit(self._lease.replica)
+        self._handing_over.set()
 
-    def _activity(self) -> Activity:
-        problems = tuple(self._host.health.unready())
-        if self._leader is None:
-            return Activity(problems=problems, feeds=self._feeds)
-        queues = [writer.queue for writer in self._leader.status_writers.values()]
+    def lease_changed(self) -> None:
+        self._manager.changed.set()
+        if self._lease.replica != self._name:
+            self._evicted.set()
+
+    def busy(self, shard: int) -> bool:
+        return shard in self._manager.shards
+
+    def activity(self) -> Activity:
+        queues = [writer.queue for writer in self._manager.status_writers.values()]
         return Activity(
             queued=sum(map(len, queues)),
             lag_seconds=round(max((queue.lag for queue in queues), default=0.0), 3),
-            problems=problems,
-            mirrors=self._leader.views(),
+            problems=tuple(self._host.health.unready()),
+            mirrors=self._manager.views(),
             feeds=self._feeds,
         )
 
     def _unsynced_views(self) -> list[str]:
         return [
             view.message or f"listing {view.resource}"
-            for view in (self._leader.views() if self._leader else ())
+            for view in self._manager.views()
             if view.state in ("syncing", "failed")
         ]
 

@@ -22,9 +22,10 @@ async def answer_requests(
     answer: Callable[[Message], Awaitable[bytes]],
     *,
     concurrency: int,
+    accepts: Callable[[Message], bool] = lambda message: True,
     namespace_of: Callable[[Message], str] = lambda message: "",
 ) -> NoReturn:
-    """Replies to each request on `subject` with the result of `answer`.
+    """Replies to each request on `subject` that it `accepts`, with the result of `answer`.
 
     Requests with the same `queue_key` share a bounded queue, of which `concurrency` are served at a
     time. Namespaces share those places as in a `FairSemaphore`. A request gets no reply if its
@@ -36,7 +37,7 @@ async def answer_requests(
     async def receive(message: Message) -> None:
         if len(message.data) > _MAX_REQUEST_BYTES or not message.reply:
             reject(message.subject, f"it is over {_MAX_REQUEST_BYTES} bytes, or wants no reply")
-        else:
+        elif accepts(message):
             key = queue_key(message)
             if queued[key] < _MAX_QUEUED:
                 queued[key] += 1

@@ -53,6 +53,7 @@ class ShardConsumer:
         self.marker: Marker | None = None
         self.synced_shards: frozenset[int] = frozenset()
         self._resource, self._route = view.api.resource, view.route
+        self._declared_only = bool(view.fields)
         self._on_change, self._on_synced = on_change, on_synced
         self._compress_after = compress_after
         self._stream = Subjects(bus.settings.cluster).mirror(view.name)
@@ -138,6 +139,7 @@ class ShardConsumer:
         content = None if entry.partial else bytes(entry.body)
         known = store.get(entry.key)
         cached = CachedObject(entry.uid, entry.version, entry.parents, content)
+        unchanged = self._declared_only and store.has_same_content(entry.key, cached)
         if len(self._keys) > self._compress_after:
             cached.compress()
         parents = store.put_mirrored(entry.key, cached)
@@ -146,7 +148,7 @@ class ShardConsumer:
             self._tombstones.pop(subject, None)
         else:
             self._tombstones[subject] = time.monotonic()
-        if shard in self.synced_shards:
+        if shard in self.synced_shards and not unchanged:
             appeared = bool(entry.parents) and (known is None or known.uid != entry.uid)
             self._notify(Change(entry.key, parents, appeared, entry.overdue, entry.trace))
 

@@ -121,6 +121,15 @@ class Store:
             self._invalidated.discard(key)
         return self._reindex(key, before)
 
+    def has_same_content(self, key: Key, entry: CachedObject) -> bool:
+        """Whether a mirror's entry differs only in its resourceVersion from what readers see."""
+        known = self._mirrored.get(key)
+        if not (known and known.content and entry.content) or known.large or key in self._observed:
+            return False
+        old, new = (b'"resourceVersion":"%d"' % each.version for each in (known, entry))
+        same = known.remainder().replace(old, new, 1) == entry.content
+        return same and known.parents == entry.parents
+
     def remove_mirrored(self, key: Key) -> set[Key]:
         """Drops an entry that the mirror no longer has. Returns its old and new parents."""
         before = self._parents_of(key)

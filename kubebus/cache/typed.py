@@ -19,6 +19,7 @@ from kubebus.kube.errors import NotServed
 from kubebus.runtime.errors import KubebusError
 from kubebus_schemas.core.objects import Api, Json, Key, Object, without_managed_fields
 from kubebus_schemas.core.selectors import LabelSelector, is_label_value
+from kubebus_schemas.wire.fields import only_fields
 from kubebus_schemas.wire.redaction import for_reader
 
 T = TypeVar("T", bound=Object)
@@ -147,11 +148,13 @@ class Cache(Generic[T]):
         """Returns the object with all its fields, including those that its type lacks."""
         if (cached := await self._with_content(parent, key, None)) is None:
             return None
-        if self.view.projection == "whole":
+        if self.view.projection == "whole" and not self.view.fields:
             return msgspec.json.decode(cached.json(), type=Json)
         return await self.refresh(key)
 
     def _encoded(self, document: Json) -> bytes:
+        if self.view.fields:
+            document = only_fields(document, self.view.fields)
         if self.view.projection in ("metadata", "redacted"):
             return msgspec.json.encode(for_reader(document, self.view))
         return msgspec.json.encode(without_managed_fields(document))

@@ -44,9 +44,13 @@ class Children(Generic[T]):
         )
         if self._cache.informer.not_served:
             raise NotServed(404, {"message": not_served(self._api)})
-        stored = await self._stored(key)
+        # For a new parent the create is check enough. If the name is taken it conflicts, and the
+        # next reconcile looks. If the parent is gone, the garbage collector deletes the child.
+        is_new = self._writer.state.is_new and self._route.by == "owner"
+        stored = await self._stored(key, confirm_absent=not is_new)
         if stored is None:
-            await self._writer.confirm_current(self._parent)
+            if not is_new:
+                await self._writer.confirm_current(self._parent)
             stored = await self._send(key, {"resourceVersion": MUST_NOT_EXIST}, wanted)
         elif not (stored["metadata"].get("deletionTimestamp") or covers(stored, wanted)):
             stored = await self._update(key, stored, wanted)
@@ -83,11 +87,10 @@ class Children(Generic[T]):
         content = {k: v for k, v in manifest.items() if k not in ("apiVersion", "kind")}
         return content | {"metadata": metadata}
 
-    async def _stored(self, key: Key) -> Json | None:
+    async def _stored(self, key: Key, *, confirm_absent: bool = True) -> Json | None:
         document = await self._cache.document(self._parent.key, key)
-        if not self._cache.informer.not_served and (
-            document is None or not self._is_ours(document)
-        ):
+        in_doubt = confirm_absent if document is None else not self._is_ours(document)
+        if in_doubt and not self._cache.informer.not_served:
             document = await self._writer.refresh(self._api, key)
         if document is not None and not self._is_ours(document):
             raise NotOwned(key.name, self._parent.api.kind)

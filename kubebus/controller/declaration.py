@@ -13,6 +13,7 @@ from kubebus.runtime.errors import KubebusError
 from kubebus_schemas.core.objects import Object, StandardCondition, Status
 from kubebus_schemas.core.selectors import LabelSelector
 from kubebus_schemas.wire.channels import Order, Signal
+from kubebus_schemas.wire.fields import declared_fields
 from kubebus_schemas.wire.permissions import Right
 from kubebus_schemas.wire.redaction import secret_paths
 from kubebus_schemas.wire.views import Projection, Route, View
@@ -41,6 +42,8 @@ class Watched:
     """Caches only the metadata, so the type's other fields keep their defaults."""
     redacted: bool = False
     """Leaves out secret fields, which saves a request to the API server for each change."""
+    declared_only: bool = False
+    """Caches only the fields that the type declares. A change of any other wakes nothing."""
     wakes_on: Callable[[Any], object] | None = None
     """In `reads`: a change wakes an object's readers only if it changes this function's value."""
 
@@ -57,7 +60,7 @@ class Controller(Generic[T]):
       children and its finalizer, and recording Events.
     - `watches_everything`: allows `ctx.wake_on`, for kinds that are not known in advance.
     - `selector`: reconcile only the objects that match.
-    - `redacted`: as for `Watched`.
+    - `redacted`, `declared_only`: as for `Watched`.
     - `optional`: the kind's CRD may be missing, and the service is ready all the same.
     - `finalizer`: held on each object until the `cleanup` handler returns.
     - `conditions`: the condition types that it writes. Failures go to the first. `Ready` is True
@@ -81,6 +84,7 @@ class Controller(Generic[T]):
         watches_everything: bool = False,
         selector: LabelSelector | None = None,
         redacted: bool = False,
+        declared_only: bool = False,
         optional: bool = False,
         finalizer: str | None = None,
         conditions: Sequence[str] = ("Ready", "Reconciling", "Stalled"),
@@ -96,7 +100,12 @@ class Controller(Generic[T]):
         self.rights = tuple(rights)
         self.watches_everything = watches_everything
         self.optional = optional
-        primary = Watched(kind, selector=selector or LabelSelector(), redacted=redacted)
+        primary = Watched(
+            kind,
+            selector=selector or LabelSelector(),
+            redacted=redacted,
+            declared_only=declared_only,
+        )
         self.view = _view(primary, Route("name"))
         self.wakes_on = {each.kind: each.wakes_on for each in _watched(reads) if each.wakes_on}
         self.owns = {each.kind: _view(each, self._child_route(each)) for each in _watched(owns)}
@@ -175,7 +184,8 @@ def _view(watched: Watched, route: Route) -> View:
                 f"{kind.__name__} is watched for its metadata only, but requires {required}; "
                 "give those fields defaults"
             )
-    return View(kind.api, route, watched.selector, projection, secret_paths(kind))
+    fields = declared_fields(kind) if watched.declared_only and not watched.metadata_only else ()
+    return View(kind.api, route, watched.selector, projection, secret_paths(kind), fields=fields)
 
 
 def _has_standard_conditions(status: type[Status] | None) -> bool:

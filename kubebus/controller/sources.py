@@ -73,6 +73,8 @@ class ObjectState:
 
     verified: bool = False
     """The cache is known to hold every write that any replica has made for this object."""
+    is_new: bool = False
+    """The object has just been created, and no reconcile of it has ended yet."""
     unverified_since: float = field(default_factory=time.monotonic)
     """Any write that the cache may lack was made before this time."""
     problem: tuple[str, str] = ("", "")

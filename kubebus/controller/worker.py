@@ -118,7 +118,7 @@ class Worker:
             # It was created after we took the shard, so no other replica has worked on it. If the
             # event is late, though, another tool may have made children that are not cached yet.
             self._forget(key)
-            self._states[key] = ObjectState(verified=not change.overdue)
+            self._states[key] = ObjectState(verified=not change.overdue, is_new=not change.overdue)
         if self._observe_edit(key, appeared=change.appeared):
             self._causes.add(key, change.trace)
             self.queue.add(key, Priority.EDIT)
@@ -215,6 +215,7 @@ class Worker:
                 if outcome in ("failed", "stalled"):
                     span.set_status(StatusCode.ERROR, self._retries[key].last_error)
         finally:
+            state.is_new = False
             labels = {"resource": api.resource, "outcome": outcome}
             metrics.reconcile_seconds.record(time.monotonic() - began, labels)
         if outcome == "restarted":

@@ -6,6 +6,7 @@ response is cached until the watch reaches that version, so a reconciler reads i
 
 import asyncio
 import contextlib
+import math
 import time
 from collections.abc import AsyncIterator
 from typing import Any
@@ -17,6 +18,9 @@ from kubebus.kube.client import Kube, PatchType
 from kubebus.kube.errors import ApiError, Conflict, NotFound, Unreachable
 from kubebus.runtime.tasks import together
 from kubebus_schemas.core.objects import Api, Json, Key, Object
+
+_RECENT_SECONDS = 1.0
+"""For this long, the response to a patch is as good as another read."""
 
 
 class Writer:
@@ -30,12 +34,17 @@ class Writer:
         self.state = state
         self._may_write = state.verified
         self._verifying = asyncio.Lock()
+        self._last_patch: tuple[float, Json | None] = -math.inf, None
+        """When the reconciled object itself was last patched, and the response."""
 
     async def refresh(self, api: Api, key: Key) -> Json | None:
         return await refresh(self.kube, api, key, self._sources.caches_of(api))
 
     async def confirm_current(self, target: Object) -> None:
-        current = await self.refresh(target.api, target.key)
+        at, current = self._last_patch
+        just_patched = time.monotonic() - at < _RECENT_SECONDS and target is self.obj
+        if not just_patched:
+            current = await self.refresh(target.api, target.key)
         seen, stored = target.metadata, current["metadata"] if current else {}
         if (stored.get("uid"), stored.get("generation", 0), "deletionTimestamp" in stored) != (
             seen.uid,
@@ -69,6 +78,8 @@ class Writer:
             document = await self.kube.patch(
                 api, key, patch, type=type, subresource=subresource, dry_run=dry_run
             )
+            if (api, key) == (self.obj.api, self.obj.key) and not dry_run:
+                self._last_patch = time.monotonic(), document
             return self._written(api, document, dry_run)
 
     async def delete(self, target: Object, grace_seconds: int | None) -> None:

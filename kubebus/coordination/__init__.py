@@ -8,6 +8,6 @@
 - `heartbeat`, `presence` and `lease`: the NATS requests that drive all of the above, which does no
   I/O. `heartbeat` runs on a thread of its own.
   `Lease._notify_holder` stops the work when a lease is lost, and `Lease.guard` refuses its writes.
-- `leader_election`: a lease on a single shard, for the bridge and the gateway.
+- `leader_election`: a lease on a single shard, for the gateway.
 - `inspection`: what `kubebus ps` and `kubebus describe` show.
 """

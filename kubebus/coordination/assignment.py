@@ -1,6 +1,12 @@
 """Splits shards evenly, moving as few as possible. Every replica computes the same split."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
+from typing import TypeAlias
+
+from kubebus_schemas.wire.presence import Heartbeat, ReplicaPhase
+
+Assignment: TypeAlias = Callable[[Sequence[str], Sequence[Heartbeat]], dict[str, set[int]]]
+"""Takes each shard's owner and the live replicas, and returns the shards that each should hold."""
 
 
 def assign(owners: Sequence[str], replicas: Collection[str]) -> dict[str, set[int]]:
@@ -21,3 +27,7 @@ def assign(owners: Sequence[str], replicas: Collection[str]) -> dict[str, set[in
         targets[name] = {*kept, *free[:missing]}
         free = free[missing:]
     return targets
+
+
+def assign_evenly(owners: Sequence[str], replicas: Sequence[Heartbeat]) -> dict[str, set[int]]:
+    return assign(owners, [each.replica for each in replicas if each.state is ReplicaPhase.RUNNING])

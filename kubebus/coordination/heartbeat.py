@@ -66,6 +66,7 @@ class LeaseRenewer:
         service: str,
         machine: LeaseMachine,
         *,
+        shards: int,
         requirements: Requirements,
         activity: Callable[[], Activity],
         on_change: Callable[[], None],
@@ -75,6 +76,7 @@ class LeaseRenewer:
         self._client = StreamClient(bus.sibling("lease"), Subjects(bus.settings.cluster).presence)
         self._service = service
         self._machine = machine
+        self._shards = shards
         self._requirements = requirements
         self._read_activity = activity
         self._on_change = on_change
@@ -201,6 +203,7 @@ class LeaseRenewer:
             replace(self._activity, overload=self._health.overload),
             self._requirements.everything,
             machine.obstacle[:_LONGEST_PROBLEM],
+            self._shards,
         )
         sequence = await self._send_until_answered(msgspec.json.encode(heartbeat))
         self._report_expiry()

@@ -126,7 +126,7 @@ async def overview(bus: Bus) -> Overview:
 
 
 def _summarise(peers: Peers, silent: set[str]) -> Overview:
-    tables = {table.service: table.replicas for table, _ in peers.tables.values()}
+    tables = {table.service: table.owners for table, _ in peers.tables.values()}
     heartbeats = [peer.heartbeat for peer in peers.by_subject.values()]
     services = []
     for name in sorted({*tables, *(heartbeat.service for heartbeat in heartbeats)}):

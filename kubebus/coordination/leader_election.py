@@ -19,15 +19,13 @@ class LeaderElector:
     until the lease is renewed, or the replica learns that it was evicted.
     """
 
-    def __init__(
-        self, bus: Bus, service: str, activity: Callable[[], Activity], *, observe_all: bool = False
-    ) -> None:
+    def __init__(self, bus: Bus, service: str, activity: Callable[[], Activity]) -> None:
         self._service = service
         self._activity = activity
         self._changed = asyncio.Event()
         self._leading_as = ""
         """The replica's name when it became the leader, or "" while it stands by."""
-        self.lease = Lease(bus, service, self, 1, observe_all=observe_all)
+        self.lease = Lease(bus, service, self, 1)
 
     async def run(
         self, health: Health, stopping: asyncio.Event, lead: Callable[[], Awaitable[None]]

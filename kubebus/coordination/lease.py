@@ -15,7 +15,7 @@ from typing import Protocol
 
 from kubebus.bus.connection import Bus
 from kubebus.bus.errors import BusError
-from kubebus.coordination.assignment import assign
+from kubebus.coordination.assignment import Assignment, assign_evenly
 from kubebus.coordination.heartbeat import LeaseRenewer, Requirements
 from kubebus.coordination.lease_state import LeaseMachine, LeaseSnapshot, LeaseState
 from kubebus.coordination.presence import Presence
@@ -67,11 +67,13 @@ class Lease:
         *,
         requirements: Requirements | None = None,
         observe_all: bool = False,
+        assignment: Assignment = assign_evenly,
     ) -> None:
         """With `observe_all`, it also sees and evicts the replicas of other services."""
         self._service = service
         self._holder = holder
         self._shard_count = shards
+        self._assignment = assignment
         self._settings = settings = bus.settings
         self._machine = LeaseMachine(_new_name, settings.lease_seconds, settings.drain_seconds)
         self._wake = asyncio.Event()
@@ -84,6 +86,7 @@ class Lease:
             bus,
             service,
             self._machine,
+            shards=shards,
             requirements=requirements or Requirements(),
             activity=holder.activity,
             on_change=self._after_heartbeat,
@@ -276,7 +279,7 @@ class Lease:
         if surplus > 0 and surplus != self._surplus_replicas:
             log.warning("%s", surplus_warning(self._service, len(running), self._shard_count))
         self._surplus_replicas = surplus
-        return frozenset(assign(owners, running).get(self.replica, ()))
+        return frozenset(self._assignment(owners, heartbeats).get(self.replica, ()))
 
 
 def _new_name() -> str:

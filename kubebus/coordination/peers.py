@@ -10,7 +10,13 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from kubebus.bus.decoding import decode, reject
-from kubebus_schemas.wire.presence import MAX_LEASE_SECONDS, Heartbeat, ReplicaPhase, ShardTable
+from kubebus_schemas.wire.presence import (
+    BRIDGE,
+    MAX_LEASE_SECONDS,
+    Heartbeat,
+    ReplicaPhase,
+    ShardTable,
+)
 from kubebus_schemas.wire.subjects import token
 
 # A longer gap between our own heartbeats means that this process or NATS was stalled.
@@ -106,9 +112,10 @@ class Peers:
             if not 0 <= value.lease_seconds <= MAX_LEASE_SECONDS:
                 return f"its lease is not between 0 and {MAX_LEASE_SECONDS} s"
         else:
-            names, tail = value.replicas, ".owners"
-            if len(names) != self._shard_counts.get(value.service, len(names)):
-                return f"it has {len(names)} shards, not {self._shard_counts[value.service]}"
+            names, tail = value.owners, ".owners"
+            count = self._shard_counts.get(value.service, len(names))
+            if len(names) != count and (value.service, len(names)) != (BRIDGE, 1):
+                return f"it has {len(names)} shards, not {count}"
         if any(len(name) > _LONGEST_NAME for name in (value.service, *names)):
             return f"it has a name of more than {_LONGEST_NAME} characters"
         if subject.split(".", _PREFIX_TOKENS)[-1] != token(value.service) + tail:

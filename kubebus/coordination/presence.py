@@ -40,16 +40,17 @@ class Presence:
         table, sequence = self.peers.tables.get(self._table_subject, (None, 0))
         if table is None:
             return [""] * self._shard_count, 0
-        for owner in set(table.replicas) - {""}:
+        for owner in set(table.owners) - {""}:
             # An owner with no heartbeat counts as alive until it has been silent for a lease.
             presumed = Heartbeat(self._service, owner, ReplicaPhase.LEAVING, self._lease_seconds)
             subject = heartbeat_subject(self._stream, self._service, owner)
             self.peers.by_subject.setdefault(subject, Peer(presumed, 0, self.peers.bus_time))
         alive = {heartbeat.replica for heartbeat in self.peers.replicas(self._service)}
-        return [owner if owner in alive else "" for owner in table.replicas], sequence
+        owners = [owner if owner in alive else "" for owner in table.owners]
+        return owners + [""] * (self._shard_count - len(owners)), sequence
 
     async def store_owners(self, owners: tuple[str, ...], replacing: int) -> None:
-        table = ShardTable(self._service, owners)
+        table = ShardTable.of(self._service, owners)
         sequence = await self._compare_and_set(self._table_subject, table, replacing)
         self.peers.put_table(self._table_subject, sequence, table)
 
@@ -63,7 +64,7 @@ class Presence:
             return True
         if self.has_table:
             table, _ = self.peers.tables[self._table_subject]
-            await self.store_owners(table.replicas, invalid.sequence)
+            await self.store_owners(table.owners, invalid.sequence)
             log.info("replaced an invalid table of the shards' owners")
         return False
 

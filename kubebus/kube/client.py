@@ -2,6 +2,7 @@
 
 import builtins
 import contextlib
+import dataclasses
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Collection
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
@@ -28,6 +29,7 @@ _PATCH_TYPES = {
     "json": "application/json-patch+json",
 }
 _PAGE_SIZE = 500
+_METADATA_LIST = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
 
 
 def is_name(text: str) -> bool:
@@ -117,15 +119,26 @@ class Kube:
             return None
 
     async def pages(
-        self, api: Api, namespace: str = "", selector: str = "", limit: int = _PAGE_SIZE
+        self,
+        api: Api,
+        namespace: str = "",
+        selector: str = "",
+        limit: int = _PAGE_SIZE,
+        *,
+        metadata_only: bool = False,
+        shallow: bool = False,
     ) -> AsyncGenerator[tuple[list[Json], int], None]:
         """Yields one consistent snapshot in parts, each with the snapshot's resourceVersion.
 
-        A part has at most `limit` objects, and fewer if they are large.
+        A part has at most `limit` objects, and fewer if they are large. See `nesting.shallow` for
+        `shallow`.
         """
         query = {"labelSelector": selector} if selector else {}
         request = Request("GET", resource_path(api, namespace), query, api=api)
-        async with contextlib.aclosing(read_list(self.transport, request, limit)) as batches:
+        if metadata_only:
+            request = dataclasses.replace(request, accept=_METADATA_LIST)
+        batches = read_list(self.transport, request, limit, shallow=shallow)
+        async with contextlib.aclosing(batches):
             async for documents, metadata in batches:
                 yield documents, version_of({"metadata": metadata})
 

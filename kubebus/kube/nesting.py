@@ -16,6 +16,7 @@ _TOKEN = re.compile(rb'"(?:[^"\\]|\\.)*+"|[\[\]{}]')
 _HEADROOM = 600
 # A newer Python decodes deeper documents than the bus carries. Messages add levels of their own.
 _MAX_WHOLE_DEPTH = MAX_MESSAGE_DEPTH - 50
+_fields_decoder = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
 
 def limit_depth(text: bytes) -> bytes:
@@ -33,6 +34,17 @@ def limit_depth(text: bytes) -> bytes:
 
 def decode(text: bytes) -> Json:
     return msgspec.json.decode(limit_depth(text), type=Json)
+
+
+def shallow(fields: dict[str, msgspec.Raw]) -> Json:
+    """Decodes only an object's metadata, without its `managedFields`, and leaves the rest `Raw`."""
+    metadata = _fields_decoder.decode(fields["metadata"])
+    metadata.pop("managedFields", None)
+    return {**fields, "metadata": msgspec.json.decode(msgspec.json.encode(metadata))}
+
+
+def decode_shallow(text: msgspec.Raw) -> Json:
+    return shallow(_fields_decoder.decode(text))
 
 
 def _replace_deep_values(text: bytes) -> bytes:

@@ -12,7 +12,7 @@ from collections.abc import AsyncGenerator, Iterator
 import msgspec
 
 from kubebus.kube.errors import ApiError, Expired, KubeError
-from kubebus.kube.nesting import limit_depth
+from kubebus.kube.nesting import decode_shallow, limit_depth
 from kubebus.kube.transport import Request, Transport
 from kubebus.runtime.retry import Backoff
 from kubebus.telemetry.traces import request_span
@@ -37,7 +37,7 @@ _item_decoder = msgspec.json.Decoder(Json)
 
 
 async def read_list(
-    transport: Transport, request: Request, most: int
+    transport: Transport, request: Request, most: int, *, shallow: bool = False
 ) -> AsyncGenerator[tuple[list[Json], Json], None]:
     """Yields one or more batches of at most `most` items, each with the list's metadata."""
     limit, position, backoff = most, dict[str, str](), Backoff(0.5, 5.0)
@@ -65,7 +65,10 @@ async def read_list(
         page = _page_decoder.decode(limit_depth(body))
         items = page.items or []
         for batch in _batches(items):
-            yield [_item_decoder.decode(item) for item in batch], page.metadata
+            yield (
+                list(map(decode_shallow if shallow else _item_decoder.decode, batch)),
+                page.metadata,
+            )
             await asyncio.sleep(0)
         if not (token := page.metadata.get("continue")):
             return

@@ -4,28 +4,34 @@ import asyncio
 import dataclasses
 import time
 from collections.abc import AsyncGenerator, Callable
-from typing import Literal
+from typing import Literal, TypeAlias
 
 import aiohttp
 import msgspec
 
+from kubebus.kube import nesting
 from kubebus.kube.client import Kube, resource_path
 from kubebus.kube.errors import Unreachable, api_error
-from kubebus.kube.nesting import limit_depth
 from kubebus.kube.transport import Request
 from kubebus.runtime.clock import CLOCK_STEP_SECONDS
 from kubebus_schemas.core.objects import Api, Json
 
 _GRACE_SECONDS = 5
 _METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
+_EventType: TypeAlias = Literal["ADDED", "MODIFIED", "DELETED", "BOOKMARK", "ERROR"]
 
 
 class WatchEvent(msgspec.Struct):
-    type: Literal["ADDED", "MODIFIED", "DELETED", "BOOKMARK", "ERROR"]
+    type: _EventType
     object: Json
 
 
-_decoder = msgspec.json.Decoder(WatchEvent)
+class _RawEvent(msgspec.Struct, gc=False):
+    type: _EventType
+    object: dict[str, msgspec.Raw]
+
+
+_decoder, _raw_decoder = msgspec.json.Decoder(WatchEvent), msgspec.json.Decoder(_RawEvent)
 
 
 class ReadDeadline:
@@ -65,9 +71,10 @@ async def watch(
     *,
     namespace: str = "",
     metadata_only: bool = False,
+    shallow: bool = False,
     deadline: ReadDeadline | None = None,
 ) -> AsyncGenerator[list[WatchEvent], None]:
-    """Yields the events after resourceVersion `version`.
+    """Yields the events after resourceVersion `version`. See `nesting.shallow` for `shallow`.
 
     Without a `deadline`, an empty first batch signals that the watch is open. The API server ends
     the watch after `seconds`; if it does not, the connection is taken to be dead.
@@ -95,7 +102,7 @@ async def watch(
             buffer += received or b""
             if received and b"\n" in received:
                 lines, _, buffer = buffer.rpartition(b"\n")
-                events = _decoded(lines, api)
+                events = _decoded(lines, api, _decode_shallow if shallow else _decoder.decode)
                 if events and events[-1].type == "ERROR":
                     status = events.pop().object
                     yield events
@@ -105,8 +112,15 @@ async def watch(
                 yield []
 
 
-def _decoded(lines: bytearray, api: Api) -> list[WatchEvent]:
+def _decode_shallow(line: bytes) -> WatchEvent:
+    event = _raw_decoder.decode(line)
+    if event.type == "ERROR":
+        return _decoder.decode(line)
+    return WatchEvent(event.type, nesting.shallow(event.object))
+
+
+def _decoded(lines: bytearray, api: Api, decode: Callable[[bytes], WatchEvent]) -> list[WatchEvent]:
     try:
-        return [_decoder.decode(limit_depth(line)) for line in bytes(lines).split(b"\n") if line]
+        return [decode(nesting.limit_depth(line)) for line in bytes(lines).split(b"\n") if line]
     except msgspec.DecodeError as error:
         raise Unreachable(f"the watch of {api.resource} sent something else: {error}") from None

@@ -41,6 +41,7 @@ AUDIT_POLICY = {
     "rules": [
         {"level": "None", "users": ["system:apiserver"]},
         {"level": "Metadata", "verbs": ["create", "update", "patch", "delete", "list"]},
+        {"level": "Metadata", "verbs": ["get"], "userGroups": ["system:serviceaccounts"]},
     ],
 }
 
@@ -129,6 +130,8 @@ class World:
                 shares = [len(replica.shards) for replica in state.replicas]
                 assert state.ready, state
                 assert len(state.replicas) == (replicas or len(self.replicas(name)) or 1), state
+                if name == BRIDGE and len(shares) > 1:  # one has only the pods
+                    assert shares.pop(shares.index(min(shares))) == 1, state
                 assert max(shares) - min(shares) <= 1, state
             return seen
 
@@ -198,13 +201,17 @@ class World:
     def audit_mark(self):
         return (self.path / "audit.log").stat().st_size
 
-    def requests(self, since=0):
+    def requests(self, since=0, *, gets=False):
         """Returns the services' requests from the API server's audit log."""
         with (self.path / "audit.log").open("rb") as log:
             log.seek(since)
             lines = [line for line in log if line.endswith(b"\n") and b'"kubebus-' in line]
         records = [json.loads(line) for line in lines if line.startswith(b'{"kind":"Event"')]
-        agents = ((record, record.get("userAgent", "")) for record in records)
+        agents = (
+            (record, record.get("userAgent", ""))
+            for record in records
+            if gets or record["verb"] != "get"
+        )
         return [r for r, agent in agents if agent.startswith("kubebus-") and "local" not in agent]
 
     def writes(self, since=0, namespace=None):

@@ -51,7 +51,7 @@ class ConfiguredResources:
         self._last_known: dict[str, Api] = {}
 
     def include(self, bridges: Iterable[Heartbeat]) -> None:
-        """Adds the standbys' `--feed`, so that the feed does not depend on which bridge leads."""
+        """Adds the other bridges' `--feed`, so that it does not matter which has a resource."""
         wanted = sorted(set(self._own).union(*(bridge.activity.feeds for bridge in bridges)))
         if wanted != self._wanted:
             self._wanted = wanted

@@ -17,9 +17,8 @@ from kubebus.runtime.tasks import alongside
 from kubebus_bridge.feed.publisher import FeedPublisher
 from kubebus_schemas.core.objects import Api, Json, Key, timestamp
 from kubebus_schemas.feed import SERVICES, ObjectStatus
-from kubebus_schemas.wire.presence import ReplicaPhase
+from kubebus_schemas.wire.presence import BRIDGE, ReplicaPhase
 
-BRIDGE = "bridge"
 # Nothing can announce that the last bridge has crashed, so subscribers watch its `renewTime`.
 RENEW_SECONDS = 10
 
@@ -37,20 +36,25 @@ class LivenessPublisher:
         self._wake = asyncio.Event()
         self._feed = FeedPublisher(host, SERVICES, guard, self._wake.set)
         self._renewed_at = float("-inf")
+        self._leaving = ""
 
     async def run(self) -> NoReturn:
         async with alongside(self._feed.run()):
             while True:
                 self._wake.clear()
                 with contextlib.suppress(BusError, NotHolder):
-                    await self.publish()
+                    await self._publish()
                 await self._wake.wait()
 
     def wake(self) -> None:
         self._wake.set()
 
-    async def publish(self, leaving: str = "") -> None:
-        """Publishes what has changed. The replica named `leaving` counts as stopped."""
+    async def publish_exit(self, replica: str) -> None:
+        """Counts this replica as stopped from now on."""
+        self._leaving = replica
+        await self._publish()
+
+    async def _publish(self) -> None:
         if not (self._peers.has_synced and self._feed.has_synced):
             return
         services = {peer.heartbeat.service for peer in self._peers.by_subject.values()}
@@ -58,7 +62,7 @@ class LivenessPublisher:
         for service in sorted(services | {key.name for key in self._feed.published_keys()}):
             heartbeats = self._peers.replicas(service)
             replicas = sum(
-                heartbeat.state is ReplicaPhase.RUNNING and heartbeat.replica != leaving
+                heartbeat.state is ReplicaPhase.RUNNING and heartbeat.replica != self._leaving
                 for heartbeat in heartbeats
             )
             last = self._feed.last(Key("", service))

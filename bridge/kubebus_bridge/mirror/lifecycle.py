@@ -31,7 +31,7 @@ class Mirror:
     def __init__(
         self, host: Host, view: View, guard: Callable[[], None], everyone: Collection["Mirror"]
     ) -> None:
-        """`everyone` is all of the bridge's mirrors."""
+        """`everyone` is all of this bridge's mirrors."""
         self.view = view
         self.name = view.name
         self.writer: MirrorWriter | None = None
@@ -87,7 +87,9 @@ class Mirror:
                 await writer.load()
             if writer.marker.state != "complete":
                 self.list_at = self.list_at or 0.0
-            if not self.removed:
+            if self.removed:
+                writer.close()
+            else:
                 self.writer, self._interrupted, self._no_room = writer, None, None
 
     async def apply(self, step: Callable[[MirrorWriter], Awaitable[None]]) -> None:
@@ -114,6 +116,8 @@ class Mirror:
             self._host.health.resolved(self._health_topic)
 
     def close(self) -> None:
+        if writer := self.writer or self._interrupted:
+            writer.close()
         self.removed, self.writer, self._interrupted = True, None, None
         self._host.health.forget(self._health_topic)
 
@@ -146,6 +150,8 @@ class Mirror:
             self.list_at = 0.0  # another bridge wrote, or messages were lost
         resumable = transient and not isinstance(error, SequenceMismatch | NotStored)
         self._interrupted = writer if resumable else None
+        if writer and not resumable:
+            writer.close()
         self._unannounced = None if transient else error.with_traceback(None)
         if not transient or self._failures > _QUIET_FAILURES:
             self._host.health.problem(self._health_topic, self._error)
@@ -154,7 +160,7 @@ class Mirror:
 
     async def _mark_failed(self, full: bool) -> None:
         writer = MirrorWriter(self._host, self.view, self._guard)
-        with contextlib.suppress(Exception):
+        with contextlib.suppress(Exception), contextlib.closing(writer):
             if full:
                 await writer.purge()
             await writer.load()

@@ -67,7 +67,10 @@ class Lister:
                     mirror.failed_listing(time.monotonic() - began)
                     await mirror.announce_failure()  # the others may need its room
 
-        pages = self._host.kube.pages(source.api, selector=source.selector)
+        metadata_only = all(each.view.needs_only_metadata for each in mirrors)
+        pages = self._host.kube.pages(
+            source.api, selector=source.selector, metadata_only=metadata_only, shallow=True
+        )
         async with contextlib.aclosing(pages):
             async for documents, snapshot in pages:
                 # Begin only now, so that the mirror stays synced while the API server is down.

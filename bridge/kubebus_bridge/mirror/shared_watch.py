@@ -49,6 +49,7 @@ class SharedWatch:
         self.established_at = math.inf
         """Since when it has run with no break."""
         self._source = source
+        self._metadata_only = all(each.view.needs_only_metadata for each in mirrors)
         self._health = source.host.health
         self._health_topic = f"watch {next(_numbers)} of {source}"
         self._release, self._after_batch = release, after_batch
@@ -65,6 +66,8 @@ class SharedWatch:
     def hand_over(self, other: "SharedWatch") -> None:
         """Moves the mirrors to `other`, if that can neither lose nor delay any of their events."""
         if not (self._reading and other.mirrors and other.established_at < math.inf):
+            return
+        if other._metadata_only and not self._metadata_only:
             return
         has_no_backlog = other.established_at < self.established_at or (
             other._reading and time.monotonic() >= other._quiet_at
@@ -152,7 +155,16 @@ class SharedWatch:
         self._position = min(writer.position for writer in self._writers())
         self._position_unverified, self._quiet_at = True, began + _QUIET_SECONDS
         kube, api, selector = self._source.host.kube, self._source.api, self._source.selector
-        batches = watch(kube, api, selector, self._position, seconds, deadline=self._read_deadline)
+        batches = watch(
+            kube,
+            api,
+            selector,
+            self._position,
+            seconds,
+            metadata_only=self._metadata_only,
+            shallow=True,
+            deadline=self._read_deadline,
+        )
         try:
             async with contextlib.aclosing(batches):
                 async for events in batches:
@@ -179,7 +191,7 @@ class SharedWatch:
         )
         if starting:
             self.established_at = time.monotonic()
-        traces = [self._start_trace(event) for event in events]
+        traces = list(map(self._start_trace, events)) if is_tracing() else [""] * len(events)
         for mirror in mirrors:
             await mirror.apply(partial(_apply_events, events, traces))
         for mirror in mirrors:
@@ -195,11 +207,12 @@ class SharedWatch:
             self._health.resolved(self._health_topic)
 
     def _start_trace(self, event: WatchEvent) -> str:
-        if event.type == "BOOKMARK" or not is_tracing():
+        if event.type == "BOOKMARK":
             return ""
         return start_trace(f"watch {self._source.api.resource}", Key.of(event.object), event.type)
 
 
 async def _apply_events(events: list[WatchEvent], traces: list[str], writer: MirrorWriter) -> None:
+    await writer.prepare(Key.of(each.object) for each in events if each.type != "BOOKMARK")
     for event, trace in zip(events, traces, strict=True):
         await writer.apply_event(event.type, event.object, trace)

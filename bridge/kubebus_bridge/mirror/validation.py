@@ -3,12 +3,14 @@
 import re
 
 from kubebus_schemas.core.selectors import LabelSelector
+from kubebus_schemas.wire.fields import MAX_DEPTH
 from kubebus_schemas.wire.presence import ViewHealth
-from kubebus_schemas.wire.views import View
+from kubebus_schemas.wire.views import Path, View
 
 _LABEL = re.compile(r"[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?")
 _GROUP = re.compile(r"(?:[a-z0-9](?:[-a-z0-9.]{0,251}[a-z0-9])?)?")
 _MAX_SELECTOR_LENGTH = 4096
+_MAX_FIELDS = 1000
 _SHOWN_LENGTH = 100
 
 
@@ -40,7 +42,14 @@ def _problem(view: View) -> str:
         return "a view of status must be routed by name"
     if any(path in ((), ("*",), ("metadata",)) for path in view.secret_paths):
         return "a secret field cannot be the whole object or its metadata"
+    if len(view.fields) > _MAX_FIELDS or not all(map(_is_field, view.fields)):
+        return f"its type has over {_MAX_FIELDS} fields, or one whose name JSON has to escape"
     return ""
+
+
+def _is_field(path: Path) -> bool:
+    plain = all(step.isprintable() and not {'"', "\\"} & set(step) for step in path)
+    return plain and 0 < len(path) <= MAX_DEPTH and (path[0] != "metadata" or len(path) == 1)
 
 
 def _is_valid(selector: LabelSelector) -> bool:

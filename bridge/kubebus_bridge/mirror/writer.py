@@ -1,22 +1,24 @@
 """Writes one view's stream: its entries, its tombstones and its marker."""
 
+import asyncio
 import logging
 import math
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import msgspec
 from msgspec.structs import replace
 
 from kubebus.bus.errors import NotStored, SequenceMismatch
-from kubebus.bus.ordered_consumer import OrderedConsumer
 from kubebus.bus.streams import StreamClient, creation_time
-from kubebus.cache.mirror_messages import decode_entry, decode_marker, shard_in
+from kubebus.cache.mirror_messages import decode_marker
 from kubebus.host.process import Host
 from kubebus.runtime.clock import until_tick
+from kubebus.runtime.errors import explain
 from kubebus.runtime.tasks import together
 from kubebus_bridge.mirror.index import MirrorIndex, encode_entry
+from kubebus_bridge.mirror.loader import MirrorLoader
 from kubebus_bridge.mirror.publisher import OrderedPublisher, not_as_left
 from kubebus_schemas.core.objects import Json, Key
 from kubebus_schemas.wire import redaction
@@ -33,12 +35,14 @@ _MARKER_INTERVAL_SECONDS = 1.0
 _VERIFY_SECONDS = 3.0
 _SWEEP_SECONDS = 0.25
 _SWEEP_BATCH = 200
+_LARGE_MIRROR = 5_000
 
 
 class MirrorWriter:
-    """After a call fails, `resume` and repeat the call, or load a new writer."""
+    """After a call fails, `resume` and repeat the call, or `close` it and load a new one."""
 
     _publisher: OrderedPublisher
+    _loader: MirrorLoader
 
     def __init__(self, host: Host, view: View, guard: Callable[[], None]) -> None:
         self.index = MirrorIndex(view)
@@ -63,8 +67,8 @@ class MirrorWriter:
         self._expired: list[int] = []
         self._unlisted: set[Key] = set()
         self._route = view.route
-        self._invalid: list[int] = []
-        """The sequences of invalid messages, which the next list overwrites or deletes."""
+        self._loading: asyncio.Task[None] | None = None
+        """Reads a large stream into the index, while events are already applied."""
 
     async def load(self) -> None:
         """Reads the stream into the index, and writes a marker to fence off any earlier writer."""
@@ -73,31 +77,17 @@ class MirrorWriter:
         if self._may_hold_secrets:
             await self._discard_if_less_redacted()
         await client.ensure(scale=True, metadata=self._metadata)
-
-        newest_epoch, route = 0, self._route
-
-        def receive(subject: str, sequence: int, body: bytes) -> None:
-            nonlocal newest_epoch
-            if subject == self._marker_subject:
-                self.marker = decode_marker(subject, sequence, body) or Marker(0, "syncing")
-                self._marker_sequence = sequence
-            elif (shard := shard_in(client.stream, subject)) is not None and (
-                entry := decode_entry(route, shard, subject, sequence, body)
-            ):
-                newest_epoch = max(newest_epoch, entry.epoch)
-                self.index.record(shard, entry)
-                self._track_tombstone(shard, entry, sequence)
-            else:
-                self._invalid.append(sequence)
-
         # Read first: if anything is written while we read, our first message is refused.
         info = await client.info()
         self._publisher = OrderedPublisher(client, creation_time(info), info.state.last_seq)
         self._max_body_bytes = client.bus.connection.max_body_bytes
-        consumer = OrderedConsumer(client, [client.stream.subject(">")], receive)
-        async with consumer.running(creation_time(info)):
-            await consumer.caught_up()
-        if self._invalid or newest_epoch > self.marker.epoch:
+        self._loader = loader = MirrorLoader(client, self._route, info.state.last_seq, self._record)
+        if info.state.messages > _LARGE_MIRROR:
+            await loader.read_marker()
+        if not (in_background := loader.marker.state == "complete"):
+            await loader.read_all()
+        self.marker, self._marker_sequence = loader.marker, loader.marker_sequence
+        if loader.needs_list:
             self.marker = Marker(self.marker.epoch, "syncing")  # only a list can complete it
         self.position = self.marker.position
         try:
@@ -110,6 +100,27 @@ class MirrorWriter:
                 await client.delete()
                 log.warning("rebuilding %s, which refuses every write", client.stream.name)
             raise
+        if in_background:
+            self._loading = asyncio.create_task(loader.read_all())
+
+    def _record(self, shard: int, entry: Entry, sequence: int) -> None:
+        self.index.record(shard, entry)
+        self._track_tombstone(shard, entry, sequence)
+
+    def close(self) -> None:
+        if self._loading and not self._loading.cancel() and not self._loading.cancelled():
+            self._loading.exception()  # or asyncio logs that nobody looked at it
+
+    async def prepare(self, keys: Iterable[Key]) -> None:
+        """Call it before `apply_event`, so that the index has these objects even during a load."""
+        if self._loading:
+            await self._loader.read_early(keys)
+
+    def _end_loading(self) -> None:
+        assert self._loading
+        loading, self._loading = self._loading, None
+        if error := loading.exception():
+            raise NotStored(f"its stream could not be read: {explain(error)}")  # so it loads anew
 
     async def resume(self) -> None:
         """Continues after a failed call, without reading the stream again."""
@@ -133,6 +144,9 @@ class MirrorWriter:
             log.info("rebuilding %s, which may be less redacted", self._client.stream.name)
 
     async def begin_list(self) -> None:
+        if self._loading:
+            await asyncio.wait([self._loading])
+            self._end_loading()
         self._unlisted = self.index.live_keys()
         # The epoch is the marker's own sequence, which rises even if a purge took the last marker.
         await self._write_marker(Marker(self._publisher.sequence + 1, "syncing"))
@@ -147,12 +161,12 @@ class MirrorWriter:
         for key in self._unlisted:
             await self._send(self.index.delete(key, version, self.marker.epoch))
         self._unlisted, self.position, self.resumed_at = set(), version, 0
-        if self._invalid:
+        if invalid := self._loader.invalid:
             # Not sooner: a reader that found neither these nor the objects would see deletions.
             await self._publisher.flush()
             self._guard()
-            await together(*map(self._client.delete_message, self._invalid))
-            self._invalid = []
+            await together(*map(self._client.delete_message, invalid))
+            invalid.clear()
         listed_through = self._publisher.sequence
         await self._write_marker(Marker(self.marker.epoch, state, listed_through, version))
 
@@ -183,6 +197,10 @@ class MirrorWriter:
     async def checkpoint(self) -> None:
         """Waits for every acknowledgement, and periodically stores the position in the marker."""
         await self._publisher.flush()
+        if self._loading and self._loading.done():
+            self._end_loading()
+            if self._loader.needs_list:
+                raise not_as_left(self._client)
         if time.monotonic() >= self._verify_at:
             await self._verify_stream()
         if time.monotonic() >= self._marker_due_at:

@@ -1,6 +1,6 @@
 """Answers `kubebus wait` from the API server, so that it never succeeds on a feed that lags."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NoReturn
 
 import msgspec
@@ -18,7 +18,15 @@ from kubebus_schemas.wire.subjects import key_tokens, resource_tokens
 _CONCURRENCY_PER_RESOURCE = 2
 
 
-async def answer_confirmations(host: Host, writers: Mapping[str, StatusWriter]) -> NoReturn:
+async def answer_confirmations(
+    host: Host, writers: Mapping[str, StatusWriter], holds: Callable[[str], bool]
+) -> NoReturn:
+    """`holds` says whether this bridge, and not another, has the resource with a given plural."""
+
+    def is_ours(message: Message) -> bool:
+        _, *rest = message.subject.removeprefix(host.subjects.confirmations.subject("")).split(".")
+        return holds(next(iter(rest), ""))
+
     def writer_for(message: Message) -> StatusWriter | None:
         return next((each for each in writers.values() if is_about(message, each)), None)
 
@@ -39,6 +47,7 @@ async def answer_confirmations(host: Host, writers: Mapping[str, StatusWriter]) 
         writer_for,
         answer,
         concurrency=_CONCURRENCY_PER_RESOURCE,
+        accepts=is_ours,
         namespace_of=lambda message: message.subject.split(".")[-2],
     )
 

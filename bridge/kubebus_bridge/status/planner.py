@@ -9,12 +9,14 @@ from msgspec.structs import replace
 from kubebus.kube.errors import ApiError
 from kubebus.runtime.retry import retry_delay
 from kubebus_bridge.status.cache import StatusObject
+from kubebus_bridge.status.debounce import Pending
 from kubebus_schemas.core.objects import Json
 from kubebus_schemas.feed import ObjectStatus, Reporter
 from kubebus_schemas.wire.reports import (
     Report,
     current_reports,
     differs_only_in_messages,
+    failing_conditions,
     merge,
     required_writers,
 )
@@ -54,10 +56,33 @@ def select_reports(
     return [r for r in reports if r.service in required or not retired(r.service)], required
 
 
-def may_debounce(stored: StatusObject, reports: list[Report], now: datetime) -> bool:
-    """Whether there is a change to write, and it does not advance `observedGeneration`."""
+def debounceable(
+    stored: StatusObject,
+    reports: list[Report],
+    written_generation: int,
+    is_running: Callable[[str], bool],
+    now: datetime,
+) -> Pending | None:
+    """Returns `None` if there is nothing to write, or the write advances `observedGeneration`."""
     merged, status = merge(stored.merge_base, reports, now), stored.status_fields
-    return merged != status and merged.get("observedGeneration") == status.get("observedGeneration")
+    if merged == status or merged.get("observedGeneration") != status.get("observedGeneration"):
+        return None
+    newest = newest_generation(reports)
+    awaited = required_writers(reports) - {r.service for r in reports if r.generation == newest}
+    is_new = newest not in (written_generation, status.get("observedGeneration"))
+    if is_new and any(map(is_running, awaited)):
+        return Pending.PART_OF_A_GENERATION
+    before, after = _problems(status), _problems(merged)
+    is_reconciling = any(type == "Reconciling" for type, _ in after)
+    return Pending.PROGRESS if is_reconciling and after <= before else Pending.OTHER
+
+
+def newest_generation(reports: list[Report]) -> int:
+    return max((each.generation for each in reports), default=0)
+
+
+def _problems(status: Json) -> set[tuple[str, str]]:
+    return {(str(each.get("type")), str(each.get("reason"))) for each in failing_conditions(status)}
 
 
 @dataclass(frozen=True)
@@ -85,6 +110,8 @@ class WriteHistory:
     uid: str
     failures: int = 0
     written_at: float | None = None
+    written_generation: int = 0
+    """The newest generation of the reports in the last write."""
     _pruned: tuple[Json, list[Report]] | None = None
     """A stored status, and reports whose remaining differences the API server is known to drop."""
 

@@ -8,6 +8,7 @@ import contextlib
 import logging
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import NoReturn
 
 from kubebus.bus.errors import BusError
@@ -25,6 +26,7 @@ from kubebus.runtime.tasks import alongside
 from kubebus.telemetry.logs import log_context
 from kubebus.telemetry.overload import OverloadMonitor
 from kubebus.telemetry.traces import PendingTraces, continue_trace
+from kubebus_bridge.declarations import Declarations
 from kubebus_bridge.feed.publisher import FeedPublisher
 from kubebus_bridge.status import planner
 from kubebus_bridge.status.cache import StatusCache, StatusObject
@@ -35,7 +37,7 @@ from kubebus_schemas.core.patches import merge_patch
 from kubebus_schemas.feed import Confirmation, ObjectStatus, confirmation
 from kubebus_schemas.wire.redaction import project
 from kubebus_schemas.wire.reports import Report, contested, merge
-from kubebus_schemas.wire.views import SHARDS, Path, View
+from kubebus_schemas.wire.views import SHARDS, View
 
 log = logging.getLogger(__name__)
 
@@ -49,16 +51,16 @@ class StatusWriter:
         view: View,
         guard: Callable[[], None],
         recorder: Recorder,
-        retired: Callable[[str], bool],
-        secret_paths: Callable[[], tuple[Path, ...]],
+        declared: Declarations,
     ) -> None:
-        """`retired` tells whether a service has had no replica for so long that it is ignored."""
-        self._retired = retired
+        self._retired, self._is_running = declared.is_retired, declared.is_running
         self.queue: WorkQueue[Key] = WorkQueue(lambda key: key.namespace)
         self._monitor = OverloadMonitor(view.api, "status write")
         self._host = host
         self.view = view
-        self._kube = Kube(host.kube.transport, guard, secret_paths)
+        self._kube = Kube(
+            host.kube.transport, guard, partial(declared.secret_paths, view.api.resource)
+        )
         self._recorder = recorder
         self._informer = Informer(host.bus, view)
         self._cache = StatusCache(StatusObject, self._informer, host.kube)
@@ -105,6 +107,7 @@ class StatusWriter:
 
     def _report_changed(self, key: Key, trace: str) -> None:
         self._causes.add(key, trace)
+        self._debouncer.record_report(key, time.monotonic())
         self.queue.add(key)
 
     def _queue_all(self) -> None:
@@ -172,8 +175,7 @@ class StatusWriter:
             self._debouncer.forget(key)
             return True
         reports, required = planner.select_reports(reports, stored, self._retired)
-        delay = 0.0 if urgent else self._debouncer.delay(key, time.monotonic())
-        if delay and planner.may_debounce(stored, reports, now()):
+        if not urgent and (delay := self._delay(stored, reports)):
             self.queue.add_after(key, delay, Priority.CHANGE)
             return False
         self._debouncer.forget(key)
@@ -193,6 +195,20 @@ class StatusWriter:
         await self._publish(written, reports, required)
         return True
 
+    def _history(self, stored: StatusObject) -> planner.WriteHistory:
+        history = self._histories.get(stored.key)
+        if history is None or history.uid != stored.metadata.uid:
+            history = self._histories[stored.key] = planner.WriteHistory(stored.metadata.uid)
+        return history
+
+    def _delay(self, stored: StatusObject, reports: list[Report]) -> float:
+        history = self._history(stored)
+        generation, written_at = history.written_generation, history.written_at
+        pending = planner.debounceable(stored, reports, generation, self._is_running, now())
+        if pending is None:
+            return 0.0
+        return self._debouncer.delay(stored.key, pending, written_at, time.monotonic())
+
     async def _write_valid_reports(
         self, stored: StatusObject, reports: list[Report], error: ApiError
     ) -> tuple[StatusObject, list[Report]]:
@@ -209,9 +225,7 @@ class StatusWriter:
 
     async def _write(self, stored: StatusObject, reports: list[Report]) -> StatusObject:
         """Writes the merged status if the planner says so. Returns the object as it is stored."""
-        history = self._histories.get(stored.key)
-        if history is None or history.uid != stored.metadata.uid:
-            history = self._histories[stored.key] = planner.WriteHistory(stored.metadata.uid)
+        history = self._history(stored)
         for claim in contested(reports):
             self._warn_once(f"several services write {claim}; give it to one of them")
         status, merged = stored.status_fields, merge(stored.merge_base, reports, now())
@@ -220,6 +234,7 @@ class StatusWriter:
             self.queue.add_after(stored.key, decision.seconds)
         if not isinstance(decision, planner.Write):
             return stored
+        history.written_generation = planner.newest_generation(reports)
         trial = await self._patch(stored, merged, dry_run=True) if decision.dry_run_first else None
         if trial is not None and trial.status_fields == status:
             written = stored

@@ -2,13 +2,13 @@ groups:
   - name: kubebus
     rules:
       - alert: KubebusNoActiveBridge
-        expr: absent(kubebus_shards{service="bridge"} == 1)
+        expr: absent(kubebus_shards{service="bridge"} > 0)
         for: 2m
         labels: {severity: critical}
         annotations:
           summary: No bridge is active, so no change reaches a service and no status is stored.
       - alert: KubebusShardsUnheld
-        expr: sum by (service) (kubebus_shards{service!~"bridge|gateway"}) < 16
+        expr: sum by (service) (kubebus_shards{service!="gateway"}) < 16
         for: 2m
         labels: {severity: critical}
         annotations:

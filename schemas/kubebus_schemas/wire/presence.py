@@ -2,15 +2,17 @@
 
 from datetime import datetime
 from enum import StrEnum
+from typing import Self
 
 from kubebus_schemas.core.objects import Key, Struct
 from kubebus_schemas.wire.views import View, ViewState
 
+BRIDGE = "bridge"
 MAX_LEASE_SECONDS = 3600
 
 
 class ViewHealth(Struct, omit_defaults=True):
-    """The state of one view's mirror, as the active bridge reports it."""
+    """The state of one view's mirror, as its bridge reports it."""
 
     name: str
     resource: str
@@ -60,13 +62,27 @@ class Heartbeat(Struct, omit_defaults=True):
     watches_everything: bool = False
     obstacle: str = ""
     """Why it cannot serve shards. It is empty once the replica is shutting down."""
+    shards: int = 0
+    """How many shards its service has, or 0 in a release that does not say."""
 
 
-class ShardTable(Struct):
+class ShardTable(Struct, omit_defaults=True):
     """The replica that owns each shard of one service. A free shard has an empty name."""
 
     service: str
     replicas: tuple[str, ...]
+    further: tuple[str, ...] = ()
+    """The bridge's shards after the first. A release with one active bridge sees only the first,
+    and frees these when it takes that, so the two releases can replace each other safely."""
+
+    @classmethod
+    def of(cls, service: str, owners: tuple[str, ...]) -> Self:
+        first = 1 if service == BRIDGE else len(owners)
+        return cls(service, owners[:first], owners[first:])
+
+    @property
+    def owners(self) -> tuple[str, ...]:
+        return self.replicas + self.further
 
 
 class ObjectQuery(Struct):

@@ -9,6 +9,7 @@ from msgspec import inspect as types
 
 from kubebus_schemas.core.objects import Json, Object
 from kubebus_schemas.core.upstreams import installed_upstreams
+from kubebus_schemas.wire.fields import only_fields
 from kubebus_schemas.wire.views import Path, View
 
 REVISION = 1
@@ -52,13 +53,17 @@ def _rules() -> _Rules:
 def project(document: Json, view: View) -> tuple[Json, bool]:
     """Returns what the view may carry of a document, and whether readers must fetch the rest.
 
-    The document itself is not changed, because views share it.
+    The document itself is not changed, because views share it. Its fields other than the metadata
+    may be `Raw`, and are decoded only if the kind has secret content.
     """
     projected = _projected(document, view)
-    visible = _without_content(projected, view)
-    partial = view.projection != "redacted" and visible is not projected and visible != projected
+    if view.fields:
+        projected = only_fields(projected, view.fields)
     if not has_secrets(view):
-        return visible, partial
+        return projected, False
+    projected = msgspec.json.decode(msgspec.json.encode(projected))
+    visible = _without_content(projected, view)
+    partial = view.projection != "redacted" and visible != projected
     # Readers still get every annotation, but from the API server, under their own rights.
     allowed = _allowed(visible["metadata"])
     withheld = allowed.get("annotations") != visible["metadata"].get("annotations")

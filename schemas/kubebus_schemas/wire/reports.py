@@ -124,6 +124,10 @@ def differs_only_in_messages(stored: Json, merged: Json) -> bool:
     return without_messages(stored) == without_messages(merged)
 
 
+def failing_conditions(status: Json) -> list[Json]:
+    return [each for each in _conditions(status) if _is_failing(each)]
+
+
 def _is_failing(condition: Json) -> bool:
     return condition.get("status") != "True" or condition.get("type") in ("Reconciling", "Stalled")
 

@@ -99,6 +99,8 @@ def shard_of(key: Key) -> int:
 
 
 def _values_at(value: Any, path: Path) -> Iterator[Any]:
+    if isinstance(value, msgspec.Raw):
+        value = msgspec.json.decode(value)
     if isinstance(value, list):
         for item in value:
             yield from _values_at(item, path)
@@ -118,6 +120,12 @@ class View(Struct, omit_defaults=True):
     secret_paths: tuple[Path, ...] = ()
     namespaces: tuple[str, ...] = ()
     """The namespaces that it covers. If there are none, it covers all."""
+    fields: tuple[Path, ...] = ()
+    """The only fields that it carries, besides the metadata. If there are none, it carries all."""
+
+    @property
+    def needs_only_metadata(self) -> bool:
+        return self.projection == "metadata" and self.route.by != "field"
 
     @property
     def name(self) -> str:

@@ -4,8 +4,10 @@ import contextlib
 import itertools
 import random
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
+
+import msgspec
 
 import kubebus as kb
 from kubebus_schemas.apis.kusionstack.instances import OWNER_KEY
@@ -22,7 +24,7 @@ from kubebus_services.collaset.steps import Step, Write, compute
 
 WRITERS = [SCALE_SERVICE, UPDATE_SERVICE]
 CHILDREN: list[type[kb.Object] | kb.Watched] = [
-    kb.Watched(Pod, selector=CONTROLLED),
+    kb.Watched(Pod, selector=CONTROLLED, declared_only=True),
     kb.Watched(PersistentVolumeClaim, selector=CONTROLLED),
     ControllerRevision,
     kb.Watched(ResourceContext, parent_field=f"spec.contexts.data.{OWNER_KEY}"),
@@ -48,15 +50,40 @@ def errors_as(reason: str, condition: str | None = None) -> Iterator[None]:
 
 
 async def load_history(ctx: kb.Context, collaset: CollaSet) -> History:
-    """Creates the updated revision if it is missing. Both services choose the same name for it."""
+    """If the updated revision is missing, the history has it as `store_revision` would make it."""
     revisions = await ctx.children(ControllerRevision)
+    if matching(collaset, revisions):
+        return History(collaset, revisions)
+    manifest = next(_revision_manifests(collaset, revisions))
+    unstored = msgspec.convert(manifest, ControllerRevision)
+    return History(collaset, [*revisions, unstored], is_stored=False)
+
+
+def _revision_manifests(
+    collaset: CollaSet, revisions: Sequence[ControllerRevision]
+) -> Iterator[kb.Json]:
+    """Yields the updated revision under each name that it may take. Both services agree on them."""
     number = max((revision.revision for revision in revisions), default=0) + 1
-    collisions = itertools.count()
-    while not matching(collaset, revisions):
-        manifest = revision_manifest(collaset, next(collisions), number)
+    taken = {revision.name for revision in revisions}
+    manifests = (revision_manifest(collaset, count, number) for count in itertools.count())
+    return (each for each in manifests if each["metadata"]["name"] not in taken)
+
+
+async def store_revision(ctx: kb.Context, collaset: CollaSet, history: History) -> None:
+    """Creates the updated revision if it is missing. Starts over if it gets another name.
+
+    A service calls this before it writes anything else. Otherwise a set's first revision is left to
+    the scale service, and later ones to the update service, so that they do not both create it.
+    """
+    if history.is_stored:
+        return
+    revisions = await ctx.children(ControllerRevision)
+    manifests = _revision_manifests(collaset, revisions)
+    while not (stored := matching(collaset, revisions)):
         with contextlib.suppress(kb.NotOwned):
-            revisions.append(await ctx.ensure(ControllerRevision, manifest))
-    return History(collaset, revisions)
+            revisions.append(await ctx.ensure(ControllerRevision, next(manifests)))
+    if [each.name for each in stored] != [history.updated]:
+        raise kb.Outdated(f"the name of ControllerRevision {history.updated} was taken")
 
 
 async def load_instances(
@@ -109,12 +136,15 @@ async def _patch_context(
 
 
 async def begin_plan(
-    ctx: kb.Context, collaset: CollaSet, stored: StoredInstances, plan: Plan
+    ctx: kb.Context, collaset: CollaSet, history: History, stored: StoredInstances, plan: Plan
 ) -> StoredInstances:
     """Reports the plan, checks that it is for the latest spec, and stores its instances."""
     report_plan(ctx, plan)
-    if plan.changes_children or plan.instances != stored.own:
+    changes_instances = plan.instances != stored.own
+    if changes_instances or plan.begins_changes:
         await ctx.confirm_current()
+    if changes_instances or plan.changes_children:
+        await store_revision(ctx, collaset, history)
     return await store_instances(ctx, collaset, stored, plan.instances)
 
 

@@ -29,12 +29,14 @@ _RULES = kb.Watched(RawRule, wakes_on=RawRule.without_status)
 _GUARDED_PODS = kb.Watched(
     Pod,
     selector=kb.LabelSelector(match_labels={lifecycle.CONTROL: "true", GUARDED: "true"}),
+    declared_only=True,
     wakes_on=lambda pod: (pod.labels, approvals(pod), pod.deleting, pod.finished),
 )
 
 pods = kb.Controller(
     Pod,
     selector=lifecycle.CONTROLLED,
+    declared_only=True,
     reads=[_RULES],
     rights=[kb.Right(Pod, "patch", "delete"), kb.Right(Pod, "patch", subresource="status")],
 )

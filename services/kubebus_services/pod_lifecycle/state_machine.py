@@ -134,7 +134,10 @@ class _State:
         for operation in self.operations():
             id = operation.id
             if operation.has(Phase.COMPLETING):
-                back = self.pod.status.holds(lifecycle.GATE) or not self.gated
+                gate_is_open = (
+                    self.pod.status.holds(lifecycle.GATE) and not self._about_to_be_ready()
+                )
+                back = gate_is_open or not self.gated
                 stays_offline = lifecycle.STAY_OFFLINE in self.labels
                 if (back or stays_offline) and self._has_expected_finalizers():
                     self.remove_phases(id, *Phase)
@@ -149,6 +152,14 @@ class _State:
                 self.add_label(Phase.COMPLETING.label(id))
             else:
                 self.add_label(Phase.POST_CHECK.label(id))
+
+    def _about_to_be_ready(self) -> bool:
+        """Whether only the kubelet's next status is missing. Waiting for that saves a write."""
+        needed = (
+            "ContainersReady",
+            *(gate.condition_type for gate in self.pod.spec.readiness_gates),
+        )
+        return not self.pod.ready and all(map(self.pod.status.holds, needed))
 
     def remove_unused_permissions(self) -> None:
         types = (self.labels.get(Phase.OPERATION_TYPE.label(op.id)) for op in self.operations())

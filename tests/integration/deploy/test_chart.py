@@ -180,7 +180,7 @@ async def test_the_alerts_fire_for_faults_and_not_for_a_healthy_installation(tmp
     starved = f"kubebus_cpu_starved_seconds_total{scale}"
     expirations = f"kubebus_lease_expirations_total{scale}"
     healthy = {
-        'kubebus_shards{service="bridge"}': "1x30",
+        'kubebus_shards{service="bridge"}': "16x30",
         f"kubebus_shards{scale}": "16x30",
         f"kubebus_problems{scale}": "0x30",
         f"kubebus_queue_lag_seconds{scale}": "1x30",
@@ -195,7 +195,11 @@ async def test_the_alerts_fire_for_faults_and_not_for_a_healthy_installation(tmp
     }
     cases = [
         case({}, []),
-        case({'kubebus_shards{service="bridge"}': "0x30"}, ["KubebusNoActiveBridge"]),
+        case(
+            {'kubebus_shards{service="bridge"}': "0x30"},
+            ["KubebusNoActiveBridge", "KubebusShardsUnheld"],
+        ),
+        case({'kubebus_shards{service="bridge"}': "15x30"}, ["KubebusShardsUnheld"]),
         case({f"kubebus_shards{scale}": "8x30"}, ["KubebusShardsUnheld"]),
         case({f"kubebus_shards{scale}": "16x10"}, ["KubebusServiceGone"]),
         case({f"kubebus_problems{scale}": "1x30"}, ["KubebusNotReady"]),

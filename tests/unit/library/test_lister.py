@@ -19,6 +19,7 @@ async def test_a_view_that_does_not_fit_is_emptied_before_the_list_goes_on(monke
     class Writer:
         marker, stored_bytes = Marker(1, "syncing"), 0
         load = begin_list = finish_list = fail = AsyncMock()
+        close = Mock()
 
         def __init__(self, host, view, guard):
             self.projection = view.projection
@@ -31,7 +32,7 @@ async def test_a_view_that_does_not_fit_is_emptied_before_the_list_goes_on(monke
         async def purge(self):
             steps.append("purge")
 
-    async def pages(api, selector):
+    async def pages(api, **options):
         yield [], 5
         yield [], 5
 

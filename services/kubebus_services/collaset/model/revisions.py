@@ -46,11 +46,14 @@ def revision_manifest(collaset: CollaSet, collisions: int, number: int) -> Json:
 class History:
     """The revisions of one set.
 
-    `updated` names the revision that equals the spec, which must exist. `current` names the last
-    one that was fully rolled out.
+    `updated` names the revision that equals the spec, which must be among them. `is_stored` says
+    whether the API server has it yet. `current` names the last one that was fully rolled out.
     """
 
-    def __init__(self, collaset: CollaSet, revisions: Sequence[ControllerRevision]) -> None:
+    def __init__(
+        self, collaset: CollaSet, revisions: Sequence[ControllerRevision], *, is_stored: bool = True
+    ) -> None:
+        self.is_stored = is_stored
         self._collaset = collaset
         self._revisions = {revision.name: revision for revision in revisions}
         equal = matching(collaset, revisions)
@@ -58,6 +61,11 @@ class History:
         self.updated = max(equal, key=lambda revision: (revision.revision, revision.name)).name
         reported = collaset.status.current_revision
         self.current = reported if self.usable(reported) else self.updated
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether no revision is stored, as for a set that no service has acted on yet."""
+        return len(self._revisions) == 1 and not self.is_stored
 
     def __contains__(self, name: str) -> bool:
         return name in self._revisions

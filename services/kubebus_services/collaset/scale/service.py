@@ -16,6 +16,7 @@ from kubebus_services.collaset.model.instances import StoredInstances, desired_r
 from kubebus_services.collaset.model.patches import remove_owners
 from kubebus_services.collaset.model.plan import SCALE_SERVICE, Plan
 from kubebus_services.collaset.model.podutil import is_live
+from kubebus_services.collaset.model.revisions import History
 from kubebus_services.collaset.model.validation import check_spec
 from kubebus_services.collaset.scale import claim_updates, finalize
 from kubebus_services.collaset.scale.adoption import candidate_names
@@ -60,7 +61,9 @@ async def scale(collaset: CollaSet, ctx: kb.Context) -> None:
     shrinking = len(pods) > collaset.spec.replicas
     with client.errors_as("ScaleInFailed" if shrinking else "ScaleOutFailed"):
         inputs, plan = await _plan(ctx, await _read_inputs(ctx, collaset, pods))
-        stored = await client.begin_plan(ctx, collaset, inputs.stored, plan)
+        stored = await client.begin_plan(ctx, collaset, inputs.history, inputs.stored, plan)
+        if plan.creations or inputs.history.is_empty:
+            await client.store_revision(ctx, collaset, inputs.history)
     await kb.together(_create_pods(ctx, inputs, plan, stored), _change_children(ctx, inputs, plan))
     if plan.creations:  # Counting the new pods now saves a status write in the next reconcile.
         ctx.report(scale_status(collaset, await ctx.children(Pod), ctx.now))
@@ -79,9 +82,9 @@ async def _fill_in_replicas(ctx: kb.Context, collaset: CollaSet, pods: Sequence[
 
 async def _read_inputs(ctx: kb.Context, collaset: CollaSet, pods: Sequence[Pod]) -> ScaleInputs:
     stored = await client.load_instances(ctx, collaset)
-    if stored.context is None:  # It is cached only for sets that it names, but may be shared.
-        stored = await client.load_instances(ctx, collaset, uncached=True)
     history = await client.load_history(ctx, collaset)
+    if stored.context is None and (pods or _may_join_a_context(collaset, history)):
+        stored = await client.load_instances(ctx, collaset, uncached=True)
     quotas = await FullQuotas.of(ctx, collaset)
     return ScaleInputs(
         collaset=collaset,
@@ -95,6 +98,16 @@ async def _read_inputs(ctx: kb.Context, collaset: CollaSet, pods: Sequence[Pod])
         now=ctx.now,
         name_seed=client.random_name_seed(),
     )
+
+
+def _may_join_a_context(collaset: CollaSet, history: History) -> bool:
+    """A context is cached only for the sets that it names, so the cache cannot rule this out.
+
+    A new set first tries to create its own. If that exists, it starts over with a revision stored.
+    """
+    strategy = collaset.spec.scale_strategy
+    needs_ids = bool(collaset.spec.replicas or strategy.pod_to_include)
+    return needs_ids and bool(strategy.context or not history.is_empty)
 
 
 async def _plan(ctx: kb.Context, inputs: ScaleInputs) -> tuple[ScaleInputs, ScalePlan]:
@@ -187,7 +200,8 @@ async def _create_pods(
     creator = Creator(ctx, inputs, plan, stored.copy_own())
     with client.errors_as("ScaleOutFailed"):
         await creator.create()
-        if names := sorted(pod.name for pod in creator.created.values()):
+        names = sorted(pod.name for pod in creator.created.values())
+        if names and not inputs.history.is_empty:  # a new set's first pods are no news
             more = ", and others" if len(names) > _NAMES_IN_AN_EVENT else ""
             shown = ", ".join(names[:_NAMES_IN_AN_EVENT]) + more
             ctx.event("Scaled", f"created {len(names)} of its pods: {shown}")

@@ -149,8 +149,8 @@ class _Planner:
         return False
 
     def _drain_events(self, pod: Pod) -> Iterator[RecordEvent]:
-        message = f"draining the pod for {self.history.updated}"
-        yield RecordEvent("TargetUpdateLifecycle", message, about=pod)
+        # An Event about the set that names no pod is recorded once, however many pods follow.
+        yield RecordEvent("TargetUpdateLifecycle", f"draining pods for {self.history.updated}")
         if revision_of(pod) not in self.history:
             message = f"the set has no revision {revision_of(pod)!r}, so the pod is recreated"
             yield RecordEvent("TargetCurrentRevisionNotFound", message, warning=True, about=pod)
@@ -162,12 +162,9 @@ class _Planner:
             self.plan.dry_run_patches[revision_of(pod)] = Patch(pod, patch)
         self._set_revision(id, updated)
         if self._drain(pod, deletes=False):
-            patch = in_place.patch_for(pod, self.history)
-            events = [RecordEvent("UpdateTarget", f"patched the pod to {updated}", about=pod)]
-            if "spec" in patch:
-                message = f"waiting for {updated}'s images"
-                events.append(RecordEvent("WaitingUpdateReady", message, about=pod))
-            self.plan.patch(pod, patch, *events)
+            patched = RecordEvent("UpdateTarget", f"patching pods to {updated}")
+            self.plan.patch(pod, in_place.patch_for(pod, self.history), patched)
+            self.plan.continued.add(pod.name)
 
     def _request_replacement(self, id: int) -> None:
         """Labels the pod. The scale service creates the new pod, and then removes this one."""
@@ -199,11 +196,11 @@ class _Planner:
         if not podutil.was_patched(pod):
             self.plan.label(pod, podutil.end_update(pod)["labels"])
         elif in_place.is_done(pod):
-            message = f"the pod runs {revision_of(pod)}"
-            done = RecordEvent("UpdateTargetFinished", message, about=pod)
+            done = RecordEvent("UpdateTargetFinished", f"pods have begun to run {revision_of(pod)}")
             self.plan.patch(pod, {"metadata": podutil.end_update(pod)}, done)
             if self.scope.is_updated(id):
                 self.plan.label(pod, {labels.UPDATE_INCLUDED: None})
+                self.plan.continued.add(pod.name)
         else:
             self.plan.block(pod, podutil.failing_container(pod) or "its containers restarting")
 
@@ -235,8 +232,8 @@ class _Planner:
                 all_deleted = False
                 self._set_revision(id, self.history.updated, recreating=True)
                 if drained := self._drain(pod, deletes=True):
-                    message = f"deleted the pod, to recreate it on {self.history.updated}"
-                    self.plan.delete(pod, RecordEvent("UpdateTarget", message, about=pod))
+                    message = f"deleting pods, to recreate them on {self.history.updated}"
+                    self.plan.delete(pod, RecordEvent("UpdateTarget", message))
                 if begins or drained:
                     self.plan.dry_run_id, self.plan.needs_room_for_claims = id, True
 

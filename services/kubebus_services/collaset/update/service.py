@@ -52,6 +52,8 @@ async def update(collaset: CollaSet, ctx: kb.Context) -> None:
     check_budget(collaset)
     with client.errors_as("UpdateFailed"):
         history = await client.load_history(ctx, collaset)
+        if not history.is_empty:
+            await client.store_revision(ctx, collaset, history)
         pods, stored = await ctx.children(Pod), await client.load_instances(ctx, collaset)
         rules = [rule.parsed() for rule in await ctx.list(RawRule) if not rule.deleting]
 
@@ -75,7 +77,7 @@ async def update(collaset: CollaSet, ctx: kb.Context) -> None:
             plan = await plan_with(Refused.EVERYTHING)
         elif refusal := await _dry_run_new_pod(ctx, collaset, history, plan):
             plan = await plan_with(Refused.NEW_PODS)
-        stored = await client.begin_plan(ctx, collaset, stored, plan)
+        stored = await client.begin_plan(ctx, collaset, history, stored, plan)
         await client.change_children(ctx, collaset, plan)
         await _sync_history(ctx, collaset, history, _revisions_in_use(pods, stored))
         if refusal:
