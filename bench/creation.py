@@ -15,6 +15,7 @@ from bench.harness import (
     start_kopf,
     summary,
     until_quiet,
+    use_last_release,
 )
 from bench.programs import kopf_sets
 from kubebus.kube.client import resource_path
@@ -25,6 +26,7 @@ from kubebus_schemas.collaset import CollaSet
 from kubebus_schemas.core.crd import custom_resource_definition
 from kubebus_schemas.core.objects import Api
 from kubebus_schemas.kinds import Pod, StatefulSet
+from tests.support.releases import LAST_RELEASE
 from tests.support.sets import manifest, template
 from tests.support.world import BRIDGE, SCALE, UPDATE, World
 
@@ -59,6 +61,11 @@ async def kubebus(world: World) -> Api:
     return CollaSet.api
 
 
+async def released(world: World) -> Api:
+    await use_last_release(world)
+    return await kubebus(world)
+
+
 async def count_pods(world: World, namespace: str = "default") -> int:
     page = await world.kube.call(Request("GET", resource_path(Pod.api, namespace), {"limit": "1"}))
     return len(page["items"]) + page["metadata"].get("remainingItemCount", 0)
@@ -89,12 +96,13 @@ async def beside_peers(plan: Plan) -> None:
         "statefulset": partial(built_in, api=StatefulSet.api),
         "kopf": kopf,
         "kubebus": kubebus,
+        LAST_RELEASE: released,
         "replicaset-default": partial(built_in, api=REPLICA_SETS, throttled=True),
     }
     runs = {name: partial(pods_a_second, each) for name, each in contenders.items()}
     rates = await alternating(plan, runs)
     medians = {name: summary(name, each, "pods a second") for name, each in rates.items()}
-    for peer in ("kopf", "replicaset", "statefulset", "replicaset-default", "direct"):
+    for peer in ("kopf", "replicaset", "statefulset", LAST_RELEASE, "replicaset-default", "direct"):
         ratio(medians, "kubebus", peer)
     if plan.chart:
         plan.chart.write_text(bar_chart("Pods created a second, in 100 sets of 20", rates))

@@ -14,6 +14,8 @@ from types import ModuleType
 from typing import TypeVar
 
 from bench.programs.plain_client import plain_client
+from kubebus.kube.client import version_of
+from kubebus.kube.watch import watch
 from kubebus.local.cluster import local_cluster
 from kubebus.local.ports import free_port
 from kubebus.local.processes import ChildProcess
@@ -127,3 +129,12 @@ async def at_a_rate(
         for number in range(count):
             await asyncio.sleep(began + number / per_second - time.monotonic())
             tasks.create_task(step(number))
+
+
+async def changes(world: World, api: Api, after: int) -> AsyncIterator[Json]:
+    """Yields each changed object. It resumes, since the API server drops a watch that is slow."""
+    while True:
+        async for events in watch(world.kube, api, "", after, 600):
+            for event in events:
+                after = version_of(event.object)
+                yield event.object

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from bench.harness import (
     Plan,
     alternating,
+    changes,
     cpu_seconds,
     fresh_world,
     ratio,
@@ -17,7 +18,6 @@ from bench.harness import (
     use_last_release,
 )
 from kubebus.kube.client import version_of
-from kubebus.kube.watch import watch
 from kubebus_schemas.collaset import CollaSet
 from kubebus_schemas.core.objects import Json, Key
 from kubebus_schemas.kinds import Pod
@@ -44,10 +44,10 @@ async def seconds_until_available(world: World, edit: Awaitable[Json]) -> float:
         "observedGeneration": edited["metadata"]["generation"],
         "updatedAvailableReplicas": PODS,
     }
-    async for events in watch(world.kube, CollaSet.api, "", version_of(edited), 1800):
-        if any(wanted.items() <= each.object.get("status", {}).items() for each in events):
-            return round(time.monotonic() - began, 1)
-    raise AssertionError("the watch ended before the pods were available")
+    async for stored in changes(world, CollaSet.api, version_of(edited)):
+        if wanted.items() <= stored.get("status", {}).items():
+            break
+    return round(time.monotonic() - began, 1)
 
 
 async def milliseconds_of_cpu(world: World, change: Callable[[int], Awaitable[object]]) -> float:

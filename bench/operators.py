@@ -8,6 +8,7 @@ from typing import NamedTuple
 from bench.harness import (
     Plan,
     alternating,
+    changes,
     cpu_seconds,
     create_all,
     fresh_world,
@@ -17,7 +18,6 @@ from bench.harness import (
     until_quiet,
 )
 from bench.programs import configured, kopf_configured
-from kubebus.kube.watch import watch
 from kubebus.local.processes import ChildProcess
 from kubebus.runtime.tasks import alongside
 from kubebus_schemas.core.crd import custom_resource_definition
@@ -44,15 +44,11 @@ async def kopf(world: World) -> list[ChildProcess]:
 
 async def until_all_have_status(world: World) -> None:
     done = set()
-    async for events in watch(world.kube, SITE, "", 0, 600):
-        done |= {
-            each.object["metadata"]["name"]
-            for each in events
-            if each.object.get("status", {}).get("configMap")
-        }
+    async for site in changes(world, SITE, 0):
+        if site.get("status", {}).get("configMap"):
+            done.add(site["metadata"]["name"])
         if len(done) == OBJECTS:
             return
-    raise AssertionError(f"the watch ended after {len(done)} objects")
 
 
 async def measure(start: Callable[[World], Awaitable[list[ChildProcess]]]) -> Reading:

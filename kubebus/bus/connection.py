@@ -85,7 +85,7 @@ class Connection:
         )
         connecting = False
         self._inbox = self._client.new_inbox()
-        await self._client.subscribe(f"{self._inbox}.*", cb=self._on_reply)
+        await self._client.subscribe_to_replies(f"{self._inbox}.*", self._on_reply)
         version = self.server_version
         if (version.major, version.minor) < _MIN_SERVER_VERSION:
             raise BusError(
@@ -126,7 +126,7 @@ class Connection:
         self.lost.set()
         self._replies.fail_all(f"lost the connection to NATS at {self.address}")
 
-    async def _on_reply(self, message: Msg) -> None:
+    def _on_reply(self, message: Msg) -> None:
         token = message.subject.rpartition(".")[2]
         if not message.data and message.headers and message.headers.get("Status") == "503":
             self._replies.resolve(token, NoResponders(f"JetStream at {self.address} is not ready"))

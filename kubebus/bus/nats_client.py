@@ -29,6 +29,21 @@ class NatsClient(Client):
         super().__init__()
         self._on_closing = on_closing
         self._received_at_last_ping = 0
+        self._replies: tuple[int, Callable[[Msg], None]] | None = None
+
+    async def subscribe_to_replies(self, subject: str, receive: Callable[[Msg], None]) -> None:
+        """Passes each message to `receive` as it is read, with no queue or task in between."""
+        self._replies = (await self.subscribe(subject))._id, receive
+
+    async def _process_msg(
+        self, sid: int, subject: bytes, reply: bytes, data: bytes, headers: bytes
+    ) -> None:
+        if not self._replies or sid != self._replies[0]:
+            await super()._process_msg(sid, subject, reply, data, headers)
+            return
+        self.stats["in_msgs"] += 1
+        parsed = await self._process_headers(headers) if headers else None
+        self._replies[1](self._build_message(sid, subject, reply, data, parsed))
 
     async def _send_ping(self, future: "asyncio.Future[bool] | None" = None) -> None:
         # A PONG can wait behind a long backlog, and any message proves as well that NATS is there.

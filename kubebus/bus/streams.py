@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
@@ -29,6 +30,13 @@ from kubebus_schemas.core.objects import Json
 from kubebus_schemas.wire.subjects import Stream
 
 _LIST_SECONDS = 10.0
+_SEND_HEADERS = (
+    Header.EXPECTED_LAST_SEQUENCE.value,
+    Header.EXPECTED_LAST_SUBJECT_SEQUENCE.value,
+    Header.MSG_ID.value,
+)
+_ACK = re.compile(rb'\{"stream":"[-\w%]+", ?"seq":(\d{1,19})\}')
+"""The usual acknowledgement, which is quicker to match than to decode."""
 
 
 class StoredMessage(NamedTuple):
@@ -177,17 +185,15 @@ class StreamClient:
         `after` is the stream's expected last sequence, and `replacing` is the subject's (0 if it
         has no message). JetStream drops a message whose `message_id` it has seen recently.
         """
-        given = {
-            Header.EXPECTED_LAST_SEQUENCE: after,
-            Header.EXPECTED_LAST_SUBJECT_SEQUENCE: replacing,
-            Header.MSG_ID: message_id,
-        }
-        headers = {name.value: str(value) for name, value in given.items() if value is not None}
+        given = zip(_SEND_HEADERS, (after, replacing, message_id), strict=True)
+        headers = {name: str(value) for name, value in given if value is not None}
         return await self.bus.connection.send(subject, body, headers or None, seconds)
 
     async def wait_for_ack(self, reply: Reply) -> int:
         """Returns the sequence at which a message from `send` was stored."""
         body = await body_of(reply)
+        if ack := _ACK.fullmatch(body):
+            return int(ack[1])
         with jetstream.translated_errors(self.stream.name):
             return int(jetstream.decode_response(body)["seq"])
 

@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from msgspec.structs import replace
+
 from kubebus.controller.declaration import Controller
 from kubebus_schemas.core.objects import Object
 from kubebus_schemas.kinds import Event
@@ -72,6 +74,8 @@ def _publish_subjects(service: str, controller: Controller[Any]) -> Iterator[str
     for view in controller.views:
         if view.projection != "status":
             yield from consumer_subjects(_SUBJECTS.mirror(view.name))
+        if view.fields:  # a replica without `declared_only` may still run during a rollout
+            yield from consumer_subjects(_SUBJECTS.mirror(replace(view, fields=()).name))
     if controller.status_type:
         api, reports = controller.kind.api, _SUBJECTS.reports
         own = reports.subject(resource_tokens(api.group, api.plural), "*", "*", token(service))

@@ -69,7 +69,7 @@ class Reconciliation:
         """Returns `None` if the object does not exist."""
         if self.sources.primary.store(key).get(key) is None:
             return None
-        previous = await self.reporter.last(key) if self.reporter else None
+        previous = await self.reporter.last(key, is_new=state.is_new) if self.reporter else None
         obj, invalid = await self._read(key, previous)
         if obj is None:
             return None

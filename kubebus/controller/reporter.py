@@ -58,8 +58,13 @@ class Reporter:
             except BusError:
                 await backoff.wait()
 
-    async def last(self, key: Key) -> Report | None:
-        """This service's latest report, which an earlier holder of the shard may have made."""
+    async def last(self, key: Key, *, is_new: bool = False) -> Report | None:
+        """This service's latest report, which an earlier holder of the shard may have made.
+
+        A new object is taken to have none. If its name has one after all, `publish` starts over.
+        """
+        if is_new and key not in self._last:
+            self._last[key], self._keys[self._subject(key)] = _LastReport(), key
         return (await self._load(key)).report
 
     async def _load(self, key: Key) -> _LastReport:

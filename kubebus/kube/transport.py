@@ -22,6 +22,8 @@ from kubebus.telemetry.traces import request_span, traceparent
 from kubebus_schemas.core.objects import Api
 
 _NAMESPACE = re.compile(r"/(?:api|apis/[^/]+)/[^/]+/namespaces/([^/]+)/")
+# A watch with a backlog then comes in large batches, each of which wakes NATS once.
+_READ_BUFFER_BYTES = 2**19
 _THROTTLED_RETRIES = 4
 _MAX_RETRY_AFTER_SECONDS = 10.0
 
@@ -122,7 +124,9 @@ class Transport:
     async def _send(self, request: Request, config: ClientConfig) -> aiohttp.ClientResponse:
         if self._session is None:
             # No pool limit: a write must not queue for a connection after its guard has passed.
-            self._session = aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0))
+            self._session = aiohttp.ClientSession(
+                connector=aiohttp.TCPConnector(limit=0), cookie_jar=aiohttp.DummyCookieJar()
+            )
         query = f"?{urlencode(request.query)}" if request.query else ""
         return await self._session.request(
             request.method,
@@ -139,5 +143,6 @@ class Transport:
             server_hostname=config.server_name,
             proxy=config.proxy,
             allow_redirects=False,
+            read_bufsize=_READ_BUFFER_BYTES,
             timeout=aiohttp.ClientTimeout(total=request.seconds, connect=5),
         )

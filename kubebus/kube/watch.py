@@ -90,7 +90,7 @@ async def watch(
     if metadata_only:
         request = dataclasses.replace(request, accept=_METADATA_ONLY)
     async with kube.transport.open(request) as response:
-        buffer = bytearray()
+        unfinished: list[bytes] = []
         if deadline is None:
             yield []
         while True:
@@ -99,17 +99,19 @@ async def watch(
             )
             if received == b"":
                 return
-            buffer += received or b""
-            if received and b"\n" in received:
-                lines, _, buffer = buffer.rpartition(b"\n")
+            *lines, rest = (received or b"").split(b"\n")
+            if lines:
+                lines[0], unfinished = b"".join([*unfinished, lines[0]]), [rest]
                 events = _decoded(lines, api, _decode_shallow if shallow else _decoder.decode)
                 if events and events[-1].type == "ERROR":
                     status = events.pop().object
                     yield events
                     raise api_error(status.get("code", 500), status, api)
                 yield events
-            elif deadline:
-                yield []
+            else:
+                unfinished.append(rest)
+                if deadline:
+                    yield []
 
 
 def _decode_shallow(line: bytes) -> WatchEvent:
@@ -119,8 +121,10 @@ def _decode_shallow(line: bytes) -> WatchEvent:
     return WatchEvent(event.type, nesting.shallow(event.object))
 
 
-def _decoded(lines: bytearray, api: Api, decode: Callable[[bytes], WatchEvent]) -> list[WatchEvent]:
+def _decoded(
+    lines: list[bytes], api: Api, decode: Callable[[bytes], WatchEvent]
+) -> list[WatchEvent]:
     try:
-        return [decode(nesting.limit_depth(line)) for line in bytes(lines).split(b"\n") if line]
+        return [decode(nesting.limit_depth(line)) for line in lines if line]
     except msgspec.DecodeError as error:
         raise Unreachable(f"the watch of {api.resource} sent something else: {error}") from None

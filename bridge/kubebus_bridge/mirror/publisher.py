@@ -13,7 +13,7 @@ from kubebus.bus.errors import SequenceMismatch
 from kubebus.bus.replies import Reply
 from kubebus.bus.streams import StreamClient, creation_time
 
-_MAX_IN_FLIGHT = 256
+_MAX_IN_FLIGHT = 1024
 _MAX_IN_FLIGHT_BYTES = 2 * 2**20
 
 

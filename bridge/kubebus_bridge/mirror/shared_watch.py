@@ -195,8 +195,11 @@ class SharedWatch:
         for mirror in mirrors:
             await mirror.apply(partial(_apply_events, events, traces))
         for mirror in mirrors:
-            await mirror.apply(MirrorWriter.checkpoint)
-            mirror.recovered()
+            # During a backlog, the next batch need not wait for this one's acknowledgements.
+            is_due = mirror.writer and mirror.writer.checkpoint_at <= time.monotonic()
+            if is_due or len(events) < _FULL_BATCH:
+                await mirror.apply(MirrorWriter.checkpoint)
+                mirror.recovered()
             if steady:
                 mirror.relist_backoff.reset()
         if events or starting:

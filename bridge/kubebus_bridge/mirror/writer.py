@@ -186,10 +186,10 @@ class MirrorWriter:
         if version <= self.position:
             return
         self.position = version
-        if type == "BOOKMARK" or self.index.has_newer(Key.of(document), version):
+        if type == "BOOKMARK" or self.index.has_newer(key := Key.of(document), version):
             return
         if type == "DELETED":
-            await self._send(self.index.delete(Key.of(document), version, self.marker.epoch), trace)
+            await self._send(self.index.delete(key, version, self.marker.epoch), trace)
         else:
             overdue = version <= self.resumed_at
             await self._send(self.index.upsert(document, self.marker.epoch, overdue), trace)

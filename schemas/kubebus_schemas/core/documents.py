@@ -39,7 +39,8 @@ def digest(value: object) -> str:
 
 def nests_deeper_than(text: bytes, levels: int) -> bool:
     """Whether JSON text has more than `levels` of arrays and objects. It does not recurse."""
-    if text.count(b"{") + text.count(b"[") <= levels:
+    # `replace` searches with memchr, which is several times quicker than `count`.
+    if len(text) - len(text.replace(b"{", b"").replace(b"[", b"")) <= levels:
         return False
     structure = text.replace(b"\\\\", b"").replace(b'\\"', b"").translate(None, _NOT_STRUCTURE)
     # Dropping adjacent quotes leaves every bracket on its side, and few pieces to split.
