@@ -5,6 +5,7 @@ All three use generated pods. A service declares the view and then stops, so no 
 
 import asyncio
 import contextlib
+import itertools
 import json
 import signal
 import statistics
@@ -16,6 +17,7 @@ from bench.generated_pods import HERD, PODS, Generator, until_counted, world_wit
 from bench.harness import (
     Plan,
     alternating,
+    by_shards_held,
     cpu_seconds,
     ratio,
     summary,
@@ -24,9 +26,7 @@ from bench.harness import (
 )
 from bench.programs import counter
 from kubebus.bus.streams import StreamClient, stream_names
-from kubebus.local.processes import ChildProcess
 from kubebus.runtime.tasks import alongside
-from kubebus.testing import eventually
 from kubebus_schemas.collaset import CollaSet
 from kubebus_schemas.core.objects import Key
 from kubebus_schemas.wire.subjects import key_tokens
@@ -34,7 +34,7 @@ from kubebus_schemas.wire.views import shard_of
 from tests.support.limits import cpu_limit
 from tests.support.releases import LAST_RELEASE
 from tests.support.sets import Space
-from tests.support.world import BRIDGE, SCALE, SUBJECTS, UPDATE, World, probe
+from tests.support.world import BRIDGE, SCALE, SUBJECTS, UPDATE, World
 
 _MIRRORED_EVENTS, _EDITS, _CORES_EACH = 60_000, 100, 0.25
 
@@ -44,6 +44,11 @@ class Split(NamedTuple):
     flooded_milliseconds: float
     busiest_percent_of_limit: float
     other_percent_of_limit: float
+
+
+class Failover(NamedTuple):
+    until_100_events_are_mirrored: float
+    slowest_later_100: float
 
 
 async def declare_view(world: World) -> None:
@@ -89,16 +94,7 @@ async def mirroring(plan: Plan) -> None:
     ratio(medians, *names)
 
 
-async def bridge_of_pods(world: World) -> ChildProcess:
-    """With two bridges, it is the one that holds a single shard."""
-    for child in world.replicas(BRIDGE):
-        lines = (await probe(child, "/metrics"))[1].splitlines()
-        if any(line.startswith("kubebus_shards") and line.endswith(" 1.0") for line in lines):
-            return child
-    raise AssertionError("no bridge has only the pods")
-
-
-async def seconds_to_fail_over() -> float:
+async def fail_over() -> Failover:
     async with world_with_generator() as (world, generator, flags):
         for _ in range(2):
             world.spawn(BRIDGE, *flags)
@@ -106,16 +102,22 @@ async def seconds_to_fail_over() -> float:
         generator.release(PODS)
         await until_mirrored(world, generator)
         await until_quiet(world)
-        victim, began = await eventually(partial(bridge_of_pods, world)), time.monotonic()
+        victim, _ = await by_shards_held(world, BRIDGE)  # the pods are one shard
+        began = time.monotonic()
         await victim.stop(signal.SIGKILL)
-        generator.release(100)
-        await until_mirrored(world, generator)
-        return round(time.monotonic() - began, 2)
+        times = [began]
+        while times[-1] < began + 20:  # long enough for the successor to read the whole mirror
+            generator.release(100)
+            await until_mirrored(world, generator)
+            times.append(time.monotonic())
+        first, *later = (round(end - start, 2) for start, end in itertools.pairwise(times))
+        return Failover(first, max(later))
 
 
 async def failover(plan: Plan) -> None:
-    (runs,) = (await alternating(plan, {"SIGKILL": seconds_to_fail_over})).values()
-    summary("until 100 later events are mirrored", runs)
+    (runs,) = (await alternating(plan, {"SIGKILL": fail_over})).values()
+    for field, values in zip(Failover._fields, zip(*runs, strict=True), strict=True):
+        summary(field.replace("_", " "), values)
 
 
 async def status_milliseconds(space: Space) -> float:

@@ -9,12 +9,11 @@ import contextlib
 import itertools
 import json
 import random
-import re
 import signal
 import time
 from functools import partial
 
-from bench.harness import Plan, fresh_world, summary
+from bench.harness import Plan, by_shards_held, fresh_world, summary
 from kubebus.bus.connection import Bus, connected
 from kubebus.bus.errors import BusError
 from kubebus.bus.streams import stream_names
@@ -27,7 +26,7 @@ from kubebus_schemas.wire.views import SHARDS, shard_of
 from tests.support.nats_nodes import NatsNodes
 from tests.support.sets import Space
 from tests.support.witness import Witness
-from tests.support.world import BRIDGE, SCALE, SERVICES, SUBJECTS, World, probe
+from tests.support.world import BRIDGE, SCALE, SERVICES, SUBJECTS, World
 
 
 class Edits:
@@ -90,10 +89,8 @@ async def _lose_replicas(world: World, trials: int) -> None:
 
 
 async def _a_holder(world: World, service: str) -> ChildProcess:
-    for child in world.replicas(service):
-        if re.search(r"^kubebus_shards\S* [1-9]", (await probe(child, "/metrics"))[1], re.M):
-            return child
-    raise AssertionError(f"no replica of {service} holds a shard")
+    """Of two bridges, it is the one that has the CollaSets."""
+    return (await by_shards_held(world, service))[-1]
 
 
 async def _lose_nats_leaders(world: World, trials: int) -> None:

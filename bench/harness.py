@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+import re
 import statistics
 import sys
 import tempfile
@@ -138,3 +139,15 @@ async def changes(world: World, api: Api, after: int) -> AsyncIterator[Json]:
             for event in events:
                 after = version_of(event.object)
                 yield event.object
+
+
+async def by_shards_held(world: World, service: str) -> list[ChildProcess]:
+    """Returns the service's replicas once they have split the shards, with the fewest first."""
+    await world.ready(service)
+    counts = {}
+    for child in world.replicas(service):
+        (count,) = re.findall(
+            r"^kubebus_shards\S* (\d+)", (await probe(child, "/metrics"))[1], re.M
+        )
+        counts[child.name] = int(count)
+    return sorted(world.replicas(service), key=lambda child: counts[child.name])

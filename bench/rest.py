@@ -1,8 +1,10 @@
 """What the services use when nothing happens, and whether that grows when much does."""
 
 import asyncio
+import contextlib
 import itertools
 import json
+import os
 import random
 import tempfile
 import time
@@ -21,10 +23,12 @@ from bench.harness import (
 from kubebus.bus.connection import connected
 from kubebus.local.service_accounts import hub_permissions
 from kubebus.runtime.tasks import alongside, together
-from tests.support.sets import Space, template
+from tests.support.sets import Space, manifest, template
 from tests.support.world import NODE, SERVICES, SUBJECTS, World, new_world
 
 REST_SECONDS, LIVE_SETS = 30, 20
+_PADDING = {f"{number:063}": "x" * 63 for number in range(200)}
+"""Every feed event repeats these 26 KB of labels, so the history fills in minutes, not hours."""
 
 
 class Reading(NamedTuple):
@@ -64,12 +68,23 @@ async def churn(space: Space) -> None:
     """Each second a set comes, one goes, and one is updated and resized. No name is used twice."""
     chance = random.Random(0)
     for number in itertools.count():
-        await space.create(f"set-{number}", replicas=2)
+        wanted = manifest(space.namespace, f"set-{number}", replicas=2)
+        wanted["metadata"]["labels"] = _PADDING
+        await space.kube.create(space.api, wanted)
         if number >= LIVE_SETS:
             await space.delete(f"set-{number - LIVE_SETS}")
             name = f"set-{number - LIVE_SETS // 2}"
             await space.edit(name, replicas=chance.randint(1, 3), template=template("app:v2", name))
         await asyncio.sleep(1)
+
+
+def disk_bytes(root: Path) -> int:
+    total = 0
+    for folder, _, names in os.walk(root):
+        for name in names:
+            with contextlib.suppress(FileNotFoundError):
+                total += Path(folder, name).stat().st_size
+    return total
 
 
 async def usage(world: World) -> list[int]:
@@ -84,12 +99,13 @@ async def usage(world: World) -> list[int]:
         sum(each["bytes"] for each in states.values()) // 1000,
         history["bytes"] // 1000,
         sum(each["consumer_count"] for each in [*states.values(), history]),
+        disk_bytes(world.cluster.directory.path / "nats") // 10**6,
     ]
 
 
 async def under_churn(plan: Plan) -> None:
     columns = ["minute", *(f"{name} MB" for name in (*SERVICES, "NATS"))]
-    columns += ["messages", "stream KB", "history KB", "consumers"]
+    columns += ["messages", "stream KB", "history KB", "consumers", "disk MB"]
     print(*columns, sep="  ")
     async with fresh_world(scheduling=True) as world:
         await world.start(*SERVICES)

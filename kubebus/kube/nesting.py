@@ -44,7 +44,12 @@ def shallow(fields: dict[str, msgspec.Raw]) -> Json:
 
 
 def decode_shallow(text: msgspec.Raw) -> Json:
-    return shallow(_fields_decoder.decode(text))
+    return shallow(_fields_decoder.decode(as_utf8(bytes(text))))
+
+
+def as_utf8(text: bytes) -> bytes:
+    """Nothing checks the bytes of a `Raw` value, and a mirror's readers refuse invalid ones."""
+    return text if text.isascii() else text.decode(errors="replace").encode()
 
 
 def _replace_deep_values(text: bytes) -> bytes:

@@ -115,7 +115,7 @@ async def watch(
 
 
 def _decode_shallow(line: bytes) -> WatchEvent:
-    event = _raw_decoder.decode(line)
+    event = _raw_decoder.decode(nesting.as_utf8(line))
     if event.type == "ERROR":
         return _decoder.decode(line)
     return WatchEvent(event.type, nesting.shallow(event.object))

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import dataclasses
-import json
 from functools import partial
 
 import msgspec
@@ -12,7 +11,6 @@ import pytest
 import kubebus as kb
 from kubebus.bus.connection import connected
 from kubebus.bus.errors import SequenceMismatch, StorageFull
-from kubebus.bus.ordered_consumer import read_all
 from kubebus.bus.streams import StreamClient
 from kubebus.host.process import hosting
 from kubebus.kube import paging
@@ -25,14 +23,14 @@ from kubebus_bridge.mirror.writer import MirrorWriter
 from kubebus_bridge.service import service as bridge
 from kubebus_schemas.core.objects import Api
 from kubebus_schemas.kinds import ConfigMap
-from kubebus_schemas.wire.presence import Heartbeat, ReplicaPhase
 from kubebus_schemas.wire.subjects import Stream
 from kubebus_schemas.wire.views import Route, View
 from tests.support.containers import has_local_docker
 from tests.support.limits import SmallDisk
+from tests.support.mirrors import declare, mirrored_entries
 from tests.support.nats_nodes import NatsNodes
 from tests.support.proxies import ApiProxy, error_response, nats_proxy
-from tests.support.world import BRIDGE, SERVICES, SUBJECTS, probe
+from tests.support.world import BRIDGE, SERVICES, probe
 
 
 @pytest.fixture
@@ -56,25 +54,8 @@ def is_list(request):
     return request.query.get("limit", "1") != "1" and "continue" not in request.query
 
 
-async def declare(world, service, *views):
-    """Declares views as a replica does, and returns a function that withdraws them."""
-    subject = SUBJECTS.presence.subject(service, "replica", "r")
-
-    async def publish(phase, views):
-        async with world.stream(SUBJECTS.presence) as client:
-            await client.put(
-                subject, msgspec.json.encode(Heartbeat(service, "r", phase, 60, views))
-            )
-
-    await publish(ReplicaPhase.RUNNING, views)
-    return lambda: publish(ReplicaPhase.GONE, ())
-
-
 async def mirrored_versions(world, view):
-    stream = SUBJECTS.mirror(view.name)
-    async with world.stream(stream) as client:
-        entries = map(json.loads, (await read_all(client, [stream.subject("*.*.*")])).values())
-    return {each["key"][1]: each["version"] for each in entries if each.get("parents")}
+    return {each["key"][1]: each["version"] for each in await mirrored_entries(world, view)}
 
 
 async def test_a_page_is_bounded_in_bytes_when_large_objects_follow_small_ones(

@@ -242,12 +242,20 @@ async def test_a_write_whose_reply_is_lost_is_not_repeated(world, widgets):
     assert len(lost) == len(await children_in(widgets.space)) == 3
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL, signal.SIGSTOP])
-async def test_a_standby_bridge_resumes_without_a_list(space, world, number):
+@pytest.mark.parametrize(
+    ("number", "lost"),
+    [(signal.SIGTERM, 0), (signal.SIGKILL, 0), (signal.SIGKILL, 1), (signal.SIGSTOP, 1)],
+    ids=["pods, stopped", "pods, killed", "the others, killed", "the others, frozen"],
+)
+async def test_another_bridge_resumes_without_a_list(space, world, number, lost):
     await space.running()
-    (active,) = world.replicas(BRIDGE)
     await world.start(BRIDGE)
-    assert await probe(world.replicas(BRIDGE)[1], "/readyz") == (200, "ok\n")
+    active = world.replicas(BRIDGE)[lost]
+
+    async def second_is_ready():
+        assert await probe(world.replicas(BRIDGE)[1], "/readyz") == (200, "ok\n")
+
+    await eventually(second_is_ready)
     views = [controller.view, controller.owns[Pod]]
     epochs, mark = [(await world.marker(view))["epoch"] for view in views], world.audit_mark()
 

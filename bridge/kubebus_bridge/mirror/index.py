@@ -65,7 +65,7 @@ class MirrorIndex:
         messages = self._tombstones(key, version, epoch, keep=set(parents_by_shard))
         if outdated:
             visible, redacted = project(document, self._view)
-            body = msgspec.Raw(_as_utf8(msgspec.json.encode(visible)))
+            body = msgspec.Raw(msgspec.json.encode(visible))
             for shard in outdated:
                 parents = tuple(parents_by_shard[shard])
                 entry = Entry(key, uid, version, epoch, parents, body, redacted, overdue)
@@ -88,11 +88,6 @@ class MirrorIndex:
         for shard, entry in messages:
             self.record(shard, entry)
         return messages
-
-
-def _as_utf8(text: bytes) -> bytes:
-    """The API server passes on any bytes in an embedded object, and readers refuse those."""
-    return text if text.isascii() else text.decode(errors="replace").encode()
 
 
 def encode_entry(entry: Entry, limit: int) -> bytes:

@@ -4,7 +4,9 @@ A large mirror takes many seconds to read. Its watch resumes meanwhile, and the 
 have events are read out of turn.
 """
 
-from collections.abc import Callable, Iterable
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Callable, Iterable
 
 from kubebus.bus.ordered_consumer import OrderedConsumer
 from kubebus.bus.streams import StreamClient
@@ -34,6 +36,7 @@ class MirrorLoader:
         self._marker_subject = client.stream.subject("marker")
         self._newest_epoch = 0
         self._read_early: set[Key] = set()
+        self._saw_later_message = asyncio.Event()
 
     @property
     def needs_list(self) -> bool:
@@ -43,15 +46,24 @@ class MirrorLoader:
         await self._read(self._marker_subject)
 
     async def read_all(self) -> None:
+        async with self._consumer() as consumer:
+            await consumer.caught_up()
+
+    async def read_until_later_message(self) -> None:
+        """Does as `read_all` once the caller has written, and saves listing every subject."""
+        async with self._consumer():
+            await self._saw_later_message.wait()
+
+    @contextlib.asynccontextmanager
+    async def _consumer(self) -> AsyncIterator[OrderedConsumer]:
         created = await self._client.created()
         consumer = OrderedConsumer(self._client, [self._client.stream.subject(">")], self._receive)
         async with consumer.running(created):
-            await consumer.caught_up()
-        self._read_early.clear()
+            yield consumer
 
     async def read_early(self, keys: Iterable[Key]) -> None:
-        """Reads these objects' messages now. `read_all` then skips them, as they may be old."""
-        unread = set(keys) - self._read_early
+        """Reads these objects' messages now, and makes the consumer skip its copies of them."""
+        unread = set() if self._saw_later_message.is_set() else set(keys) - self._read_early
         await together(*map(self._read_object, unread), limit=_READS_AT_ONCE)
 
     async def _read_object(self, key: Key) -> None:
@@ -62,9 +74,14 @@ class MirrorLoader:
 
     async def _read(self, subject: str) -> None:
         if stored := await self._client.last(subject):
-            self._receive(subject, *stored)
+            self._load(subject, *stored)
 
     def _receive(self, subject: str, sequence: int, body: bytes) -> None:
+        self._load(subject, sequence, body)
+        if sequence > self._last_sequence:
+            self._saw_later_message.set()
+
+    def _load(self, subject: str, sequence: int, body: bytes) -> None:
         if sequence > self._last_sequence:
             return  # it is ours, or else our next message is refused
         if subject == self._marker_subject:

@@ -101,7 +101,7 @@ class MirrorWriter:
                 log.warning("rebuilding %s, which refuses every write", client.stream.name)
             raise
         if in_background:
-            self._loading = asyncio.create_task(loader.read_all())
+            self._loading = asyncio.create_task(loader.read_until_later_message())
 
     def _record(self, shard: int, entry: Entry, sequence: int) -> None:
         self.index.record(shard, entry)
@@ -119,6 +119,8 @@ class MirrorWriter:
     def _end_loading(self) -> None:
         assert self._loading
         loading, self._loading = self._loading, None
+        if loading.cancelled():
+            raise NotStored("its view was removed")
         if error := loading.exception():
             raise NotStored(f"its stream could not be read: {explain(error)}")  # so it loads anew
 

@@ -137,6 +137,7 @@ collaset-scale:
   - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_controllerrevisions-888328e2d125
   - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_persistentvolumeclaims-a9b4490b9e2f
   - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_pods-b8cc1c640c6c
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_pods-d4237f6e3ff2
   - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_resourcecontexts-f643a5c44dac
   - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_resourcequotas-fde5a29d4e51
   - $JS.API.CONSUMER.CREATE.kubebus_presence_CLUSTER
@@ -147,6 +148,7 @@ collaset-scale:
   - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_controllerrevisions-888328e2d125
   - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_persistentvolumeclaims-a9b4490b9e2f
   - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_pods-b8cc1c640c6c
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_pods-d4237f6e3ff2
   - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_resourcecontexts-f643a5c44dac
   - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_resourcequotas-fde5a29d4e51
   - $JS.API.STREAM.INFO.kubebus_presence_CLUSTER
@@ -159,6 +161,7 @@ collaset-scale:
   - $JS.FC.kubebus_mirror_CLUSTER_controllerrevisions-888328e2d125.>
   - $JS.FC.kubebus_mirror_CLUSTER_persistentvolumeclaims-a9b4490b9e2f.>
   - $JS.FC.kubebus_mirror_CLUSTER_pods-b8cc1c640c6c.>
+  - $JS.FC.kubebus_mirror_CLUSTER_pods-d4237f6e3ff2.>
   - $JS.FC.kubebus_mirror_CLUSTER_resourcecontexts-f643a5c44dac.>
   - $JS.FC.kubebus_mirror_CLUSTER_resourcequotas-fde5a29d4e51.>
   - $JS.FC.kubebus_presence_CLUSTER.>
@@ -269,6 +272,7 @@ collaset-update:
   - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_controllerrevisions-888328e2d125
   - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_persistentvolumeclaims-a9b4490b9e2f
   - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_pods-b8cc1c640c6c
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_pods-d4237f6e3ff2
   - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_podtransitionrules-0881a4580e21
   - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_resourcecontexts-f643a5c44dac
   - $JS.API.CONSUMER.CREATE.kubebus_presence_CLUSTER
@@ -279,6 +283,7 @@ collaset-update:
   - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_controllerrevisions-888328e2d125
   - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_persistentvolumeclaims-a9b4490b9e2f
   - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_pods-b8cc1c640c6c
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_pods-d4237f6e3ff2
   - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_podtransitionrules-0881a4580e21
   - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_resourcecontexts-f643a5c44dac
   - $JS.API.STREAM.INFO.kubebus_presence_CLUSTER
@@ -291,6 +296,7 @@ collaset-update:
   - $JS.FC.kubebus_mirror_CLUSTER_controllerrevisions-888328e2d125.>
   - $JS.FC.kubebus_mirror_CLUSTER_persistentvolumeclaims-a9b4490b9e2f.>
   - $JS.FC.kubebus_mirror_CLUSTER_pods-b8cc1c640c6c.>
+  - $JS.FC.kubebus_mirror_CLUSTER_pods-d4237f6e3ff2.>
   - $JS.FC.kubebus_mirror_CLUSTER_podtransitionrules-0881a4580e21.>
   - $JS.FC.kubebus_mirror_CLUSTER_resourcecontexts-f643a5c44dac.>
   - $JS.FC.kubebus_presence_CLUSTER.>
@@ -897,7 +903,9 @@ pod-lifecycle:
   - podtransitionrules.apps.kusionstack.io
   publish:
   - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_pods-80ba23c36096
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_pods-baf9e6b81bee
   - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_pods-c6c1bb5b4193
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_pods-e6ff67b9b1ba
   - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_podtransitionrules-0881a4580e21
   - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_podtransitionrules-5228c4e5ed16
   - $JS.API.CONSUMER.CREATE.kubebus_presence_CLUSTER
@@ -905,7 +913,9 @@ pod-lifecycle:
   - $JS.API.STREAM.CREATE.kubebus_presence_CLUSTER
   - $JS.API.STREAM.CREATE.kubebus_report_CLUSTER
   - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_pods-80ba23c36096
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_pods-baf9e6b81bee
   - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_pods-c6c1bb5b4193
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_pods-e6ff67b9b1ba
   - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_podtransitionrules-0881a4580e21
   - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_podtransitionrules-5228c4e5ed16
   - $JS.API.STREAM.INFO.kubebus_presence_CLUSTER
@@ -915,7 +925,9 @@ pod-lifecycle:
   - $JS.API.STREAM.MSG.GET.kubebus_report_CLUSTER
   - $JS.API.STREAM.PURGE.kubebus_report_CLUSTER
   - $JS.FC.kubebus_mirror_CLUSTER_pods-80ba23c36096.>
+  - $JS.FC.kubebus_mirror_CLUSTER_pods-baf9e6b81bee.>
   - $JS.FC.kubebus_mirror_CLUSTER_pods-c6c1bb5b4193.>
+  - $JS.FC.kubebus_mirror_CLUSTER_pods-e6ff67b9b1ba.>
   - $JS.FC.kubebus_mirror_CLUSTER_podtransitionrules-0881a4580e21.>
   - $JS.FC.kubebus_mirror_CLUSTER_podtransitionrules-5228c4e5ed16.>
   - $JS.FC.kubebus_presence_CLUSTER.>

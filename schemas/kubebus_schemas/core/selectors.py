@@ -70,8 +70,9 @@ class LabelSelector(Struct, omit_defaults=True):
     ] = ()
 
     def matches(self, labels: Mapping[str, str]) -> bool:
-        return self.match_labels.items() <= labels.items() and all(
-            requirement.matches(labels) for requirement in self.match_expressions
+        tests = self.match_expressions
+        return self.match_labels.items() <= labels.items() and (
+            not tests or all(requirement.matches(labels) for requirement in tests)
         )
 
     def __str__(self) -> str:

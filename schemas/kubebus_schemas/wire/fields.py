@@ -20,19 +20,19 @@ def declared_fields(kind: type[Object]) -> tuple[Path, ...]:
     return () if () in paths else tuple(sorted(paths))
 
 
-def _declared(info: types.Type, path: Path) -> Iterator[Path]:
+def _declared(info: types.Type, path: Path, within: tuple[type, ...] = ()) -> Iterator[Path]:
     match info:
         case types.Metadata():
-            yield from _declared(info.type, path)
+            yield from _declared(info.type, path, within)
         case types.UnionType(types=(only, types.NoneType())):
-            yield from _declared(only, path)
+            yield from _declared(only, path, within)
         case types.CollectionType():
-            yield from _declared(info.item_type, path)
+            yield from _declared(info.item_type, path, within)
         case types.StructType(array_like=False, tag=None, forbid_unknown_fields=False) if (
-            info.fields and len(path) < MAX_DEPTH
+            info.fields and info.cls not in within and len(path) < MAX_DEPTH
         ):
             for each in info.fields:
-                yield from _declared(each.type, (*path, each.encode_name))
+                yield from _declared(each.type, (*path, each.encode_name), (*within, info.cls))
         case _:
             yield path
 

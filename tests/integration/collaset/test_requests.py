@@ -32,7 +32,6 @@ async def assert_within(measure, *, total, status):
     tries = []
     for name in ("first", "second", "third"):
         tries.append(requests := await measure(name))
-        print(requests)
         if requests.total() <= total and 0 < requests[STATUS] <= status:
             return requests
     raise AssertionError(f"over {total} requests or {status} status writes: {tries}")

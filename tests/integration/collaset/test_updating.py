@@ -284,17 +284,21 @@ async def test_a_pod_of_an_unknown_revision_is_recreated(space):
     assert (event["type"], "long-gone" in event["message"]) == ("Warning", True)
 
 
-async def test_events_tell_what_was_done_to_each_pod(space):
-    (pod,) = await space.running(replicas=1)
+async def test_events_tell_each_step_of_a_rollout_once_and_name_the_pods_of_a_scaling(space):
+    (first,) = await space.running(replicas=1)
+    await space.edit(replicas=2)
+    await space.settled(replicas=2)
+    (pod,) = [each for each in await space.pods() if name_of(each) != name_of(first)]
     await space.edit(template=template("app:v2"))
-    await space.settled(replicas=1)
-    await space.edit(replicas=0)
-    for reason in ("Scaled", "TargetDeleted"):
+    revision = (await space.settled(replicas=2))["updatedRevision"]
+    await space.edit(replicas=1, scaleStrategy={"podToDelete": [name_of(pod)]})
+    rollout = dict.fromkeys(
+        ("TargetUpdateLifecycle", "UpdateTarget", "UpdateTargetFinished"), revision
+    )
+    for reason, named in (
+        rollout | dict.fromkeys(("Scaled", "TargetDeleted"), name_of(pod))
+    ).items():
         (event,) = await space.event(reason)
-        assert (event["involvedObject"]["name"], name_of(pod) in event["message"]) == ("web", True)
-    for reason in (
-        *("TargetUpdateLifecycle", "UpdateTarget", "WaitingUpdateReady", "UpdateTargetFinished"),
-        "BeginScaleInLifecycle",
-    ):
-        (event,) = await space.event(reason)
-        assert (event["involvedObject"]["name"], event["type"]) == (name_of(pod), "Normal")
+        assert (event["involvedObject"]["name"], named in event["message"]) == ("web", True)
+    (event,) = await space.event("BeginScaleInLifecycle")
+    assert (event["involvedObject"]["name"], event["type"]) == (name_of(pod), "Normal")

@@ -9,6 +9,7 @@ from kubebus.testing import eventually
 from kubebus_schemas.core.crd import custom_resource_definition
 from kubebus_schemas.core.objects import Key
 from kubebus_schemas.kinds import ConfigMap, CustomResourceDefinition, Deployment, Secret
+from tests.support.proxies import ApiProxy
 from tests.support.sets import template
 from tests.support.widgets import Widgets, WidgetStatus
 from tests.support.witness import tapped
@@ -177,3 +178,58 @@ async def test_prune_leaves_what_another_service_applied(world, space, widgets):
         await widgets.status(Left="Pruned", Right="Pruned")
         await witness.catch_up()
     assert witness.of_type("DELETED") == []
+
+
+async def test_a_new_objects_child_costs_one_request_unless_its_name_is_taken(world, widgets):
+    async def reconcile(widget, ctx):
+        await ctx.apply(ConfigMap, {"metadata": {"name": widget.name}, "data": {"by": "us"}})
+
+    theirs = {"metadata": widgets.key("taken")._asdict(), "data": {"by": "them"}}
+    await widgets.kube.create(ConfigMap.api, theirs)
+    requests = []
+
+    async def note(request, forward):
+        requests.extend([request.method] * (widgets.space.namespace in request.path))
+        return await forward()
+
+    async with ApiProxy(world).serving() as proxy:
+        proxy.intercept = note
+        service = widgets.service(reconcile, owns=[ConfigMap])
+        async with world.running(service, kubeconfig=proxy.kubeconfig):
+            await widgets.create()
+            await widgets.status(Ready="Reconciled")
+            assert requests == ["PATCH"]
+            await widgets.create("taken")
+            await widgets.status("taken", Ready="ErrResourceExists")
+    stored = await widgets.kube.get(ConfigMap.api, widgets.key("taken"))
+    assert (stored["data"], stored["metadata"].get("ownerReferences")) == ({"by": "them"}, None)
+
+
+async def test_with_declared_only_a_change_of_another_field_wakes_nothing(world, widgets):
+    seen = []
+
+    async def reconcile(widget, ctx):
+        if widget.name == "a":
+            seen.append([each.data for each in await ctx.children(ConfigMap)])
+
+    async def change(**fields):
+        await widgets.kube.patch(ConfigMap.api, widgets.key(), fields)
+
+    owned = kb.Watched(ConfigMap, parent_label="of", declared_only=True)
+    service = widgets.service(reconcile, owns=[owned])
+    (cached,) = service.controllers[0].owns.values()
+    metadata = widgets.key()._asdict() | {"labels": {"of": "a"}}
+    async with world.running(service):
+        await widgets.create()
+        await widgets.status(Ready="Reconciled")
+        await widgets.kube.create(ConfigMap.api, {"metadata": metadata, "data": {"n": "1"}})
+        await eventually(lambda: seen[-1] == [{"n": "1"}])
+        await world.mirrored(service.controllers[0].view, widgets.key())
+        await widgets.create("b")
+        await widgets.status("b", Ready="Reconciled")
+        before = len(seen)
+        await change(binaryData={"other": "AA=="})
+        await world.mirrored(cached, widgets.key())
+        await change(data={"n": "2"})
+        await eventually(lambda: seen[-1] == [{"n": "2"}])
+    assert seen[before:] == [[{"n": "2"}]]

@@ -1,6 +1,7 @@
 """What the bridge writes to an object's status, and when. Time is an argument, so no test waits."""
 
 from datetime import UTC, datetime
+from functools import partial
 
 import pytest
 from msgspec.structs import replace
@@ -8,7 +9,7 @@ from msgspec.structs import replace
 from kubebus.kube.errors import ApiError
 from kubebus_bridge.status import planner
 from kubebus_bridge.status.cache import StatusObject
-from kubebus_bridge.status.debounce import StatusDebouncer
+from kubebus_bridge.status.debounce import Pending, StatusDebouncer
 from kubebus_bridge.status.planner import Postpone, Skip, Write, WriteHistory
 from kubebus_schemas.core.objects import Key, ObjectMeta
 from kubebus_schemas.feed import ObjectStatus, Reporter
@@ -34,21 +35,72 @@ def merged(subject, *reports, retired=()):
 
 def test_a_write_waits_eight_times_the_last_latency_and_at_most_two_seconds():
     debouncer = StatusDebouncer()
-    assert debouncer.delay(QUIET, now=10) == 0
+    delay = partial(debouncer.delay, pending=Pending.OTHER, written_at=None)
+    assert delay(QUIET, now=10) == 0
     debouncer.record_write(BUSY, latency=0.125, now=10)
-    assert (debouncer.delay(BUSY, now=10), debouncer.delay(QUIET, now=10)) == (1, 0)
+    assert (delay(BUSY, now=10), delay(QUIET, now=10)) == (1, 0)
     debouncer.record_write(QUIET, latency=60, now=10.5)
-    assert debouncer.delay(BUSY, now=10.5) == 0.5, "another object's write postponed it"
+    assert delay(BUSY, now=10.5) == 0.5, "another object's write postponed it"
     debouncer.forget(BUSY)
-    assert debouncer.delay(BUSY, now=10.5) == 2
-    assert debouncer.delay(Key("other", "name"), now=10.5) == 0, "another namespace waited"
+    assert delay(BUSY, now=10.5) == 2
+    assert delay(Key("other", "name"), now=10.5) == 0, "another namespace waited"
 
 
-def test_progress_is_debounced_but_a_new_generation_is_not():
+def test_progress_waits_for_a_pause_in_the_reports_but_is_written_every_two_seconds():
+    debouncer = StatusDebouncer()
+    delay = partial(debouncer.delay, BUSY, Pending.PROGRESS, 10)
+    assert delay(now=10.25) == 0.75
+    debouncer.record_report(BUSY, now=10.75)
+    assert delay(now=11) == 0.5
+    debouncer.record_report(BUSY, now=11.75)
+    assert (delay(now=11.75), delay(now=12)) == (0.25, 0)
+    assert debouncer.delay(BUSY, Pending.OTHER, 10, now=11.75) == 0
+
+
+def test_part_of_a_generation_waits_two_seconds_at_most():
+    debouncer = StatusDebouncer()
+    assert debouncer.delay(BUSY, Pending.PART_OF_A_GENERATION, None, now=10) == 2
+    debouncer.record_report(BUSY, now=11.5)
+    assert debouncer.delay(BUSY, Pending.PART_OF_A_GENERATION, None, now=12) == 0
+
+
+def pending(subject, *reports, written=0, running=("a", "b")):
+    return planner.debounceable(subject, list(reports), written, running.__contains__, NOW)
+
+
+def test_a_change_is_debounced_but_a_new_generation_is_not():
     reports = [report("a", a=5), report("b")]
-    assert planner.may_debounce(stored(a=4, observedGeneration=2), reports, NOW)
-    assert not planner.may_debounce(stored(a=4, observedGeneration=1), reports, NOW)
-    assert not planner.may_debounce(stored(a=5, observedGeneration=2), reports, NOW)
+    assert pending(stored(a=4, observedGeneration=2), *reports) is Pending.OTHER
+    assert pending(stored(a=4, observedGeneration=1), *reports) is None
+    assert pending(stored(a=5, observedGeneration=2), *reports) is None
+
+
+def test_a_report_waits_for_another_service_only_once_and_only_if_that_runs():
+    subject, first = stored(a=4, observedGeneration=1), report("a", a=5)
+    assert pending(subject, first) is Pending.PART_OF_A_GENERATION
+    assert pending(subject, first, running=("a",)) is Pending.OTHER
+    assert pending(subject, first, written=2) is Pending.OTHER
+
+
+@pytest.mark.parametrize(
+    ("after", "expected"),
+    [
+        ({"Reconciling": "True", "Available": "False"}, Pending.PROGRESS),
+        ({"Reconciling": "True", "Available": "True"}, Pending.PROGRESS),
+        ({"Reconciling": "True", "Available": "False", "Scale": "False"}, Pending.OTHER),
+        ({"Available": "True"}, Pending.OTHER),
+    ],
+    ids=["counts", "better", "worse", "finished"],
+)
+def test_only_an_unfinished_object_that_gets_no_worse_makes_progress(after, expected):
+    def conditions(statuses):
+        return [{"type": type, "status": status} for type, status in statuses.items()]
+
+    before = conditions({"Reconciling": "True", "Available": "False"})
+    owned = {"owned_conditions": ("Reconciling", "Available", "Scale")}
+    first = replace(report("a", a=5), conditions=tuple(conditions(after)), **owned)
+    subject = stored(a=4, observedGeneration=2, conditions=before)
+    assert pending(subject, first, report("b")) is expected
 
 
 def test_a_report_removes_the_fields_that_it_owns_and_omits_and_keeps_all_others():

@@ -4,9 +4,10 @@ Upstream stores a map of strings, which other tools and people may edit too. Wha
 understood here is written back unchanged, and never counts as a request to delete anything.
 """
 
+import operator
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from datetime import UTC, datetime
 from typing import Self
 
@@ -28,6 +29,7 @@ _FLAG_KEYS = {
     "excluding": "Excluding",
     "including": "Including",
 }
+_FLAGS = {key: name for name, key in _FLAG_KEYS.items()}
 _ID = re.compile("0|[1-9][0-9]{0,8}")
 
 
@@ -41,7 +43,7 @@ class PodFailures(Struct):
     seen_at: datetime
 
 
-@dataclass(kw_only=True, slots=True)
+@dataclass(slots=True)
 class Instance:
     """The state of one instance ID, which outlives the instance's pods."""
 
@@ -91,8 +93,12 @@ class Instance:
             origin_id=_parse_id(data.get("ReplaceOriginPodID")),
             failures=_parse_failures(data.get("PodFailures")),
             stored=data,
-            **{name: data.get(key) == "true" for name, key in _FLAG_KEYS.items()},
+            **{_FLAGS[key]: data[key] == "true" for key in data.keys() & _FLAGS.keys()},
         )
+
+    def copy(self) -> "Instance":
+        """It is several times quicker than `dataclasses.replace`."""
+        return Instance(*_values_of(self))
 
     def to_data(self) -> dict[str, str]:
         """Returns the stored data, with only the keys of the changed fields rewritten."""
@@ -115,8 +121,7 @@ class Instance:
     @property
     def ignored_flags(self) -> dict[str, str]:
         """The stored flags whose value is not `"true"`, by key."""
-        keys = _FLAG_KEYS.values()
-        return {key: text for key, text in self.stored.items() if text != "true" and key in keys}
+        return {key: text for key, text in self.stored.items() if key in _FLAGS and text != "true"}
 
     @property
     def is_new(self) -> bool:
@@ -139,6 +144,9 @@ class Instance:
     def is_member(self) -> bool:
         """Whether it is neither leaving the set nor still being adopted."""
         return not (self.scaling_in or self.excluding or self.including)
+
+
+_values_of = operator.attrgetter(*(each.name for each in fields(Instance)))
 
 
 def _parse_id(text: str | None) -> int | None:

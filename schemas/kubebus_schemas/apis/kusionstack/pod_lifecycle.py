@@ -1,11 +1,11 @@
 """PodOpsLifecycle: the pod labels through which an operation waits for traffic to drain."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Annotated, ClassVar, Literal, TypeAlias
 
+import msgspec
 from msgspec import Meta, field
 
 from kubebus_schemas.core.objects import Api, Json, Object, Status, Struct
@@ -57,7 +57,7 @@ class Phase(StrEnum):
     """The controller has cancelled the operation."""
 
     def label(self, id: str) -> str:
-        return f"{self}.{_DOMAIN}/{id}"
+        return _PREFIXES[self] + id
 
 
 class OperationType(StrEnum):
@@ -69,6 +69,7 @@ class OperationType(StrEnum):
 
 
 _PHASES = frozenset(Phase)
+_PREFIXES = {phase: f"{phase}.{_DOMAIN}/" for phase in Phase}
 
 LabelPatch: TypeAlias = dict[str, str | None]
 """Labels to set. `None` removes one."""
@@ -116,8 +117,7 @@ def protection_finalizers(pod: Pod) -> list[str]:
     return [each for each in pod.metadata.finalizers if each.startswith(PROTECTION_PREFIX)]
 
 
-@dataclass(frozen=True)
-class Operation:
+class Operation(msgspec.Struct, frozen=True, gc=False):
     """A view of the labels that one operation ID has on a pod."""
 
     labels: Mapping[str, str]

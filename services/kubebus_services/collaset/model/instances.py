@@ -1,7 +1,7 @@
 """A set's instances, as its ResourceContext stores them, and how many the set should have."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self, TypeAlias
 
 import msgspec
@@ -46,7 +46,7 @@ class StoredInstances:
 
     def copy_own(self) -> Instances:
         """Returns instances that the caller may change."""
-        return {id: replace(instance) for id, instance in self.own.items()}
+        return {id: instance.copy() for id, instance in self.own.items()}
 
     def entries_with(self, own: Instances) -> list[Json]:
         """Returns the context's `spec.contexts`, with `own` in place of the set's instances."""

@@ -91,7 +91,7 @@ def plan_claims(
     plan = ClaimPlan(collaset.name)
     latest = history.claim_templates(history.updated)
     for id, pod in sorted(pods.items()):
-        if revision_of(pod) not in history:
+        if not claims.owned(id) or revision_of(pod) not in history:
             continue
         names = history.claim_templates(revision_of(pod)).keys()
         volumes = {claim: volume for volume, claim in claimutil.claims_by_volume(pod).items()}

@@ -3,7 +3,6 @@
 import itertools
 from collections import Counter, deque
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 
 from kubebus import Failed
 from kubebus_schemas.apis.kusionstack.instances import Instance
@@ -25,15 +24,12 @@ def with_pod(instance: Instance, pod: Pod, *, capacity_contested: bool) -> Insta
     """Returns the instance as it should be stored now that it has this live pod."""
     stuck = podutil.is_unschedulable(pod) or bool(podutil.failing_container(pod))
     may_go = stuck or capacity_contested or instance.is_replacement
-    return replace(
-        instance,
-        pod_name=pod.name,
-        pod_name_unused=False,
-        including=False,
-        just_created=False,
-        never_in_service=stays_never_in_service(instance, pod, pod_may_go=may_go),
-        recreating=instance.recreating and podutil.revision_of(pod) != instance.revision,
-    )
+    result = instance.copy()
+    result.pod_name = pod.name
+    result.pod_name_unused = result.including = result.just_created = False
+    result.never_in_service = stays_never_in_service(instance, pod, pod_may_go=may_go)
+    result.recreating = instance.recreating and podutil.revision_of(pod) != instance.revision
+    return result
 
 
 def record_pods(instances: Instances, pods: Mapping[int, Pod]) -> None:

@@ -72,7 +72,7 @@ class _Planner:
         self.pods, self.instances = scope.pods, scope.instances
 
     def run(self, refused: Refused) -> UpdatePlan:
-        scope = [] if refused is Refused.EVERYTHING else self.scope.ids()
+        scope = [] if refused is Refused.EVERYTHING else self.scope.ids
         if refused is Refused.NEW_PODS:
             scope = [id for id in scope if id in self.pods and not self._needs_a_new_pod(id)]
         moving = [id for id in scope if id in self.pods and not self.scope.is_updated(id)]

@@ -1,6 +1,7 @@
 """Decides which of a set's instances an update may move, and in what order. No I/O."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 from kubebus_schemas.apis.kusionstack import pod_lifecycle as lifecycle
 from kubebus_schemas.apis.kusionstack.instances import Instance
@@ -69,6 +70,7 @@ class Scope:
     def _counts_against_partition(self, id: int) -> bool:
         return any(map(self.history.is_updated, self._stored_revisions.get(id, ())))
 
+    @cached_property
     def ids(self) -> list[int]:
         """The instances that should have the updated revision, in the order of their update."""
         rolling = self.spec.update_strategy.rolling_update
@@ -76,11 +78,13 @@ class Scope:
         excluded = {
             id for id, pod in self.pods.items() if pod.name in names and not self.is_origin(id)
         }
-        ids = sorted((self.instances.keys() | self.pods.keys()) - excluded, key=self._order)
+        ids = sorted((self.instances.keys() | self.pods.keys()) - excluded)
+        kept = rolling.by_partition.partition
+        if kept or len(ids) > self.replicas or not all(map(self.is_updated, ids)):
+            ids.sort(key=self._order)  # otherwise all are included, and none has to move
         if rolling.by_label:
             with_pod = (id for id in ids if id in self.pods)
             return [id for id in with_pod if labels.UPDATE_INCLUDED in self.pods[id].labels]
-        kept = rolling.by_partition.partition
         count = max(0, self.replicas - kept)
         if self.history.is_rollback() and 0 < len(canaries := self._canaries(ids)) <= count:
             return sorted({*ids[:count], *canaries}, key=self._order)

@@ -23,7 +23,7 @@ class Rollout:
         self._terminating = [pod for pod in pods if pod.deleting]
         self._updated = [pod for pod in self._live if self._history.is_updated(revision_of(pod))]
         self._available = {pod.name for pod in self._live if is_available(scope.collaset, pod, now)}
-        outdated = {id for id in scope.ids() if id in scope.pods and not scope.is_updated(id)}
+        outdated = {id for id in scope.ids if id in scope.pods and not scope.is_updated(id)}
         self._done = sum(
             id not in outdated and pod.name in self._available and operation(pod).type is None
             for id, pod in scope.pods.items()
