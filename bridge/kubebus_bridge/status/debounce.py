@@ -66,6 +66,9 @@ class StatusDebouncer:
             )
         return max(0.0, due_at - now)
 
+    def is_waiting(self, key: Key) -> bool:
+        return key in self._waits
+
     def forget(self, key: Key) -> None:
         """Drops the object's deadline, once it has no write waiting."""
         self._waits.pop(key, None)

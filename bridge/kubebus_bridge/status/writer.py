@@ -133,6 +133,8 @@ class StatusWriter:
                 ):
                     answer = await self._try_reconcile(key, confirming=bool(waiters)) or answer
         finally:
+            if self._debouncer.is_waiting(key):  # the later write belongs in these traces
+                self._causes.add(key, *causes)
             for waiter in waiters:
                 if not waiter.done():
                     waiter.set_result(answer)
