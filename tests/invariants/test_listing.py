@@ -165,7 +165,9 @@ async def test_the_bridge_resumes_with_no_list_and_no_replay(
         await widgets.create(size=1)
         await widgets.status(size=1)
         lists.clear()
-        monkeypatch.setattr(MirrorWriter, "load", lambda self: loads.append(self._client.stream.name) or load(self))
+        monkeypatch.setattr(
+            MirrorWriter, "load", lambda self: loads.append(self._client.stream.name) or load(self)
+        )
 
         for size, interrupt in ((2, nats.stall), (3, nats.cut)):
             interrupt()

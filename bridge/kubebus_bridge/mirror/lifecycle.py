@@ -79,6 +79,8 @@ class Mirror:
         """Waits for its backoff, and tries once to resume the last writer or to load a new one."""
         await self.announce_failure()
         await asyncio.sleep(self.retry_at - time.monotonic())
+        if self.removed:
+            return
         with self._isolating_failure():
             if writer := self._interrupted:
                 await writer.resume()

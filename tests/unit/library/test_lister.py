@@ -1,5 +1,6 @@
-"""How one view's failure in a shared list affects the others."""
+"""How one view's failure or removal affects the others, and its own mirror."""
 
+import asyncio
 from types import SimpleNamespace
 from unittest.mock import AsyncMock, Mock
 
@@ -47,3 +48,13 @@ async def test_a_view_that_does_not_fit_is_emptied_before_the_list_goes_on(monke
     await Lister(host, Source(host, Pod.api, "")).run(mirrors)
     assert steps == ["purge", "page", "page"]
     assert [each.list_at is None for each in mirrors] == [False, True]
+
+
+async def test_a_view_that_is_removed_while_it_waits_to_be_opened_is_not_loaded(monkeypatch):
+    monkeypatch.setattr(lifecycle, "MirrorWriter", writer := Mock())
+    mirror = Mirror(SimpleNamespace(health=Mock()), View(Pod.api, Route("name")), lambda: None, [])
+    opening = asyncio.create_task(mirror.open())
+    await asyncio.sleep(0)
+    mirror.close()
+    await opening
+    writer.assert_not_called()
