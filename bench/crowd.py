@@ -5,7 +5,7 @@ import time
 from typing import NamedTuple
 
 from bench.generated_pods import HERD, HERDS, PODS, PODS_EACH, until_counted, world_with_generator
-from bench.harness import Plan, alternating, resident_bytes, summary, until_quiet
+from bench.harness import Plan, alternating, nats_disk_bytes, resident_bytes, summary, until_quiet
 from bench.programs import counter
 from kubebus.runtime.tasks import together
 from kubebus.testing import eventually
@@ -18,6 +18,8 @@ class Reading(NamedTuple):
     seconds_to_mirror: float
     bytes_a_pod: float
     bridge_bytes_a_pod: float
+    nats_megabytes: float
+    nats_disk_bytes_a_pod: float
     largest_share_of_pods: float
     largest_share_of_memory: float
     seconds_to_recover: float
@@ -49,6 +51,8 @@ async def measure() -> Reading:
         await until_counted(world, PODS_EACH)
         mirrored, whole = time.monotonic() - began, resident_bytes(alone) - empty
         in_bridge = resident_bytes(bridge) - empty_bridge
+        in_nats = resident_bytes(world.cluster.servers["nats-server"]) / 1e6
+        on_disk = nats_disk_bytes(world) / PODS
 
         await alone.stop()
         four = [world.spawn(counter.__file__) for _ in range(4)]
@@ -62,7 +66,7 @@ async def measure() -> Reading:
         share = max(await eventually(cached, 300)) / (PODS + HERDS)
         await until_quiet(world)
         memory = max(resident_bytes(each) - empty for each in four) / whole
-        readings = mirrored, whole / PODS, in_bridge / PODS, share, memory
+        readings = mirrored, whole / PODS, in_bridge / PODS, in_nats, on_disk, share, memory
         recovered = await recovery(world, generator.herds)
         return Reading(*(round(each, 2) for each in (*readings, recovered)))
 

@@ -122,6 +122,15 @@ def resident_bytes(child: ChildProcess) -> int:
     return pages * os.sysconf("SC_PAGE_SIZE")
 
 
+def nats_disk_bytes(world: World) -> int:
+    total = 0
+    for folder, _, names in os.walk(world.cluster.directory.path / "nats"):
+        for name in names:
+            with contextlib.suppress(FileNotFoundError):
+                total += Path(folder, name).stat().st_size
+    return total
+
+
 async def at_a_rate(
     per_second: float, count: int, step: Callable[[int], Awaitable[object]]
 ) -> None:

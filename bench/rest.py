@@ -1,10 +1,8 @@
 """What the services use when nothing happens, and whether that grows when much does."""
 
 import asyncio
-import contextlib
 import itertools
 import json
-import os
 import random
 import tempfile
 import time
@@ -16,6 +14,7 @@ from bench.harness import (
     alternating,
     cpu_seconds,
     fresh_world,
+    nats_disk_bytes,
     resident_bytes,
     summary,
     until_quiet,
@@ -78,15 +77,6 @@ async def churn(space: Space) -> None:
         await asyncio.sleep(1)
 
 
-def disk_bytes(root: Path) -> int:
-    total = 0
-    for folder, _, names in os.walk(root):
-        for name in names:
-            with contextlib.suppress(FileNotFoundError):
-                total += Path(folder, name).stat().st_size
-    return total
-
-
 async def usage(world: World) -> list[int]:
     async with connected(world.settings, "bench") as bus:
         streams = json.loads(await bus.connection.request("$JS.API.STREAM.LIST", b""))["streams"]
@@ -99,7 +89,7 @@ async def usage(world: World) -> list[int]:
         sum(each["bytes"] for each in states.values()) // 1000,
         history["bytes"] // 1000,
         sum(each["consumer_count"] for each in [*states.values(), history]),
-        disk_bytes(world.cluster.directory.path / "nats") // 10**6,
+        nats_disk_bytes(world) // 10**6,
     ]
 
 
