@@ -7,9 +7,11 @@ import asyncio
 import contextlib
 import itertools
 import json
+import random
 import signal
 import statistics
 import time
+from datetime import datetime
 from functools import partial
 from typing import NamedTuple
 
@@ -27,7 +29,6 @@ from bench.harness import (
 from bench.programs import counter
 from kubebus.bus.streams import StreamClient, stream_names
 from kubebus.runtime.tasks import alongside
-from kubebus_schemas.collaset import CollaSet
 from kubebus_schemas.core.objects import Key
 from kubebus_schemas.wire.subjects import key_tokens
 from kubebus_schemas.wire.views import shard_of
@@ -36,7 +37,7 @@ from tests.support.releases import LAST_RELEASE
 from tests.support.sets import Space
 from tests.support.world import BRIDGE, SCALE, SUBJECTS, UPDATE, World
 
-_MIRRORED_EVENTS, _EDITS, _CORES_EACH = 60_000, 100, 0.25
+_MIRRORED_EVENTS, _SECONDS_OF_EDITS, _CORES_EACH = 60_000, 20, 0.25
 
 
 class Split(NamedTuple):
@@ -121,22 +122,30 @@ async def failover(plan: Plan) -> None:
 
 
 async def status_milliseconds(space: Space) -> float:
-    """The median time from an edit until a watch shows that its status is stored."""
-    seconds = []
-    async with space.witness(CollaSet.api) as witness:
-        for number in range(_EDITS):
-            began = time.monotonic()
-            edited = await space.edit("idle", historyLimit=5 + number % 2)
-            while not any(
-                each["status"]["observedGeneration"] == edited["metadata"]["generation"]
-                for _, each in witness.events[-2:]
-            ):
-                await asyncio.sleep(0.001)
-            seconds.append(time.monotonic() - began)
-            if sum(seconds) > 10:
-                break
-            await asyncio.sleep(0.07)
-    return round(1000 * statistics.median(seconds), 1)
+    """The median time from an edit's arrival at the API server until its status is stored.
+
+    The times are the audit log's, because the generator keeps this process busy.
+    """
+    mark, ends_at = space.world.audit_mark(), time.monotonic() + _SECONDS_OF_EDITS
+    while time.monotonic() < ends_at:
+        generation = (await space.kube.get(space.api, space.key("idle")))["metadata"]["generation"]
+        await space.edit("idle", historyLimit=5 + generation % 2)
+        await asyncio.sleep(0.05 + random.random() / 10)  # any moment of the CPU limit's period
+        await space.status("idle")
+    await asyncio.sleep(0.5)  # a request is logged after it is answered
+    patches = [
+        each
+        for each in space.world.audit_records(mark)
+        if (each["verb"], each.get("objectRef", {}).get("name")) == ("patch", "idle")
+    ]
+    edits, statuses = patches[::2], patches[1::2]
+    assert all(each["objectRef"].get("subresource") == "status" for each in statuses)
+    delays = (
+        datetime.fromisoformat(status["stageTimestamp"])
+        - datetime.fromisoformat(edit["requestReceivedTimestamp"])
+        for edit, status in zip(edits, statuses, strict=True)
+    )
+    return round(1000 * statistics.median(each.total_seconds() for each in delays), 1)
 
 
 async def _keep_ahead(generator: Generator) -> None:
@@ -146,10 +155,14 @@ async def _keep_ahead(generator: Generator) -> None:
 
 
 async def split(count: int) -> Split:
-    """Each bridge has a CPU limit, so that a saturated one leaves time for everything else."""
-    async with world_with_generator() as (world, generator, flags):
-        bridges = [world.spawn(BRIDGE, *flags) for _ in range(count)]
+    """Each bridge has a CPU limit, so that a saturated one leaves time for everything else.
+
+    The first bridge keeps the pods. A second need not share the generator's busy proxy with it.
+    """
+    async with world_with_generator(audited=True) as (world, generator, flags):
+        bridges = [world.spawn(BRIDGE, *flags)]
         await declare_view(world)
+        bridges += [world.spawn(BRIDGE) for _ in range(count - 1)]
         await world.start(SCALE, UPDATE)
         space = Space(world, "default")
         await space.running("idle", replicas=0)

@@ -93,9 +93,14 @@ def _with_placeholders(model: Json) -> Json:
 
 
 @contextlib.asynccontextmanager
-async def world_with_generator() -> AsyncIterator[tuple[World, Generator, list[str]]]:
+async def world_with_generator(
+    *, audited: bool = False
+) -> AsyncIterator[tuple[World, Generator, list[str]]]:
     """No service runs yet. The last value is the flags of a bridge that gets the generated pods."""
-    async with fresh_world(scheduling=True) as world, ApiProxy(world).serving() as proxy:
+    async with (
+        fresh_world(scheduling=True, audited=audited) as world,
+        ApiProxy(world).serving() as proxy,
+    ):
         await world.start(*SERVICES)
         (model,) = await Space(world, "default").running(replicas=1)
         await world.stop(*SERVICES)

@@ -24,7 +24,7 @@ from kubebus.runtime.tasks import together
 from kubebus.testing import eventually
 from kubebus_schemas.core.objects import Api, Json
 from tests.support.releases import last_release
-from tests.support.world import World, probe
+from tests.support.world import World, audit_flags, probe
 
 T = TypeVar("T")
 
@@ -39,10 +39,11 @@ class Plan:
 
 
 @contextlib.asynccontextmanager
-async def fresh_world(*, scheduling: bool = False) -> AsyncIterator[World]:
+async def fresh_world(*, scheduling: bool = False, audited: bool = False) -> AsyncIterator[World]:
     """All have the administrator's kubeconfig, as the local controller manager does."""
     with tempfile.TemporaryDirectory(prefix="kubebus-bench-") as folder:
-        async with local_cluster(Path(folder, "cluster"), durable=False) as cluster:
+        path, flags = Path(folder, "cluster"), audit_flags(Path(folder)) if audited else []
+        async with local_cluster(path, durable=False, api_server_flags=flags) as cluster:
             if not scheduling:
                 await cluster.servers["kube-scheduler"].stop()
             world = World(cluster, Path(folder))

@@ -46,14 +46,18 @@ AUDIT_POLICY = {
 }
 
 
-@contextlib.asynccontextmanager
-async def new_world(path):
+def audit_flags(path):
     (path / "audit-policy.json").write_text(json.dumps(AUDIT_POLICY))
-    flags = [
+    return [
         f"--audit-policy-file={path / 'audit-policy.json'}",
         f"--audit-log-path={path / 'audit.log'}",
         "--audit-log-maxsize=4096",
     ]
+
+
+@contextlib.asynccontextmanager
+async def new_world(path):
+    flags = audit_flags(path)
     async with local_cluster(path / "cluster", durable=False, api_server_flags=flags) as cluster:
         yield World(cluster, path)
 
@@ -201,15 +205,17 @@ class World:
     def audit_mark(self):
         return (self.path / "audit.log").stat().st_size
 
-    def requests(self, since=0, *, gets=False):
-        """Returns the services' requests from the API server's audit log."""
+    def audit_records(self, since=0):
         with (self.path / "audit.log").open("rb") as log:
             log.seek(since)
             lines = [line for line in log if line.endswith(b"\n") and b'"kubebus-' in line]
-        records = [json.loads(line) for line in lines if line.startswith(b'{"kind":"Event"')]
+        return [json.loads(line) for line in lines if line.startswith(b'{"kind":"Event"')]
+
+    def requests(self, since=0, *, gets=False):
+        """Returns the services' requests from the API server's audit log."""
         agents = (
             (record, record.get("userAgent", ""))
-            for record in records
+            for record in self.audit_records(since)
             if gets or record["verb"] != "get"
         )
         return [r for r, agent in agents if agent.startswith("kubebus-") and "local" not in agent]
