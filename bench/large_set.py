@@ -25,7 +25,7 @@ from tests.support.releases import LAST_RELEASE
 from tests.support.sets import ALL_AT_ONCE, Space, template
 from tests.support.world import SCALE, SERVICES, UPDATE, World
 
-PODS, EVENTS = 2000, 3
+PODS, EVENTS = 2000, 5
 _SECONDS_BETWEEN_EVENTS = 2.5
 
 
