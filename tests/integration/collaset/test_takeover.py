@@ -10,6 +10,7 @@ from kubebus_schemas.apis.kusionstack.pod_lifecycle import PodTransitionRule
 from kubebus_schemas.collaset import CollaSet, ResourceContext
 from kubebus_schemas.kinds import ControllerRevision, Pod
 from tests.integration.collaset import crds
+from tests.support.proxies import ApiProxy
 from tests.support.sets import (
     AVAILABLE,
     CLAIMS,
@@ -169,6 +170,30 @@ async def test_a_takeover_restarts_no_pod_and_replaces_no_claim(space, world, wh
         await kept.catch_up()
     assert {name_of(claim) for claim in kept.of_type("ADDED")} == claims.keys()
     assert (await space.claims()).keys() == claims.keys()
+
+
+async def test_the_current_revision_is_kept_while_its_mirror_lags(space, world):
+    await world.stop(SCALE, UPDATE, LIFECYCLE, BRIDGE)
+    kuperator, lagging = Kuperator(space), False
+
+    async def withhold_revisions(request, forward):
+        return await forward(muted=lambda: lagging and request.path.endswith("controllerrevisions"))
+
+    async with ApiProxy(world).serving() as proxy:
+        proxy.intercept = withhold_revisions
+        world.spawn_custom(BRIDGE, "--kubeconfig", str(proxy.kubeconfig))
+        await world.start(UPDATE)
+        await world.stop(UPDATE)
+        lagging = True
+        await kuperator.set(updateStrategy=partition(2))
+        for id, revision in enumerate((OLD, OLD, NEW)):
+            await kuperator.pod(id, revision, PodName=f"web-old{id}")
+        await kuperator.context()
+        await space.edit(paused=True)  # a write would make the service reread its children
+        await world.start(UPDATE)
+        status = await space.status(observed=False, Update="Updated")
+        await world.stop(BRIDGE)
+    assert (status["currentRevision"], status["updatedRevision"]) == (OLD, NEW)
 
 
 async def test_what_kuperator_had_begun_is_finished(space, world):

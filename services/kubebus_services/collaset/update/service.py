@@ -7,7 +7,7 @@ from functools import partial
 import kubebus as kb
 from kubebus_schemas.apis.kusionstack.transition_rules import RawRule
 from kubebus_schemas.collaset import CollaSet
-from kubebus_schemas.kinds import PersistentVolumeClaim, Pod
+from kubebus_schemas.kinds import ControllerRevision, PersistentVolumeClaim, Pod
 from kubebus_services.collaset import client
 from kubebus_services.collaset.model.availability import next_available_at
 from kubebus_services.collaset.model.claimutil import AmbiguousRename, Claims
@@ -51,7 +51,7 @@ async def update(collaset: CollaSet, ctx: kb.Context) -> None:
     check_spec(collaset)
     check_budget(collaset)
     with client.errors_as("UpdateFailed"):
-        history = await client.load_history(ctx, collaset)
+        history = await _load_history(ctx, collaset)
         if not history.is_empty:
             await client.store_revision(ctx, collaset, history)
         pods, stored = await ctx.children(Pod), await client.load_instances(ctx, collaset)
@@ -84,6 +84,15 @@ async def update(collaset: CollaSet, ctx: kb.Context) -> None:
             raise refusal
     _check_not_held(ctx, collaset, plan)
     ctx.condition("Update", True, "Updated")
+
+
+async def _load_history(ctx: kb.Context, collaset: CollaSet) -> History:
+    """The status forgets a current revision that is gone, so a lagging cache must not decide."""
+    history, current = await client.load_history(ctx, collaset), collaset.status.current_revision
+    if not current or current in history:
+        return history
+    await ctx.children(ControllerRevision, uncached=True)
+    return await client.load_history(ctx, collaset)
 
 
 async def _dry_run_patches(ctx: kb.Context, plan: UpdatePlan) -> kb.ApiError | None:
