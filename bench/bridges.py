@@ -127,11 +127,11 @@ async def status_milliseconds(space: Space) -> float:
     The times are the audit log's, because the generator keeps this process busy.
     """
     mark, ends_at = space.world.audit_mark(), time.monotonic() + _SECONDS_OF_EDITS
+    status = await space.status("idle")
     while time.monotonic() < ends_at:
-        generation = (await space.kube.get(space.api, space.key("idle")))["metadata"]["generation"]
-        await space.edit("idle", historyLimit=5 + generation % 2)
+        await space.edit("idle", historyLimit=5 + status["observedGeneration"] % 2)
         await asyncio.sleep(0.05 + random.random() / 10)  # any moment of the CPU limit's period
-        await space.status("idle")
+        status = await space.status("idle")
     await asyncio.sleep(0.5)  # a request is logged after it is answered
     patches = [
         each

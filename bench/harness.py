@@ -42,7 +42,8 @@ class Plan:
 async def fresh_world(*, scheduling: bool = False, audited: bool = False) -> AsyncIterator[World]:
     """All have the administrator's kubeconfig, as the local controller manager does."""
     with tempfile.TemporaryDirectory(prefix="kubebus-bench-") as folder:
-        path, flags = Path(folder, "cluster"), audit_flags(Path(folder)) if audited else []
+        path = Path(folder, "cluster")
+        flags = audit_flags(Path(folder, "audit.log")) if audited else []
         async with local_cluster(path, durable=False, api_server_flags=flags) as cluster:
             if not scheduling:
                 await cluster.servers["kube-scheduler"].stop()

@@ -10,7 +10,6 @@ The control planes start once in a test process, and are frozen between the modu
 import asyncio
 import contextlib
 import dataclasses
-import json
 import signal
 
 import pytest
@@ -23,6 +22,7 @@ from kubebus_services.membership.agent import service as agent
 from kubebus_services.membership.commands import registration
 from kubebus_services.membership.hub import service as hub
 from tests.support.proxies import TcpProxy
+from tests.support.world import audit_flags, read_audit_log
 
 DEFAULT_MEMBERS = ("m1", "m2", "m3")
 AGENT_OPTIONS = agent.Options(heartbeat_seconds=1, resync_seconds=2)
@@ -55,11 +55,7 @@ class Member:
         """The running agent's Host."""
         self._agent = None
         self._audit_log = world.path / f"audit-{name}.log"
-        self.local.api_server_flags = [
-            f"--audit-policy-file={world.path / 'audit-policy.json'}",
-            f"--audit-log-path={self._audit_log}",
-            "--audit-log-maxsize=4096",
-        ]
+        self.local.api_server_flags = audit_flags(self._audit_log)
 
     @property
     def nats_url(self):
@@ -136,13 +132,9 @@ class Member:
 
     def writes(self, since=0):
         """What the agent has written to the member, from its API server's audit log."""
-        with self._audit_log.open("rb") as log:
-            log.seek(since)
-            lines = [each for each in log if each.endswith(b"\n") and b"member-agent" in each]
-        records = [json.loads(line) for line in lines if line.startswith(b'{"kind":"Event"')]
         return [
             f"{record['verb']} {record['requestURI']}"
-            for record in records
+            for record in read_audit_log(self._audit_log, since)
             if record.get("userAgent") == "kubebus-member-agent"
             and record["verb"] != "list"
             and "dryRun" not in record["requestURI"]

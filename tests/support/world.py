@@ -46,18 +46,24 @@ AUDIT_POLICY = {
 }
 
 
-def audit_flags(path):
-    (path / "audit-policy.json").write_text(json.dumps(AUDIT_POLICY))
-    return [
-        f"--audit-policy-file={path / 'audit-policy.json'}",
-        f"--audit-log-path={path / 'audit.log'}",
-        "--audit-log-maxsize=4096",
-    ]
+def audit_flags(log):
+    """Writes the policy beside the log, and returns the API server's flags for both."""
+    policy = log.with_suffix(".policy.json")
+    policy.write_text(json.dumps(AUDIT_POLICY))
+    return [f"--audit-policy-file={policy}", f"--audit-log-path={log}", "--audit-log-maxsize=4096"]
+
+
+def read_audit_log(log, since):
+    """Returns the records of kubebus's requests, from the byte `since` on."""
+    with log.open("rb") as file:
+        file.seek(since)
+        lines = [line for line in file if line.endswith(b"\n") and b'"kubebus-' in line]
+    return [json.loads(line) for line in lines if line.startswith(b'{"kind":"Event"')]
 
 
 @contextlib.asynccontextmanager
 async def new_world(path):
-    flags = audit_flags(path)
+    flags = audit_flags(path / "audit.log")
     async with local_cluster(path / "cluster", durable=False, api_server_flags=flags) as cluster:
         yield World(cluster, path)
 
@@ -206,10 +212,7 @@ class World:
         return (self.path / "audit.log").stat().st_size
 
     def audit_records(self, since=0):
-        with (self.path / "audit.log").open("rb") as log:
-            log.seek(since)
-            lines = [line for line in log if line.endswith(b"\n") and b'"kubebus-' in line]
-        return [json.loads(line) for line in lines if line.startswith(b'{"kind":"Event"')]
+        return read_audit_log(self.path / "audit.log", since)
 
     def requests(self, since=0, *, gets=False):
         """Returns the services' requests from the API server's audit log."""
