@@ -87,7 +87,7 @@ async def update(collaset: CollaSet, ctx: kb.Context) -> None:
 
 
 async def _load_history(ctx: kb.Context, collaset: CollaSet) -> History:
-    """The status forgets a current revision that is gone, so a lagging cache must not decide."""
+    """Lists the revisions if the cache lacks the current one, which the status would drop."""
     history, current = await client.load_history(ctx, collaset), collaset.status.current_revision
     if not current or current in history:
         return history
