@@ -4,7 +4,7 @@ PYTEST := $(BIN)/pytest --numprocesses 2 --dist worksteal
 INSTALLED := .venv/installed
 INSTALLED_FOR_DEMO := .venv/installed-for-demo
 
-.PHONY: demo test test-slow test-all e2e lint chaos bench generate lock
+.PHONY: demo test test-slow test-all e2e lint chaos bench generate types lock
 
 # The demo's processes share the bytecode that the first of them writes.
 demo: $(INSTALLED_FOR_DEMO)
@@ -36,6 +36,9 @@ bench: $(INSTALLED)
 
 generate: $(INSTALLED)
 	$(BIN)/python -m tests.generated
+
+types: $(INSTALLED)
+	$(BIN)/python -m tests.generated_types
 
 lock:
 	rm -rf .venv

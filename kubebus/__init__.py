@@ -16,11 +16,14 @@ if TYPE_CHECKING:
     from kubebus.cache.signals import Heard
     from kubebus.cli.plugins import CommandContext, command
     from kubebus.controller.actions import RecordEvent, SetCondition
+    from kubebus.controller.blocking_context import BlockingContext
     from kubebus.controller.context import Context
-    from kubebus.controller.declaration import Controller, Watched
+    from kubebus.controller.declaration import Controller
     from kubebus.controller.holds import Hold
+    from kubebus.controller.lifespan import ServiceContext
     from kubebus.controller.outcomes import Failed, NotOwned, Outdated, Stalled, Waiting
     from kubebus.controller.service import Service
+    from kubebus.controller.watched import Watched
     from kubebus.feed.subscription import Gap, Update, subscribe
     from kubebus.host.local_run import LocalRun
     from kubebus.kube.client import Kube
@@ -40,7 +43,19 @@ if TYPE_CHECKING:
     from kubebus.runtime.retry import Backoff, retry_delay
     from kubebus.runtime.settings import Settings
     from kubebus.runtime.tasks import alongside, together, wait_up_to
-    from kubebus_schemas.core.objects import SECRET, Api, Json, Key, Object, Status, Struct
+    from kubebus.webhooks.admission import AdmissionContext, Denied
+    from kubebus.webhooks.conversion import Version
+    from kubebus_schemas.core.objects import (
+        SECRET,
+        Api,
+        Condition,
+        Json,
+        Key,
+        Object,
+        ObjectMeta,
+        Status,
+        Struct,
+    )
     from kubebus_schemas.core.selectors import LabelSelector
     from kubebus_schemas.wire.channels import Order, Signal
     from kubebus_schemas.wire.permissions import Right
@@ -50,11 +65,14 @@ _MODULES = {
     "kubebus.cache.signals": ["Heard"],
     "kubebus.cli.plugins": ["CommandContext", "command"],
     "kubebus.controller.actions": ["RecordEvent", "SetCondition"],
+    "kubebus.controller.blocking_context": ["BlockingContext"],
     "kubebus.controller.context": ["Context"],
-    "kubebus.controller.declaration": ["Controller", "Watched"],
+    "kubebus.controller.declaration": ["Controller"],
     "kubebus.controller.holds": ["Hold"],
+    "kubebus.controller.lifespan": ["ServiceContext"],
     "kubebus.controller.outcomes": ["Failed", "NotOwned", "Outdated", "Stalled", "Waiting"],
     "kubebus.controller.service": ["Service"],
+    "kubebus.controller.watched": ["Watched"],
     "kubebus.feed.subscription": ["Gap", "Update", "subscribe"],
     "kubebus.host.local_run": ["LocalRun"],
     "kubebus.kube.client": ["Kube"],
@@ -74,7 +92,19 @@ _MODULES = {
     "kubebus.runtime.retry": ["Backoff", "retry_delay"],
     "kubebus.runtime.settings": ["Settings"],
     "kubebus.runtime.tasks": ["alongside", "together", "wait_up_to"],
-    "kubebus_schemas.core.objects": ["SECRET", "Api", "Json", "Key", "Object", "Status", "Struct"],
+    "kubebus.webhooks.admission": ["AdmissionContext", "Denied"],
+    "kubebus.webhooks.conversion": ["Version"],
+    "kubebus_schemas.core.objects": [
+        "SECRET",
+        "Api",
+        "Condition",
+        "Json",
+        "Key",
+        "Object",
+        "ObjectMeta",
+        "Status",
+        "Struct",
+    ],
     "kubebus_schemas.core.selectors": ["LabelSelector"],
     "kubebus_schemas.wire.channels": ["Order", "Signal"],
     "kubebus_schemas.wire.permissions": ["Right"],
@@ -84,16 +114,20 @@ if not TYPE_CHECKING:  # A type checker that saw `__getattr__` would accept miss
 
 __all__ = [
     "SECRET",
+    "AdmissionContext",
     "Agent",
     "AgentContext",
     "AlreadyExists",
     "Api",
     "ApiError",
     "Backoff",
+    "BlockingContext",
     "CommandContext",
+    "Condition",
     "Conflict",
     "Context",
     "Controller",
+    "Denied",
     "Failed",
     "Gap",
     "Heard",
@@ -109,11 +143,13 @@ __all__ = [
     "NotOwned",
     "NotServed",
     "Object",
+    "ObjectMeta",
     "Order",
     "Outdated",
     "RecordEvent",
     "Right",
     "Service",
+    "ServiceContext",
     "SetCondition",
     "Settings",
     "Signal",
@@ -121,6 +157,7 @@ __all__ = [
     "Status",
     "Struct",
     "Update",
+    "Version",
     "Waiting",
     "Watched",
     "WorkQueue",

@@ -1,5 +1,5 @@
 # Written by `make generate`.
-asyncapi: 3.0.0
+asyncapi: '3.0.0'
 info:
   title: The kubebus status feed
   version: '1'

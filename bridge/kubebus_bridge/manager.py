@@ -138,7 +138,7 @@ class Manager:
         key = _watch_key(view)
         if key not in self._watchers:
             self._watchers[key] = watcher = ResourceWatcher(
-                self._host, view.api, str(view.selector)
+                self._host, view.api, view.watch_selector
             )
             self._tasks[key] = self._group.create_task(watcher.run())
         mirror = Mirror(self._host, view, self._guard(view.api.plural), self._mirrors.values())
@@ -216,4 +216,4 @@ async def _ensure_shared_streams(host: Host) -> None:
 
 
 def _watch_key(view: View) -> tuple[str, ...]:
-    return view.api.api_version, view.api.plural, str(view.selector)
+    return view.api.api_version, view.api.plural, view.watch_selector

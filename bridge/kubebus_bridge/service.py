@@ -102,6 +102,7 @@ class Bridge:
                 *(stream.subject(">") for stream in written),
                 subjects.changes,
                 subjects.report_requests("*"),
+                subjects.report_refusals("*"),
             ),
             subscribe=(f"{inbox_prefix(BRIDGE)}.>", subjects.confirmations.subject(">")),
         )

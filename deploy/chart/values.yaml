@@ -1,4 +1,4 @@
-# None is published: build it from deploy/Dockerfile.
+# None is published: build it from deploy/Dockerfile, or from what `kubebus export` writes.
 image: kubebus:0.1.0
 imagePullPolicy: IfNotPresent
 imagePullSecrets: []
@@ -53,7 +53,10 @@ nats:
     caSecret: ""  # with the key ca.crt, unless a public authority signed it
     ca: ""  # or that certificate's text
 
-# What every service has, unless it says otherwise.
+# What every service has, unless it says otherwise. These fields of a pod and of its container are
+# also passed through: envFrom, volumes, volumeMounts, ports, initContainers, lifecycle,
+# securityContext, terminationGracePeriodSeconds, topologySpreadConstraints, hostAliases, dnsConfig
+# and runtimeClassName.
 defaults:
   replicas: 1
   autoscaling:
@@ -65,7 +68,8 @@ defaults:
     requests: {cpu: 100m, memory: 128Mi}
     limits: {memory: 1Gi}
   args: []  # flags of `kubebus run`
-  env: {}
+  env: {}  # NAME: text, or NAME: {valueFrom: ...}
+  serviceAccountAnnotations: {}
   nodeSelector: {}
   tolerations: []
   affinity: {}

@@ -23,7 +23,6 @@ from kubebus_schemas.core.objects import Json, Key
 from kubebus_schemas.kinds import ConfigMap, Secret
 from kubebus_schemas.wire.grants import Grant
 
-DEFAULT_NAMESPACE = "kubebus-system"
 INSTALLATION_CONFIG_MAP = "kubebus-bus"
 """It holds the cluster's name, the name of the seed's Secret, and NATS's CA."""
 ISSUED: tuple[Role, ...] = ("subscriber", "operator", "member")

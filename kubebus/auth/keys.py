@@ -34,6 +34,10 @@ class Authority:
         user = self.key("user", f"{account.public} {name}")
         return credentials_file(account.sign(user.public, name, claims), user)
 
+    def hub_key(self) -> str:
+        """The hub account's secret, with which the gateway signs the users of other services."""
+        return self._derived("account hub").hex()
+
     def system_login(self) -> str:
         """The gateway's .creds file for the system account. It can only upload signed accounts."""
         claims = accounts.user([CLAIMS_UPDATE], [f"{inbox_prefix('gateway')}.>"])

@@ -70,6 +70,7 @@ async def provision_credentials(issuer: Issuer, services: Mapping[str, Permissio
         )
         if name == "gateway":
             files["system.creds"] = authority.system_login()
+            files["hub.key"] = authority.hub_key()
         await _store_secret(issuer, f"kubebus-nats-{name}", files)
 
 

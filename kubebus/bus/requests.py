@@ -1,4 +1,4 @@
-"""Serves requests from untrusted clients, so that no client can delay another."""
+"""Serves a subject across reconnections, if need be so that no client can delay another."""
 
 import asyncio
 from collections import Counter, defaultdict
@@ -56,12 +56,19 @@ async def answer_requests(
         if not queued[key]:
             del queued[key], slots[key]
 
-    backoff = bus.backoff(first=0.5)
     async with asyncio.TaskGroup() as group:
-        while True:
-            try:
-                connection = bus.connection
-                async with connection.subscribed(subject, receive):
-                    await connection.lost.wait()
-            except BusError:
-                await backoff.wait()
+        await serve_subject(bus, subject, receive)
+
+
+async def serve_subject(
+    bus: Bus, subject: str, receive: Callable[[Message], Awaitable[None]]
+) -> NoReturn:
+    """Passes the subject's messages to `receive`, and subscribes again on each new connection."""
+    backoff = bus.backoff(first=0.5)
+    while True:
+        try:
+            connection = bus.connection
+            async with connection.subscribed(subject, receive):
+                await connection.lost.wait()
+        except BusError:
+            await backoff.wait()

@@ -5,7 +5,7 @@ from typing import NoReturn
 
 from kubebus.bus.connection import Bus, Message
 from kubebus.bus.decoding import decode
-from kubebus.bus.errors import BusError
+from kubebus.bus.requests import serve_subject
 from kubebus_schemas.wire.changes import ChangeHint, ChangeScope
 from kubebus_schemas.wire.subjects import Subjects
 
@@ -30,16 +30,7 @@ class ChangeListener:
         return self._changed_at.get(scope, self._gap_at)
 
     async def run(self) -> NoReturn:
-        backoff = self._bus.backoff(first=0.5)
-        while True:
-            try:
-                connection = self._bus.connection
-                async with connection.subscribed(
-                    Subjects(self._bus.settings.cluster).changes, self._receive
-                ):
-                    await connection.lost.wait()
-            except BusError:
-                await backoff.wait()
+        await serve_subject(self._bus, Subjects(self._bus.settings.cluster).changes, self._receive)
 
     async def _receive(self, message: Message) -> None:
         if (hint := decode(message.subject, message.data, ChangeHint)) is None:

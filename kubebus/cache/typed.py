@@ -17,7 +17,14 @@ from kubebus.kube import nesting
 from kubebus.kube.client import Kube, version_of
 from kubebus.kube.errors import NotServed
 from kubebus.runtime.errors import KubebusError
-from kubebus_schemas.core.objects import Api, Json, Key, Object, without_managed_fields
+from kubebus_schemas.core.objects import (
+    Api,
+    Json,
+    Key,
+    Object,
+    without_managed_fields,
+    without_nulls,
+)
 from kubebus_schemas.core.selectors import LabelSelector, is_label_value
 from kubebus_schemas.wire.fields import only_fields
 from kubebus_schemas.wire.redaction import for_reader
@@ -51,6 +58,11 @@ def decode_object(kind: type[T], key: Key, source: bytes | Json, label: str = ""
             return msgspec.json.decode(source, type=kind)
         return msgspec.convert(source, kind)
     except msgspec.ValidationError as error:
+        if "got `null`" in str(error):
+            # To Kubernetes a null is a missing field. A Role without rules has `rules: null`.
+            document = msgspec.json.decode(source) if isinstance(source, bytes) else source
+            if (present := without_nulls(document)) != document:
+                return decode_object(kind, key, msgspec.json.encode(present), label)
         detail = str(error).replace(" - at `$.", " at `").replace("`", "'")
         raise Undecodable(
             f"{label or kind.api.kind} {key} is not valid: {detail}; correct that field"

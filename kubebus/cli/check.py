@@ -1,7 +1,7 @@
 """`kubebus check` finds what on a cluster would conflict with kubebus. It only reads."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Literal
 
 import typer
@@ -13,17 +13,14 @@ from kubebus.cli.terminal import print_json, say
 from kubebus.kube.client import Kube, opened
 from kubebus.registry.services import kinds_of
 from kubebus.runtime.settings import Settings
-from kubebus_schemas.core.crd import custom_resource_definition
+from kubebus.webhooks.configuration import MUTATING, VALIDATING
+from kubebus_schemas.core.crd import custom_resource_definition, dropped_fields
 from kubebus_schemas.core.objects import Api, Json, Key, Object, Struct
 from kubebus_schemas.core.upstreams import Upstream, installed_upstreams
 from kubebus_schemas.kinds import CustomResourceDefinition, Deployment, StatefulSet
 
 _WORKLOADS = (Deployment.api, StatefulSet.api, Api("apps", "v1", "DaemonSet", "daemonsets"))
 _API_SERVICES = Api("apiregistration.k8s.io", "v1", "APIService", "apiservices", False)
-_WEBHOOKS = [
-    Api("admissionregistration.k8s.io", "v1", kind, f"{kind.lower()}s", False)
-    for kind in ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
-]
 
 
 class Finding(Struct):
@@ -104,7 +101,7 @@ async def _webhooks(kube: Kube, kinds: Sequence[type[Object]]) -> list[Finding]:
             f"it is {upstream.name}'s, and fails writes once {upstream.name} has stopped",
             "keep a copy, and delete it",
         )
-        for api in _WEBHOOKS
+        for api in (MUTATING, VALIDATING)
         for configuration in await kube.list(api)
         for upstream in _upstreams_of(kinds)
         if _belongs_to(upstream, configuration)
@@ -157,19 +154,6 @@ async def _installed_crd(kube: Kube, kind: type[Object]) -> list[Finding]:
     if "status" not in (theirs.get("subresources") or {}):
         return [Finding("conflict", name, "it has no status subresource", replace)]
     wanted, kept = (each["schema"]["openAPIV3Schema"] for each in (ours, theirs))
-    pruned = list(_pruned({"properties": {"status": wanted["properties"]["status"]}}, kept, ()))
+    pruned = list(dropped_fields({"properties": {"status": wanted["properties"]["status"]}}, kept))
     problem = f"it drops {', '.join(pruned)}"
     return [Finding("warning", name, problem, f"do without, or {replace}")] if pruned else []
-
-
-def _pruned(ours: Json, theirs: Json, path: tuple[str, ...]) -> Iterator[str]:
-    if "items" in ours and "items" in theirs:
-        yield from _pruned(ours["items"], theirs["items"], path)
-    keeps_others = theirs.get("x-kubernetes-preserve-unknown-fields") or theirs.get(
-        "additionalProperties"
-    )
-    for name, schema in ours.get("properties", {}).items():
-        if name in theirs.get("properties", {}):
-            yield from _pruned(schema, theirs["properties"][name], (*path, name))
-        elif not keeps_others:
-            yield ".".join([*path, name])

@@ -10,7 +10,7 @@ import typer
 import uvloop
 
 from kubebus.auth import setup as setting_up
-from kubebus.auth.issuer import DEFAULT_NAMESPACE, ISSUED, Issuer
+from kubebus.auth.issuer import ISSUED, Issuer
 from kubebus.cli import options
 from kubebus.cli.options import InstallNamespaceFlag, Output, OutputFlag, TimeoutFlag
 from kubebus.cli.terminal import print_json, print_table, say
@@ -18,7 +18,7 @@ from kubebus.kube.client import opened
 from kubebus.registry.services import find_service
 from kubebus.runtime.errors import KubebusError
 from kubebus.runtime.settings import Settings, split_list
-from kubebus_schemas.wire.permissions import Permissions
+from kubebus_schemas.wire.permissions import DEFAULT_NAMESPACE, Permissions
 
 app = typer.Typer(no_args_is_help=True, help=__doc__)
 NameArgument = Annotated[str, typer.Argument(help="The credential's name.")]

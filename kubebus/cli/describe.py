@@ -33,7 +33,7 @@ def describe(
             apis = [*(kind.api for kind in kinds_of([])), *overview.resources]
             if (api := resolve(resource, apis)) is None:
                 choices = ", ".join(each.resource for each in overview.resources) or "none"
-                raise KubebusError(f"no service reports on {resource!r}; those reported: {choices}")
+                raise KubebusError(f"no service reconciles {resource!r}; choose from: {choices}")
             key = Key(namespace if api.namespaced else "", name)
             return await inspection.describe(bus, overview, api, key)
 
@@ -47,7 +47,8 @@ def describe(
 def _print_description(description: Description) -> None:
     stored = description.stored
     say(f"{stored.kind} {stored.key}, generation {stored.generation}, shard {description.shard}")
-    say(f"Stored: {summary(stored)}")
+    if stored.resource_version:
+        say(f"Stored: {summary(stored)}")
     for part in description.services:
         print()
         say(f"{part.service}:")

@@ -10,12 +10,13 @@ from typing import Any
 
 import uvloop
 
-from kubebus.auth.issuer import DEFAULT_NAMESPACE, Issuer, NotInstalled
+from kubebus.auth.issuer import Issuer, NotInstalled
 from kubebus.cli import options, terminal
 from kubebus.kube.client import Kube, opened
 from kubebus.runtime.errors import KubebusError
 from kubebus.runtime.settings import Settings
 from kubebus_schemas.core.objects import Json
+from kubebus_schemas.wire.permissions import DEFAULT_NAMESPACE
 
 
 @dataclass(frozen=True)

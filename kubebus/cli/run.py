@@ -12,9 +12,11 @@ import uvloop
 
 from kubebus.agent.agent import Agent
 from kubebus.cli import options
-from kubebus.cli.terminal import on_stop_signal
+from kubebus.cli.reload import run_with_reload
+from kubebus.cli.terminal import on_stop_signal, run_until_stopped
 from kubebus.host.process import Runnable, hosting
 from kubebus.registry.services import find_service
+from kubebus.runtime.errors import KubebusError
 from kubebus.runtime.settings import Settings
 from kubebus.telemetry.export import exporting
 from kubebus.telemetry.logs import LogFormat, configure_logs
@@ -40,14 +42,22 @@ def run(
             envvar="KUBEBUS_LOG_FORMAT", help="Defaults to text on a terminal, else json."
         ),
     ] = None,
+    reload: Annotated[
+        bool, typer.Option("--reload", help="Restart it when a Python file beside it changes.")
+    ] = False,
 ) -> None:
     """Run one replica of a service, until SIGTERM or Ctrl-C.
 
     A service may have flags of its own, which `kubebus run SERVICE --options` lists.
     """
+    if reload:
+        run_until_stopped(run_with_reload(service, [a for a in sys.argv[1:] if a != "--reload"]))
+        return
     configure_logs(log_level, log_format)
     found = find_service(service)
     own = options.parse_options(found.name, found.options, command.args, os.environ)
+    if settings.webhook_namespace and not found.permissions().serves_webhooks:
+        raise KubebusError(f"{found.name} has no webhooks; leave out --webhook-namespace")
     if isinstance(found, Agent) and found.name_variable and not settings.agent_name:
         settings = dataclasses.replace(settings, agent_name=os.environ.get(found.name_variable))
     gc.freeze()  # Imported objects are never garbage, so collections can skip them.

@@ -1,6 +1,7 @@
 """Output and signal handling for commands. No control character in users' text is printed."""
 
 import asyncio
+import re
 import signal
 import sys
 from collections.abc import Callable, Coroutine, Iterable, Sequence
@@ -32,9 +33,23 @@ def print_json(value: object, *, indent: int = 2) -> None:
     print(safe_json(text), flush=True)
 
 
+class _Dumper(yaml.SafeDumper):
+    """It also quotes the strings that only Go's YAML reads as a boolean or a number."""
+
+
+_Dumper.add_implicit_resolver("tag:yaml.org,2002:bool", re.compile(r"[yYnN]$"), list("yYnN"))
+_Dumper.add_implicit_resolver(
+    "tag:yaml.org,2002:float", re.compile(r"[-+._]*\d[-+.\w]*$"), list("-+.0123456789")
+)
+
+
 def as_yaml(value: object) -> str:
     plain = msgspec.json.decode(msgspec.json.encode(value))
-    return yaml.safe_dump(plain, sort_keys=False, width=100, allow_unicode=False)
+    return yaml.dump(plain, Dumper=_Dumper, sort_keys=False, width=100, allow_unicode=False)
+
+
+def print_manifests(manifests: Iterable[object]) -> None:
+    print("".join(f"---\n{as_yaml(each)}" for each in manifests), end="")
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

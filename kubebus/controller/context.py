@@ -1,7 +1,7 @@
 """What a reconciler can do: read, write, and say how it went."""
 
 import builtins
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable, Iterable
 from contextvars import ContextVar
 from datetime import datetime, timedelta
 from typing import Any, TypeVar
@@ -11,7 +11,7 @@ import msgspec
 from kubebus.cache.signals import Heard
 from kubebus.cache.typed import decode_object, list_objects
 from kubebus.controller.actions import RecordEvent, SetCondition
-from kubebus.controller.children import Children
+from kubebus.controller.children import Children, check_can_own
 from kubebus.controller.outcomes import NotOwned, Outdated
 from kubebus.controller.sources import Dependency, Memo, Sources
 from kubebus.controller.status_builder import StatusBuilder
@@ -23,8 +23,7 @@ from kubebus.kube.errors import AlreadyExists
 from kubebus.runtime.clock import now
 from kubebus.runtime.errors import KubebusError
 from kubebus.runtime.tasks import together
-from kubebus_schemas.core.drift import APPLIED_BY
-from kubebus_schemas.core.objects import Api, Json, Key, Object, Status, Struct
+from kubebus_schemas.core.objects import Api, Json, Key, Object, Status, Struct, manifest_of
 from kubebus_schemas.core.selectors import LabelSelector
 from kubebus_schemas.wire.changes import ChangeScope
 from kubebus_schemas.wire.channels import Order, Signal, encode_chunks
@@ -66,6 +65,10 @@ class Context:
         """The values of the service's own options."""
         return self._host.settings.options_of(type)
 
+    def shared(self, type: type[V]) -> V:
+        """The value of this type that the service's `lifespan` has yielded."""
+        return self._host.shared.get(type)
+
     def as_stored(self, obj: T) -> T:
         """The object with its stored status, without this service's pending report.
 
@@ -74,6 +77,7 @@ class Context:
         """
         if not isinstance(self._obj, type(obj)) or obj.key != self._obj.key:
             raise KubebusError("as_stored takes the object that is being reconciled")
+        self._writer.state.woken = True
         return self._obj
 
     async def children(self, kind: type[T], *, uncached: bool = False) -> builtins.list[T]:
@@ -157,30 +161,30 @@ class Context:
             raise Outdated(f"the stored {kind.api.kind} {key} was not as expected")
         return stored
 
-    async def apply(self, kind: type[T], manifest: Json) -> T:
+    async def apply(
+        self, kind: type[T] | T, manifest: Json | None = None, *, adopt: bool = False
+    ) -> T:
         """Makes a child of a kind in `owns` match `manifest`, and writes nothing if it does.
 
-        Fields that it no longer has are removed, and other writers' stay. Raises `NotOwned` if
-        another object has the name, and `NotServed` if the kind's CRD is missing.
+        A typed object stands for both arguments. Fields that the manifest no longer has are
+        removed, and other writers' stay. Raises `NotOwned` if another object has the name, unless
+        `adopt` is set and that object has no controller. Raises `NotServed` without the kind's CRD.
         """
-        return await self._children(kind).apply(manifest)
+        kind, manifest = _kind_and_manifest(kind, manifest)
+        return await self._children(kind).apply(manifest, adopt=adopt)
 
-    async def prune(self, kind: type[Object], *, keep: Collection[str] = ()) -> None:
-        """Deletes the children of a kind, except those in `keep` or applied by another service."""
-        service = self._writer.service
-        unwanted = [
-            child
-            for child in await self.children(kind)
-            if child.name not in keep
-            and not child.deleting
-            and child.metadata.annotations.get(APPLIED_BY, service) == service
-        ]
-        await together(*map(self.delete, unwanted))
+    async def prune(self, kind: type[Object], *, keep: Iterable[str | Key | Object] = ()) -> None:
+        """Deletes the children of a kind, except those in `keep` or applied by another service.
+
+        `keep` has names, texts of the form NAMESPACE/NAME, keys or objects.
+        """
+        unwanted = await self._children(kind).all_but(keep)
+        await together(*(self.delete(child) for child in unwanted if not child.deleting))
 
     async def create(
         self,
-        kind: type[T],
-        manifest: Json,
+        kind: type[T] | T,
+        manifest: Json | None = None,
         *,
         owned: bool = True,
         dry_run: bool = False,
@@ -191,10 +195,13 @@ class Context:
         Give it a name that a repeat would choose too, so that the repeat raises `AlreadyExists`.
         `strict` has an unknown field refused, and not dropped.
         """
+        kind, manifest = _kind_and_manifest(kind, manifest)
         metadata = dict(manifest["metadata"])
         if kind.api.namespaced:
             metadata.setdefault("namespace", self._obj.metadata.namespace)
         if owned:
+            home = metadata["namespace"] if kind.api.namespaced else ""
+            check_can_own(self._obj, kind.api, Key(home, metadata.get("name", "")))
             references = metadata.get("ownerReferences") or []
             metadata["ownerReferences"] = [*references, self._obj.controller_reference()]
         manifest = manifest | {"metadata": metadata}
@@ -203,8 +210,8 @@ class Context:
 
     async def ensure(
         self,
-        kind: type[T],
-        manifest: Json,
+        kind: type[T] | T,
+        manifest: Json | None = None,
         *,
         owned: bool = True,
         strict: bool = False,
@@ -218,6 +225,7 @@ class Context:
 
         With `restart`, finding one starts the reconcile over, for a plan that was made without it.
         """
+        kind, manifest = _kind_and_manifest(kind, manifest)
         try:
             return await self.create(kind, manifest, owned=owned, strict=strict)
         except AlreadyExists:
@@ -396,4 +404,12 @@ class Context:
         return Key(home if api.namespaced else "", name)
 
     def _children(self, kind: type[T]) -> Children[T]:
-        return Children(self._sources.owned(kind), self._writer)
+        return Children(self._sources.owned(kind), self._writer, self._host.bus)
+
+
+def _kind_and_manifest(kind: type[T] | T, manifest: Json | None) -> tuple[type[T], Json]:
+    if isinstance(kind, Object) and manifest is None:
+        return type(kind), manifest_of(kind)
+    if isinstance(kind, type) and isinstance(manifest, dict):
+        return kind, manifest
+    raise KubebusError("a write takes a typed object alone, or a kind and a dict")

@@ -1,51 +1,37 @@
 """The declaration of a controller, from which its views, CRDs and permissions are derived."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import KW_ONLY, dataclass, field
 from types import UnionType
-from typing import Any, Generic, TypeAlias, TypeVar, Union, get_args, get_origin
+from typing import Any, Generic, TypeAlias, TypeVar, Union, get_args, get_origin, overload
 
 import msgspec
+from msgspec.structs import replace
 
+from kubebus.controller.blocking_context import BlockingContext
 from kubebus.controller.context import Context
 from kubebus.controller.status_builder import StatusOwnership
-from kubebus.runtime.errors import KubebusError
-from kubebus_schemas.core.objects import Object, StandardCondition, Status
-from kubebus_schemas.core.selectors import LabelSelector
+from kubebus.controller.watched import Watched, by_kind
+from kubebus.runtime.declarations import (
+    InvalidDeclaration,
+    Location,
+    check_handler,
+    check_not_text,
+)
+from kubebus.webhooks.admission import Admission, AdmissionContext
+from kubebus.webhooks.conversion import Conversion, Version
+from kubebus_schemas.core.objects import Object, StandardCondition, Status, is_external
+from kubebus_schemas.core.selectors import LabelSelector, is_label_key
 from kubebus_schemas.wire.channels import Order, Signal
-from kubebus_schemas.wire.fields import declared_fields
 from kubebus_schemas.wire.permissions import Right
-from kubebus_schemas.wire.redaction import secret_paths
-from kubebus_schemas.wire.views import Projection, Route, View
+from kubebus_schemas.wire.views import Route, View
 
 T = TypeVar("T", bound=Object)
-Handler: TypeAlias = Callable[[T, Context], Awaitable[Status | None]]
+R = TypeVar("R")
+AsyncHandler: TypeAlias = Callable[[T, Context], Awaitable[Status | None]]
+BlockingHandler: TypeAlias = Callable[[T, BlockingContext], Status | None]
+AdmissionHandler: TypeAlias = Callable[[T, AdmissionContext[T]], R]
 
-
-@dataclass(frozen=True)
-class Watched:
-    """A kind in `owns` or `reads`, when the bare type does not say enough."""
-
-    kind: type[Object]
-    _: KW_ONLY
-    selector: LabelSelector = field(default_factory=LabelSelector)
-    """Only objects that match are cached and can wake the controller."""
-    parent_field: str | None = None
-    """For children without an ownerReference: the dotted path at which they name their parents."""
-    parent_label: str | None = None
-    """For children without an ownerReference: the label that holds their parent's name."""
-    parent_namespace_label: str | None = None
-    """The label that holds the parent's namespace, if that can differ from the child's."""
-    parent_namespace_prefix: str | None = None
-    """For children that live in the namespace `<prefix><their cluster-scoped parent's name>`."""
-    metadata_only: bool = False
-    """Caches only the metadata, so the type's other fields keep their defaults."""
-    redacted: bool = False
-    """Leaves out secret fields, which saves a request to the API server for each change."""
-    declared_only: bool = False
-    """Caches only the fields that the type declares. A change of any other wakes nothing."""
-    wakes_on: Callable[[Any], object] | None = None
-    """In `reads`: a change wakes an object's readers only if it changes this function's value."""
+_KSTATUS = ("Ready", "Reconciling", "Stalled")
 
 
 class Controller(Generic[T]):
@@ -60,6 +46,8 @@ class Controller(Generic[T]):
       children and its finalizer, and recording Events.
     - `watches_everything`: allows `ctx.wake_on`, for kinds that are not known in advance.
     - `selector`: reconcile only the objects that match.
+    - `wakes_on`: a change of the object wakes it only if it changes this function's value. By
+      default any change does, except of the status that this controller writes.
     - `redacted`, `declared_only`: as for `Watched`.
     - `optional`: the kind's CRD may be missing, and the service is ready all the same.
     - `finalizer`: held on each object until the `cleanup` handler returns.
@@ -70,6 +58,8 @@ class Controller(Generic[T]):
     - `current_condition_last`: conditions are stored in the order in which they were set.
     - `status_fields`: the status fields that it writes, if not all.
     - `writers`: all services that write this kind's status, if there are several.
+    - `takes_over`: it overwrites status that another field manager has written.
+    - `versions`: the kind's other versions. The controller's own is the one that is stored.
     """
 
     def __init__(
@@ -83,16 +73,22 @@ class Controller(Generic[T]):
         rights: Sequence[Right] = (),
         watches_everything: bool = False,
         selector: LabelSelector | None = None,
+        wakes_on: Callable[[T], object] | None = None,
         redacted: bool = False,
         declared_only: bool = False,
         optional: bool = False,
         finalizer: str | None = None,
-        conditions: Sequence[str] = ("Ready", "Reconciling", "Stalled"),
+        conditions: Sequence[str] = _KSTATUS,
         negative_polarity: Sequence[str] = (),
         current_condition_last: bool = False,
         status_fields: Sequence[str] | None = None,
         writers: Sequence[str] = (),
+        takes_over: bool = False,
+        versions: Sequence[Version[Any, T]] = (),
     ) -> None:
+        check_not_text(owns=owns, reads=reads, conditions=conditions, writers=writers)
+        check_not_text(negative_polarity=negative_polarity, status_fields=status_fields)
+        self.location = Location.of_caller()
         self.kind = kind
         self.finalizer = finalizer
         self.hears = tuple(hears)
@@ -100,17 +96,22 @@ class Controller(Generic[T]):
         self.rights = tuple(rights)
         self.watches_everything = watches_everything
         self.optional = optional
-        primary = Watched(
+        self.wakes_on = wakes_on
+        self.view = Watched(
             kind,
-            selector=selector or LabelSelector(),
+            selector=LabelSelector() if selector is None else selector,
             redacted=redacted,
             declared_only=declared_only,
-        )
-        self.view = _view(primary, Route("name"))
-        self.wakes_on = {each.kind: each.wakes_on for each in _watched(reads) if each.wakes_on}
-        self.owns = {each.kind: _view(each, self._child_route(each)) for each in _watched(owns)}
-        self.reads = {each.kind: _view(each, Route("everywhere")) for each in _watched(reads)}
-        self.status_type = _status_type(kind)
+            wakes_on=wakes_on,
+        ).view(Route("name"))
+        if finalizer and str(self.view.selector):
+            self.view = replace(self.view, finalizer=finalizer)
+        children, others = by_kind("owns", owns), by_kind("reads", reads)
+        self.owns = {each.kind: each.view_as_child(kind.api) for each in children.values()}
+        self.reads = {each.kind: each.view_for_reading() for each in others.values()}
+        self.child_filters = {each.kind: each.wakes_on for each in children.values()}
+        self.read_filters = {each.kind: each.wakes_on for each in others.values()}
+        self.status_type = None if is_external(kind) else _status_type(kind)
         self.status = StatusOwnership(
             fields=self._wire_names(status_fields),
             conditions=tuple(conditions),
@@ -118,24 +119,51 @@ class Controller(Generic[T]):
             writers=tuple(writers),
             current_condition_last=current_condition_last,
             conditions_have_generation=_has_standard_conditions(self.status_type),
+            takes_over=takes_over,
         )
-        self.reconcile: Handler[T] | None = None
-        self.cleanup_handler: Handler[T] | None = None
-        for path in self.view.secret_paths:
-            if path[0] == "status" and set(path[1:2]) & set(self.status.fields):
-                raise KubebusError(
-                    f"{kind.api.kind}'s {'.'.join(path)} is secret, but reports cross the bus; "
-                    "keep the value in a Secret"
-                )
+        self.conversion = Conversion(kind, tuple(versions)) if versions else None
+        self.admissions: list[Admission] = []
+        self.reconcile: Callable[[T, Any], Any] | None = None
+        self.cleanup_handler: Callable[[T, Any], Any] | None = None
+        self.cleanup_location = self.location
+        self._check_finalizer_and_rights()
+        self._check_status()
 
-    def reconciler(self, handler: Handler[T]) -> Handler[T]:
-        """Decorates the function that is called with each object that is not being deleted."""
+    @overload
+    def reconciler(self, handler: AsyncHandler[T]) -> AsyncHandler[T]: ...
+
+    @overload
+    def reconciler(self, handler: BlockingHandler[T]) -> BlockingHandler[T]: ...
+
+    def reconciler(self, handler: Callable[[T, Any], Any]) -> Callable[[T, Any], Any]:
+        """Decorates the function that is called with each object that is not being deleted.
+
+        A plain `def` runs in a thread, and gets a `BlockingContext`.
+        """
+        self._check_handler(handler, "reconciler", taken=self.reconcile is not None)
         self.reconcile = handler
         return handler
 
-    def cleanup(self, handler: Handler[T]) -> Handler[T]:
+    @overload
+    def cleanup(self, handler: AsyncHandler[T]) -> AsyncHandler[T]: ...
+
+    @overload
+    def cleanup(self, handler: BlockingHandler[T]) -> BlockingHandler[T]: ...
+
+    def cleanup(self, handler: Callable[[T, Any], Any]) -> Callable[[T, Any], Any]:
         """Decorates the function for objects that are being deleted. Raise `Waiting` until done."""
-        self.cleanup_handler = handler
+        self._check_handler(handler, "cleanup", taken=self.cleanup_handler is not None)
+        self.cleanup_handler, self.cleanup_location = handler, Location.of_caller()
+        return handler
+
+    def validator(self, handler: AdmissionHandler[T, R]) -> AdmissionHandler[T, R]:
+        """Decorates the function that checks each create and update. Raise `Denied` to refuse."""
+        self._add_admission(handler, "validator", mutating=False)
+        return handler
+
+    def defaulter(self, handler: AdmissionHandler[T, R]) -> AdmissionHandler[T, R]:
+        """Decorates the function that returns the object to store, for each create and update."""
+        self._add_admission(handler, "defaulter", mutating=True)
         return handler
 
     @property
@@ -148,44 +176,52 @@ class Controller(Generic[T]):
             )
         return views
 
-    def _child_route(self, child: Watched) -> Route:
-        if child.parent_field:
-            return Route("field", path=tuple(child.parent_field.split(".")))
-        if child.parent_label:
-            labels = tuple(filter(None, [child.parent_label, child.parent_namespace_label]))
-            return Route("label", owner=self.kind.api, labels=labels)
-        if child.parent_namespace_prefix:
-            return Route("namespace", prefix=child.parent_namespace_prefix)
-        return Route("owner", owner=self.kind.api)
+    def _add_admission(self, handler: Callable[..., Any], role: str, *, mutating: bool) -> None:
+        self._check_handler(handler, role, any(a.mutating == mutating for a in self.admissions))
+        self.admissions.append(Admission(self.kind, handler, mutating, self.view.selector))
+
+    def _check_handler(self, handler: Callable[..., Any], role: str, taken: bool) -> None:
+        if taken:
+            raise InvalidDeclaration(
+                f"the controller of {self.kind.api.kind} has a {role} already; "
+                "call both functions from one"
+            )
+        check_handler(handler, role, "obj", "ctx")
+
+    def _check_finalizer_and_rights(self) -> None:
+        if self.finalizer is not None and not is_label_key(self.finalizer):
+            raise InvalidDeclaration(
+                f"{self.finalizer!r} cannot name a finalizer; write it like example.dev/cleanup"
+            )
+        if not all(isinstance(each, Right) and each.verbs for each in self.rights):
+            raise InvalidDeclaration('each of `rights` needs verbs; write kb.Right(Kind, "get")')
+
+    def _check_status(self) -> None:
+        status, name = self.status, self.kind.api.kind
+        has_own_conditions = status.conditions not in ((), _KSTATUS)
+        if not self.status_type and (has_own_conditions or status.writers or status.takes_over):
+            why = "is `external`" if is_external(self.kind) else "has no status from kb.Status"
+            raise InvalidDeclaration(
+                f"{name} {why}, so its status is not written; "
+                "change that, or remove `conditions`, `writers` and `takes_over`"
+            )
+        if unknown := sorted({*status.negative_polarity} - {*status.conditions}):
+            raise InvalidDeclaration(f"negative_polarity names {unknown}; add them to `conditions`")
+        for path in self.view.secret_paths:
+            if path[0] == "status" and set(path[1:2]) & set(status.fields):
+                raise InvalidDeclaration(
+                    f"{name}'s {'.'.join(path)} is secret, but reports cross the bus; "
+                    "keep the value in a Secret"
+                )
 
     def _wire_names(self, chosen: Sequence[str] | None) -> tuple[str, ...]:
         fields = msgspec.structs.fields(self.status_type) if self.status_type else ()
         names = {f.name: f.encode_name for f in fields if f.name not in Status.__struct_fields__}
         if unknown := sorted(set(chosen or ()) - names.keys()):
-            raise KubebusError(
+            raise InvalidDeclaration(
                 f"status_fields of {self.kind.api.kind} names {unknown}; choose from {list(names)}"
             )
         return tuple(names[name] for name in (names if chosen is None else chosen))
-
-
-def _watched(kinds: Sequence[type[Object] | Watched]) -> list[Watched]:
-    return [each if isinstance(each, Watched) else Watched(each) for each in kinds]
-
-
-def _view(watched: Watched, route: Route) -> View:
-    kind = watched.kind
-    if not hasattr(kind, "api"):
-        raise KubebusError(f"{kind.__name__} does not say where it is served; set its `api`")
-    projection: Projection = "redacted" if watched.redacted else "whole"
-    if watched.metadata_only:
-        projection = "metadata"
-        if required := [each.name for each in msgspec.structs.fields(kind) if each.required]:
-            raise KubebusError(
-                f"{kind.__name__} is watched for its metadata only, but requires {required}; "
-                "give those fields defaults"
-            )
-    fields = declared_fields(kind) if watched.declared_only and not watched.metadata_only else ()
-    return View(kind.api, route, watched.selector, projection, secret_paths(kind), fields=fields)
 
 
 def _has_standard_conditions(status: type[Status] | None) -> bool:

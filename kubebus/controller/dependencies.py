@@ -8,8 +8,8 @@ from typing import Any
 
 from kubebus.cache.shard_consumer import Change
 from kubebus.cache.signals import Heard
-from kubebus.cache.typed import Cache
 from kubebus.controller.declaration import Controller
+from kubebus.controller.predicates import Predicate
 from kubebus.controller.sources import Dependency, Sources
 from kubebus_schemas.core.objects import Key
 
@@ -31,7 +31,7 @@ class DependencyTracker:
         self._dependencies: dict[Key, dict[Dependency, tuple[Callable[[Any], object], ...]]] = {}
         """What each object read, and every `wakes_on` that it gave for that."""
         for kind, cache in sources.reads.items():
-            predicate = _Predicate(cache, controller.wakes_on.get(kind))
+            predicate = Predicate(cache, controller.read_filters[kind])
             cache.informer.on_change.append(partial(self._object_changed, predicate))
             cache.informer.on_synced.append(partial(self._cache_synced, predicate))
         for listener in sources.hears.values():
@@ -53,12 +53,12 @@ class DependencyTracker:
             if not self._dependents[dependency]:
                 del self._dependents[dependency]
 
-    def _object_changed(self, predicate: "_Predicate", change: Change) -> None:
+    def _object_changed(self, predicate: Predicate, change: Change) -> None:
         if predicate.passes(change.key):
             for part in {change.key, Key(change.key.namespace, ""), Key("", "")}:
                 self._enqueue_readers(predicate.cache, part, change.trace)
 
-    def _cache_synced(self, predicate: "_Predicate", shards: frozenset[int]) -> None:
+    def _cache_synced(self, predicate: Predicate, shards: frozenset[int]) -> None:
         predicate.reset()
         self._enqueue_all_readers(predicate.cache)
 
@@ -95,30 +95,3 @@ def _signal_differs(
     except Exception:
         log.exception("`wakes_on` raised for a signal from %s", after.sender)
         return True
-
-
-class _Predicate:
-    """Filters out the changes that leave an object's `wakes_on` value as it was."""
-
-    def __init__(self, cache: Cache[Any], compared: Callable[[Any], object] | None) -> None:
-        self.cache = cache
-        self._compared = compared
-        self._known: dict[Key, object] = {}
-
-    def passes(self, key: Key) -> bool:
-        if self._compared is None:
-            return True
-        before = self._known.pop(key, object())
-        if (current := self.cache.peek(key)) is None:
-            return True
-        try:
-            self._known[key] = self._compared(current)
-        except Exception:
-            log.exception("%s %s: `wakes_on` raised", current.api.kind, key)
-            return True
-        return self._known[key] != before
-
-    def reset(self) -> None:
-        self._known.clear()
-        for key in self.cache.keys() if self._compared else ():
-            self.passes(key)

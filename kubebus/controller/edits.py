@@ -48,6 +48,9 @@ class EditTracker:
         header = self._seen.get(key)
         return bool(header and header.status and header.status.observed_generation)
 
+    def generation(self, key: Key) -> int:
+        return self._seen[key].metadata.generation if key in self._seen else 0
+
     def forget(self, key: Key) -> None:
         self._seen.pop(key, None)
         self.pending.discard(key)

@@ -2,15 +2,30 @@
 
 from kubebus.runtime.errors import KubebusError
 
+_LONGEST_RETRY_AFTER_SECONDS = 365 * 86400
+
 
 class Unfinished(KubebusError):
     """Sets a condition to False: the controller's first, unless `condition` names another.
 
-    With `condition=""` it sets none but `Ready`.
+    With `condition=""` it sets none but `Ready`. With `retry_after`, the object is requeued after
+    that many seconds, instead of with backoff or only by a change.
     """
 
-    def __init__(self, reason: str, message: str, *, condition: str | None = None) -> None:
+    def __init__(
+        self,
+        reason: str,
+        message: str,
+        *,
+        condition: str | None = None,
+        retry_after: float | None = None,
+    ) -> None:
+        if retry_after is not None and not 0 < retry_after <= _LONGEST_RETRY_AFTER_SECONDS:
+            raise KubebusError(
+                f"retry_after cannot be {retry_after}; give more than 0 s, and at most a year"
+            )
         super().__init__(message)
+        self.retry_after = retry_after
         self.reason = reason
         self.message = message
         self.condition = condition

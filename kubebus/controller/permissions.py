@@ -1,15 +1,18 @@
 """Derives a service's RBAC rules and NATS permissions from its controllers' declarations."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from msgspec.structs import replace
 
 from kubebus.controller.declaration import Controller
-from kubebus_schemas.core.objects import Object
+from kubebus.webhooks.configuration import Webhooks
+from kubebus_schemas.core.upstreams import installed_upstreams
 from kubebus_schemas.kinds import Event
 from kubebus_schemas.wire.permissions import (
     ANY_CLUSTER,
+    ANY_NAMESPACE,
     EVERYTHING,
     Permissions,
     Right,
@@ -25,9 +28,16 @@ _SUBJECTS = Subjects(ANY_CLUSTER)
 
 
 def permissions_of(
-    service: str, controllers: Sequence[Controller[Any]], crds: Sequence[type[Object]]
+    service: str,
+    controllers: Sequence[Controller[Any]],
+    declared: Sequence[Controller[Any]],
+    webhooks: Webhooks,
+    *,
+    wakes: bool,
 ) -> Permissions:
+    """`declared` has the `controllers` that reconcile, and also those that have only webhooks."""
     rights = [Right(Event, "get", "create"), *(r for c in controllers for r in _api_rights(c))]
+    rights += [*(right for each in declared for right in each.rights), *webhooks.rights()]
     publish = {
         *lease_subjects(service),
         *stream_api_subjects(_SUBJECTS.reports, "STREAM.INFO", "STREAM.CREATE"),
@@ -36,13 +46,18 @@ def permissions_of(
     subscribe = [f"{inbox_prefix(service)}.>", _SUBJECTS.inspections.subject(token(service), "*")]
     if any(each.watches_everything for each in controllers):
         subscribe.append(_SUBJECTS.changes)
+    if wakes:
+        publish.add(_SUBJECTS.wakes(service))
+        subscribe.append(_SUBJECTS.wakes(service))
     return Permissions(
         "service",
         rules=policy_rules(each for each in rights if each.api.namespaced),
         cluster_rules=policy_rules(each for each in rights if not each.api.namespaced),
         bridge_rules=policy_rules(right for each in controllers for right in _bridge_rights(each)),
-        limitable=all(map(_stays_in_its_namespace, controllers)),
-        crds=tuple(kind.api.resource for kind in crds),
+        limitable=all(map(_stays_in_its_namespace, controllers)) and not webhooks.admissions,
+        home_rules=policy_rules(webhooks.home_rights()),
+        serves_webhooks=bool(webhooks),
+        webhooks=tuple(webhooks.configurations(ANY_NAMESPACE, ANY_NAMESPACE).values()),
         publish=tuple(sorted(publish)),
         subscribe=tuple(subscribe),
     )
@@ -57,7 +72,6 @@ def _api_rights(controller: Controller[Any]) -> Iterator[Right]:
         yield Right(kind, "get", "list", "create", "patch", "delete")
     for kind in controller.reads:
         yield Right(kind, "get")
-    yield from controller.rights
 
 
 def _bridge_rights(controller: Controller[Any]) -> Iterator[Right]:
@@ -66,6 +80,8 @@ def _bridge_rights(controller: Controller[Any]) -> Iterator[Right]:
         if view.projection == "status":
             yield Right(view.api, "get")
             yield Right(view.api, "patch", subresource="status")
+            if not any(re.search(each.groups, view.api.group) for each in installed_upstreams()):
+                yield Right(view.api, "patch")  # its CRD may have no status subresource
     if controller.watches_everything:
         yield Right(EVERYTHING, "list", "watch")
 

@@ -1,12 +1,13 @@
 """One reconcile of one object: finalizers, the handler, and the report of how it went."""
 
 import asyncio
+import contextlib
 import logging
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import msgspec
@@ -14,18 +15,22 @@ from msgspec.structs import replace
 
 from kubebus.bus.errors import BusError
 from kubebus.cache.typed import Undecodable, ViewIncomplete
+from kubebus.controller.blocking_context import call_blocking
 from kubebus.controller.context import Context
 from kubebus.controller.declaration import Controller
 from kubebus.controller.outcomes import Failed, Outdated, Stalled, Unfinished, Waiting
+from kubebus.controller.predicates import fingerprint
 from kubebus.controller.reporter import Reporter
-from kubebus.controller.sources import Dependency, ObjectState, Sources
+from kubebus.controller.sources import Dependency, Fingerprint, ObjectState, Sources
 from kubebus.controller.status_builder import StatusBuilder
 from kubebus.controller.writer import Writer
 from kubebus.coordination.lease import NotHolder
 from kubebus.host.events import Recorder
 from kubebus.host.process import Host
+from kubebus.runtime.blocking import is_async
 from kubebus.runtime.clock import now
 from kubebus.runtime.errors import KubebusError, explain
+from kubebus_schemas.core.managed_fields import managers_of
 from kubebus_schemas.core.objects import Json, Key, Object, Status
 from kubebus_schemas.wire.redaction import without_secrets
 from kubebus_schemas.wire.reports import Report, merge
@@ -73,16 +78,19 @@ class Reconciliation:
         obj, invalid = await self._read(key, previous)
         if obj is None:
             return None
+        seen = None if invalid else self._fingerprint(obj)
         if previous and previous.uid != obj.metadata.uid:
             previous = None
         status_builder = StatusBuilder(self.controller.status, previous)
         writer = Writer(self.service, obj, self.sources, self.host.kube.guarded_by(guard), state)
         context = Context(self.host, self.sources, writer, status_builder, self.recorder, depend_on)
-        if invalid is None and not self._needs_handler(obj):
+        if not (await self._is_managed(obj) and (invalid or self._needs_handler(obj))):
             return Result()
         unfinished = invalid or await self._handle(
             _with_report(obj, previous, self.controller.status_type), context
         )
+        if not (self.reporter or status_builder.is_empty):
+            _warn_of_unwritten_status(self.controller.kind.__name__)
         if unfinished:
             self._report_outcome(obj, unfinished, status_builder, state)
         if unfinished is None or isinstance(unfinished, Waiting):
@@ -90,19 +98,58 @@ class Reconciliation:
         if self.reporter:
             report = status_builder.finish(self.service, obj, unfinished=unfinished)
             await self.reporter.publish(key, report, guard)
+        state.seen = seen
         return Result(unfinished, context.requeue_at)
+
+    async def skip_if_unchanged(
+        self, key: Key, state: ObjectState, guard: Callable[[], None]
+    ) -> bool:
+        """Returns whether the object's changes since its last reconcile need no other.
+
+        That reconcile's report then holds for the current generation too, and is sent again.
+        """
+        earlier = state.seen
+        with contextlib.suppress(*_RESTART_ERRORS, KubebusError):  # a reconcile deals with these
+            obj = await self.sources.primary.get(key, key)
+            seen = obj and self._fingerprint(obj)
+            if not (earlier and seen and seen.is_like(earlier)):
+                return False
+            if self.reporter and seen.generation != earlier.generation:
+                if (report := await self.reporter.last(key)) is None:
+                    return False
+                await self.reporter.publish(key, report.at_generation(seen.generation), guard)
+            state.seen = seen
+            return True
+        return False
+
+    def _fingerprint(self, obj: Object) -> Fingerprint | None:
+        cached = self.sources.primary.store(obj.key).get(obj.key)
+        return fingerprint(self.controller, obj, cached) if cached else None
+
+    async def _is_managed(self, obj: Object) -> bool:
+        """An object that has left the selector keeps the finalizer, and gets only its cleanup."""
+        finalizer = self.controller.view.finalizer
+        if not finalizer or self.controller.view.selector.matches(obj.labels):
+            return True
+        if not obj.deleting:
+            return False
+        # Two services may share a finalizer's name, and split the objects by their selectors.
+        stored = await self.host.kube.get(self.controller.kind.api, obj.key)
+        added_by = managers_of(stored, "f:metadata", "f:finalizers", f'v:"{finalizer}"')
+        others = {each for each in added_by if each.startswith("kubebus-")}
+        return not others or f"kubebus-{self.service}" in others
 
     async def _read(
         self, key: Key, previous: Report | None
     ) -> tuple[Object | None, Stalled | None]:
-        cache = self.sources.primary
+        primary = self.sources.primary
         try:
-            obj: Object | None = await cache.get(key, key)
+            obj: Object | None = await primary.get(key, key)
             if obj and previous and previous.generation > obj.metadata.generation:
-                await cache.refresh(key)  # the shard's last holder had seen a newer version
-                obj = await cache.get(key, key)
+                await primary.refresh(key)  # the shard's last holder had seen a newer version
+                obj = await primary.get(key, key)
         except Undecodable as error:
-            slot = cache.store(key).get(key)
+            slot = primary.store(key).get(key)
             assert slot
             unreadable = msgspec.json.decode(slot.json(), type=_Undecoded)
             return unreadable, Stalled("InvalidObject", str(error))
@@ -149,8 +196,10 @@ class Reconciliation:
             patched = await context.add_finalizer(obj, finalizer)
             obj = replace(obj, metadata=patched.metadata)
         handler = controller.cleanup_handler if obj.deleting else controller.reconcile
-        if handler and (status := await handler(obj, context)) is not None:
-            context.report(status)
+        if handler:
+            call = handler if is_async(handler) else partial(call_blocking, handler)
+            if (status := await call(obj, context)) is not None:
+                context.report(status)
         if finalizer and obj.deleting:
             # The handler may have patched the object, and the precondition needs that version.
             latest = await self.sources.primary.get(obj.key, obj.key)
@@ -180,6 +229,15 @@ class Reconciliation:
                 warning=True,
                 occurrence=unfinished.occurrence or occurrence,
             )
+
+
+@cache
+def _warn_of_unwritten_status(kind: str) -> None:
+    log.warning(
+        "the reconciler of %s sets a status that is not stored, since the kind is `external` or "
+        "has no status from kb.Status; return None, and record Events instead",
+        kind,
+    )
 
 
 def _most_significant(errors: ExceptionGroup[Exception]) -> Exception:

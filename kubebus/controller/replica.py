@@ -1,6 +1,7 @@
 """One replica of a service: its lease, its caches and a worker for each controller."""
 
 import contextlib
+import logging
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
@@ -9,6 +10,7 @@ import msgspec
 from kubebus.bus.connection import Message
 from kubebus.bus.decoding import decode
 from kubebus.bus.errors import BusError
+from kubebus.bus.requests import serve_subject
 from kubebus.bus.streams import StreamClient
 from kubebus.cache.changes import ChangeListener
 from kubebus.cache.informer import Informer
@@ -18,6 +20,7 @@ from kubebus.controller.declaration import Controller
 from kubebus.controller.reconciliation import Reconciliation
 from kubebus.controller.reporter import Reporter
 from kubebus.controller.sources import Sources
+from kubebus.controller.wakes import Wakes
 from kubebus.controller.worker import Worker
 from kubebus.coordination.heartbeat import Requirements
 from kubebus.coordination.lease import Lease
@@ -25,12 +28,17 @@ from kubebus.host.events import Recorder
 from kubebus.host.process import Host
 from kubebus.kube.errors import not_served
 from kubebus.runtime.clock import tick
+from kubebus.runtime.errors import KubebusError
 from kubebus.runtime.tasks import alongside
 from kubebus.telemetry import metrics
-from kubebus_schemas.core.objects import Object
+from kubebus_schemas.core.objects import Api, Key, Object
 from kubebus_schemas.wire.channels import Signal
 from kubebus_schemas.wire.presence import Activity, ObjectQuery
-from kubebus_schemas.wire.views import SHARDS, View
+from kubebus_schemas.wire.reports import Refusal
+from kubebus_schemas.wire.subjects import token
+from kubebus_schemas.wire.views import SHARDS, View, shard_of
+
+log = logging.getLogger(__name__)
 
 _START_UP_SECONDS = 10
 
@@ -43,7 +51,10 @@ class Replica:
         requirements = Requirements(
             tuple(views.values()), any(each.watches_everything for each in controllers)
         )
-        self.lease = Lease(host.bus, service, self, SHARDS, requirements=requirements)
+        self.lease = Lease(
+            host.bus, service, self, SHARDS, requirements=requirements, unfinished=self._unfinished
+        )
+        self.wakes = Wakes(host, service, self._accept_wake)
         self._changes = ChangeListener(host.bus) if requirements.everything else None
         self._listeners: dict[Signal[Any], SignalListener[Any]] = {
             signal: SignalListener(host.bus, signal, lambda: self.lease.peers.bus_time)
@@ -53,6 +64,9 @@ class Replica:
         self._recorder = Recorder(host.kube, service)
         self._caches: list[Cache[Any]] = []
         self._workers = [self._worker(controller) for controller in controllers]
+        self._by_resource = {
+            each.reconciliation.controller.kind.api.resource: each for each in self._workers
+        }
         self._required = {each.view.name for each in controllers if not each.optional}
         host.health.readiness_checks += [self.lease.unready, self._unsynced]
         host.health.serving_checks.append(self._obstacles)
@@ -88,6 +102,7 @@ class Replica:
             *(worker.run() for worker in self._workers),
             self._recorder.run(),
             self._serve_describe(),
+            self._log_refused_reports(),
             self._detect_lost_reports(),
             self._report_unsynced_views(),
         ):
@@ -103,6 +118,24 @@ class Replica:
     def busy(self, shard: int) -> bool:
         return any(worker.busy(shard) for worker in self._workers)
 
+    def _unfinished(self) -> list[tuple[str, Key]]:
+        return [each for worker in self._workers for each in worker.unfinished()]
+
+    async def wake(self, api: Api, key: Key) -> None:
+        if api.resource not in self._by_resource:
+            raise KubebusError(f"{self._service} does not reconcile {api.kind}; wake its own kind")
+        if bool(key.namespace) != api.namespaced:
+            remedy = "give its namespace" if api.namespaced else 'give "" as its namespace'
+            raise KubebusError(f"{key} cannot name a {api.kind}; {remedy}")
+        await self.wakes.send(ObjectQuery(api.resource, key))
+
+    def _accept_wake(self, query: ObjectQuery) -> bool:
+        worker = self._by_resource.get(query.resource)
+        if worker is None or not self.lease.holds(shard_of(query.key)):
+            return False
+        worker.wake(query.key)
+        return True
+
     @property
     def at_rest(self) -> bool:
         """It is ready, and nothing runs or is queued, though a timer may be set."""
@@ -113,7 +146,7 @@ class Replica:
         informers = [cache.informer for cache in self._caches]
         return Activity(
             queued=sum(len(worker.queue) for worker in self._workers),
-            lag_seconds=round(max(worker.queue.lag for worker in self._workers), 3),
+            lag_seconds=round(max((worker.queue.lag for worker in self._workers), default=0), 3),
             unread=sum(informer.unread for informer in informers),
             cached=sum(len(store) for informer in informers for store in informer.stores.values()),
             reconciles=sum(worker.reconciles for worker in self._workers),
@@ -148,10 +181,9 @@ class Replica:
 
     def _check_name_clash(self) -> None:
         """Another program with this name would take shards and never reconcile their objects."""
-        primary = {each.reconciliation.controller.kind.api.resource for each in self._workers}
         for peer in self.lease.peers.replicas(self._service):
             theirs = {view.api.resource for view in peer.views if view.route.by == "name"}
-            if theirs and not theirs & primary:
+            if theirs and not theirs & self._by_resource.keys():
                 self._host.health.problem(
                     "name clash",
                     f"replica {peer.replica} is also called {self._service}, but reconciles "
@@ -171,6 +203,14 @@ class Replica:
                         worker.report_again()
             await tick(2 if known else 0.2)
 
+    async def _log_refused_reports(self) -> NoReturn:
+        async def receive(message: Message) -> None:
+            if refusal := decode(message.subject, message.data, Refusal):
+                log.warning("%s %s: %s", refusal.resource, refusal.key, refusal.message)
+
+        subject = self._host.subjects.report_refusals(token(self._service))
+        await serve_subject(self._host.bus, subject, receive)
+
     async def _serve_describe(self) -> NoReturn:
         """Answers `kubebus describe` with an object's last error and next retry."""
         bus = self._host.bus
@@ -178,10 +218,9 @@ class Replica:
         async def answer(message: Message) -> None:
             if (question := decode(message.subject, message.data, ObjectQuery)) is None:
                 return
-            for worker in self._workers:
-                if worker.reconciliation.controller.kind.api.resource == question.resource:
-                    progress = worker.progress(question.key)
-                    await bus.connection.publish(message.reply, msgspec.json.encode(progress))
+            if worker := self._by_resource.get(question.resource):
+                progress = worker.progress(question.key)
+                await bus.connection.publish(message.reply, msgspec.json.encode(progress))
 
         backoff = bus.backoff(first=0.5)
         while True:

@@ -8,7 +8,8 @@ import msgspec
 from kubebus.bus import chunking
 from kubebus.bus.connection import Message
 from kubebus.bus.decoding import decode
-from kubebus.bus.errors import BusError, NoResponders, SequenceMismatch
+from kubebus.bus.errors import NoResponders, SequenceMismatch
+from kubebus.bus.requests import serve_subject
 from kubebus.bus.streams import StreamClient
 from kubebus.controller.outcomes import Outdated
 from kubebus.host.process import Host
@@ -48,15 +49,7 @@ class Reporter:
                 self.forget(key)
                 report_again(key)
 
-        bus = self.client.bus
-        backoff = bus.backoff(first=0.5)
-        while True:
-            try:
-                connection = bus.connection
-                async with connection.subscribed(self._requests, receive):
-                    await connection.lost.wait()
-            except BusError:
-                await backoff.wait()
+        await serve_subject(self.client.bus, self._requests, receive)
 
     async def last(self, key: Key, *, is_new: bool = False) -> Report | None:
         """This service's latest report, which an earlier holder of the shard may have made.

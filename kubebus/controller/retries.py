@@ -35,14 +35,17 @@ class Retries:
     def restart_delay(self) -> float:
         return max(0.0, self._restart_at - time.monotonic())
 
-    def failed(self, began: float) -> float:
-        """Returns the seconds until the retry.
+    def failed(self, began: float, retry_after: float | None = None) -> float:
+        """Returns the seconds until the retry, which are `retry_after` if the failure named that.
 
         A reconcile that an event started early leaves the retry where it was. Otherwise a burst of
         events would reach the longest backoff within a second.
         """
         moment = time.monotonic()
-        if self.failures and began < self._retry_at - CLOCK_STEP_SECONDS:
+        if retry_after is not None:
+            self.failures += 1
+            self._retry_at = moment + retry_after
+        elif self.failures and began < self._retry_at - CLOCK_STEP_SECONDS:
             self._retry_at = max(self._retry_at, moment + _FIRST_RETRY_SECONDS)
         else:
             self.failures += 1

@@ -1,5 +1,6 @@
 """What a controller's reconciles read, and what a replica remembers between them."""
 
+import math
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -67,6 +68,19 @@ class Memo(NamedTuple):
     value: Any
 
 
+class Fingerprint(NamedTuple):
+    """The part of an object whose changes need a reconcile."""
+
+    value: object
+    generation: int
+    ignored_generations: float
+    """By how much the generation may grow without that being a change."""
+
+    def is_like(self, earlier: "Fingerprint") -> bool:
+        grown = self.generation - earlier.generation
+        return self.value == earlier.value and 0 <= grown <= self.ignored_generations
+
+
 @dataclass
 class ObjectState:
     """What a replica remembers of one object between reconciles."""
@@ -82,3 +96,11 @@ class ObjectState:
     warned: dict[str, int] = field(default_factory=dict)
     """The last generation in which each reason had a Warning."""
     memos: dict[str, Memo] = field(default_factory=dict)
+    seen: Fingerprint | None = None
+    """What the last reconcile saw, if it finished and only a change of that needs another."""
+    woken: bool = False
+    """Since that reconcile began, something other than the object's own change has queued it."""
+    due_at: float = math.inf
+    """When its retry or its timer is due."""
+    waiting: str = ""
+    """The reason and message of the `Waiting` with which the last reconcile ended."""

@@ -26,6 +26,7 @@ class StatusOwnership:
     writers: tuple[str, ...]
     current_condition_last: bool
     conditions_have_generation: bool
+    takes_over: bool
 
 
 class StatusBuilder:
@@ -40,7 +41,16 @@ class StatusBuilder:
             {(w.subject, w.blocker): w.since for w in previous.waits} if previous else {}
         )
 
+    @property
+    def is_empty(self) -> bool:
+        return self._fields is None and not self._conditions
+
     def set_fields(self, status: Status) -> None:
+        if not isinstance(status, Status):
+            raise KubebusError(
+                f"a {type(status).__name__} is no status; "
+                "return the kind's status, which derives from kb.Status, or None"
+            )
         given = msgspec.to_builtins(status)
         self._fields = {name: given[name] for name in self._ownership.fields if name in given}
 
@@ -94,6 +104,7 @@ class StatusBuilder:
             conditions=tuple(each for type, each in conditions.items() if type in owned),
             waits=tuple(self._waits),
             ordered=ownership.current_condition_last,
+            defers=not ownership.takes_over,
         )
 
     def _carried_over(self, obj: Object, unfinished: Unfinished) -> list[Json]:

@@ -4,12 +4,17 @@ An informer calls `_object_changed` or `_child_changed`, and the `DependencyTrac
 kinds in `reads`. Each of them enqueues a key. The queue calls `_process`, for one key at most once
 at a time, and `_requeue` schedules the retry or the timer that the result asks for. Each
 cause has a `Priority`, and namespaces share the workers as `kubebus.runtime.fairness` describes.
+
+An object's own change is filtered when its turn comes, because that may need a request for its
+secret fields. Every other cause sets `ObjectState.woken`, so that the reconcile runs.
 """
 
 import asyncio
 import logging
+import math
 import time
 import traceback
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 from functools import partial
 from typing import NoReturn
@@ -22,10 +27,12 @@ from kubebus.controller.debounce import Debouncer
 from kubebus.controller.dependencies import DependencyTracker
 from kubebus.controller.edits import EditTracker
 from kubebus.controller.outcomes import Failed, Outdated, Stalled, Waiting
+from kubebus.controller.predicates import Predicate
 from kubebus.controller.reconciliation import Reconciliation, Result
 from kubebus.controller.retries import Retries
 from kubebus.controller.sources import Dependency, ObjectState
 from kubebus.coordination.lease import Lease, NotHolder
+from kubebus.runtime.blocking import waiting_for_threads
 from kubebus.runtime.clock import now
 from kubebus.runtime.errors import KubebusError, explain, one_line
 from kubebus.runtime.fairness import Priority
@@ -53,10 +60,11 @@ class Worker:
         self.queue: WorkQueue[Key] = WorkQueue(lambda key: key.namespace)
         self.reconciles = 0
         self._lease = lease
+        self._api = reconciliation.controller.kind.api
         self._states: dict[Key, ObjectState] = {}
         self._retries: dict[Key, Retries] = {}
         """Only for objects whose last reconcile failed, stalled or started over."""
-        self._monitor = OverloadMonitor(reconciliation.controller.kind.api, "reconcile")
+        self._monitor = OverloadMonitor(self._api, "reconcile")
         self._dependencies = DependencyTracker(
             reconciliation.controller, reconciliation.sources, self._enqueue, self._sweep
         )
@@ -68,22 +76,35 @@ class Worker:
         self._edits = EditTracker(self._primary)
         self._primary.on_change.append(self._object_changed)
         self._primary.on_synced.append(self._primary_synced)
-        for cache in reconciliation.sources.owns.values():
-            cache.informer.on_change.append(self._child_changed)
-            cache.informer.on_synced.append(self._resync)
+        for kind, cache in reconciliation.sources.owns.items():
+            predicate = Predicate(cache, reconciliation.controller.child_filters[kind])
+            cache.informer.on_change.append(partial(self._child_changed, predicate))
+            cache.informer.on_synced.append(partial(self._children_synced, predicate))
 
     async def run(self) -> NoReturn:
         reporter = self.reconciliation.reporter
-        async with alongside(*([reporter.run(self.queue.add)] if reporter else [])):
+        async with alongside(*([reporter.run(self.wake)] if reporter else [])):
             with self._monitor.exporting():
                 await self.queue.run(self._process, self.reconciliation.host.settings.concurrency)
 
     def busy(self, shard: int) -> bool:
         return any(shard_of(key) == shard for key in self.queue.running)
 
+    def unfinished(self) -> list[tuple[str, Key]]:
+        """The objects whose reconcile has been cancelled, but has not ended."""
+        resource, owned = self._api.resource, self._lease.owned
+        return [(resource, key) for key in self.queue.running if shard_of(key) not in owned]
+
+    def wake(self, key: Key) -> None:
+        self._enqueue(key, "")
+
     def progress(self, key: Key) -> Progress:
         retries, due = self._retries.get(key, Retries()), self.queue.due_in(key)
+        cached = next(iter(self.reconciliation.sources.primary.find(key)), None)
         return Progress(
+            uid=cached.uid if cached else "",
+            generation=self._edits.generation(key),
+            waiting=self._states.get(key, ObjectState()).waiting,
             last_error=retries.last_error,
             failures=retries.failures,
             next_run=None if due is None else now() + timedelta(seconds=due),
@@ -123,7 +144,7 @@ class Worker:
             self._causes.add(key, change.trace)
             self.queue.add(key, Priority.EDIT)
         else:
-            self._enqueue_debounced(key, change.trace)  # it is mostly its own status write
+            self._queue_change(key, change.trace, self._debounce(key))
 
     def _observe_edit(self, key: Key, *, appeared: bool = False) -> bool:
         """Returns whether the object was edited, which resets its backoff."""
@@ -133,20 +154,33 @@ class Worker:
         return edited
 
     def _enqueue(self, key: Key, trace: str, delay: float = 0.0) -> None:
+        self._mark_woken(key)
+        self._queue_change(key, trace, delay)
+
+    def _mark_woken(self, key: Key) -> None:
+        if state := self._states.get(key):
+            state.woken = True
+
+    def _queue_change(self, key: Key, trace: str, delay: float) -> None:
         self._causes.add(key, trace)
         if self._is_looping(key):
             delay = max(delay, _LOOP_DEBOUNCE_SECONDS)
         self.queue.add_after(key, delay, Priority.CHANGE)
 
-    def _child_changed(self, change: Change) -> None:
-        for parent in change.parents:
-            self._enqueue_debounced(parent, change.trace)
+    def _child_changed(self, predicate: Predicate, change: Change) -> None:
+        for parent in change.parents if predicate.passes(change.key) else ():
+            self._enqueue(parent, change.trace, self._debounce(parent))
 
-    def _enqueue_debounced(self, key: Key, trace: str) -> None:
-        self._enqueue(key, trace, self._debouncer.delay(key, running=key in self.queue.running))
+    def _children_synced(self, predicate: Predicate, shards: frozenset[int]) -> None:
+        predicate.reset()
+        self._resync(shards)
+
+    def _debounce(self, key: Key) -> float:
+        return self._debouncer.delay(key, running=key in self.queue.running)
 
     def _sweep(self, key: Key) -> None:
         """Queues an object that may not have changed, behind those that have."""
+        self._mark_woken(key)
         if self._is_looping(key):
             self.queue.add_after(key, self._retries[key].restart_delay)
         else:
@@ -199,10 +233,36 @@ class Worker:
         if shard not in self._lease.active or not self._lease.valid:
             self._blocked[key] = "the replica is handing its shard over, or cannot reach NATS"
             return
-        was_blocked = self._blocked.pop(key, None) is not None
+        if retainer := self._lease.retainer(self._api.resource, key):
+            self._blocked[key] = f"a blocking call for it is still running in replica {retainer}"
+            return
         state = self._states.setdefault(key, ObjectState())
+        try:
+            async with waiting_for_threads():
+                if not await self._skip_if_unchanged(key, state):
+                    await self._reconcile_and_measure(key, state, causes)
+        finally:
+            if shard not in self._lease.active:
+                self._lease.rebalance_soon()
+
+    async def _skip_if_unchanged(self, key: Key, state: ObjectState) -> bool:
+        if state.seen is None or state.woken or state.due_at <= time.monotonic():
+            return False
+        guard = self._lease.guard(shard_of(key))
+        if not await self.reconciliation.skip_if_unchanged(key, state, guard):
+            return False
+        self._edits.pending.discard(key)
+        if state.due_at < math.inf:  # the change has cancelled the timer
+            self.queue.add_after(key, state.due_at - time.monotonic())
+        return True
+
+    async def _reconcile_and_measure(
+        self, key: Key, state: ObjectState, causes: Sequence[str]
+    ) -> None:
+        was_blocked = self._blocked.pop(key, None) is not None
+        state.seen, state.woken = None, False
         self._dependencies.forget(key)
-        api, began = self.reconciliation.controller.kind.api, time.monotonic()
+        api, began = self._api, time.monotonic()
         outcome = "restarted"  # if it is cancelled
         try:
             with (
@@ -250,7 +310,7 @@ class Worker:
         if result is None:
             self._forget(key)
             return "absent"
-        self._requeue(key, result, began)
+        self._requeue(key, state, result, began)
         outcomes = ((Failed, "failed"), (Stalled, "stalled"), (Waiting, "waiting"))
         return next(
             (word for type, word in outcomes if isinstance(result.unfinished, type)), "done"
@@ -263,29 +323,33 @@ class Worker:
             self._monitor.loop_began(key, retries.restarts, cause)
         return retries
 
-    def _requeue(self, key: Key, result: Result, began: float) -> None:
+    def _requeue(self, key: Key, state: ObjectState, result: Result, began: float) -> None:
         self.reconciles += 1
         self._edits.pending.discard(key)
         self._monitor.loop_ended(key)
         unfinished, retries = result.unfinished, self._retries.pop(key, Retries())
-        if unfinished and not isinstance(unfinished, Waiting):
-            error = f"{unfinished.reason}: {unfinished.message}"
+        error = f"{unfinished.reason}: {unfinished.message}" if unfinished else ""
+        state.waiting = error if isinstance(unfinished, Waiting) else ""
+        if error and not state.waiting:
             if error != retries.last_error:
                 log.warning("%s: %s", self._log_name(key), error)
             retries.finished(error)
             self._retries[key] = retries
+        delay = (unfinished and unfinished.retry_after) or math.inf
         if isinstance(unfinished, Failed):
-            self.queue.add_after(key, retries.failed(began))
+            delay = retries.failed(began, unfinished.retry_after)
         else:
             retries.failures = 0
         if result.requeue_at:
-            if (delay := (result.requeue_at - now()).total_seconds()) > 0:
-                self.queue.add_after(key, delay)
-            elif not isinstance(unfinished, Failed):  # a step that failed waits for its retry
-                self.queue.add(key, Priority.CHANGE)
+            timer = (result.requeue_at - now()).total_seconds()
+            if timer > 0 or not isinstance(unfinished, Failed):  # a failed step awaits its retry
+                delay = min(delay, timer)
+        state.due_at = time.monotonic() + delay
+        if delay < math.inf:
+            self.queue.add_after(key, delay, Priority.BACKGROUND if delay > 0 else Priority.CHANGE)
 
     def _log_name(self, key: Key) -> str:
-        return f"{self.reconciliation.controller.kind.api.kind} {key}"
+        return f"{self._api.kind} {key}"
 
 
 def _ago(seconds: float | None) -> datetime | None:

@@ -80,6 +80,7 @@ class Writer:
             )
             if (api, key) == (self.obj.api, self.obj.key) and not dry_run:
                 self._last_patch = time.monotonic(), document
+                self.state.woken = True  # or an edit that undid this patch would pass for none
             return self._written(api, document, dry_run)
 
     async def delete(self, target: Object, grace_seconds: int | None) -> None:

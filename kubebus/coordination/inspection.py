@@ -17,8 +17,15 @@ from kubebus.coordination.lease import surplus_warning
 from kubebus.coordination.peers import Peers
 from kubebus.runtime.errors import KubebusError
 from kubebus_schemas.core.objects import Api, Key, Struct
-from kubebus_schemas.feed import ObjectStatus
-from kubebus_schemas.wire.presence import Activity, ObjectQuery, Progress, ReplicaPhase, ViewHealth
+from kubebus_schemas.feed import Confirmation, ObjectStatus
+from kubebus_schemas.wire.presence import (
+    BRIDGE,
+    Activity,
+    ObjectQuery,
+    Progress,
+    ReplicaPhase,
+    ViewHealth,
+)
 from kubebus_schemas.wire.reports import Report
 from kubebus_schemas.wire.subjects import Subjects, key_tokens, resource_tokens
 from kubebus_schemas.wire.views import shard_of
@@ -58,7 +65,7 @@ class Overview(Struct):
     services: list[ServiceState]
     views: list[ViewHealth]
     resources: list[Api]
-    """The resources that some live service reports on."""
+    """The resources that some service reconciles or reports on."""
 
     def service(self, name: str) -> ServiceState:
         found = (each for each in self.services if each.name == name)
@@ -159,10 +166,7 @@ def _summarise(peers: Peers, silent: set[str]) -> Overview:
     live_heartbeats = [heartbeat for heartbeat in heartbeats if heartbeat.replica not in silent]
     views = [view for heartbeat in live_heartbeats for view in heartbeat.activity.mirrors]
     apis = {
-        view.api
-        for heartbeat in heartbeats
-        for view in heartbeat.views
-        if view.projection == "status"
+        view.api for heartbeat in heartbeats for view in heartbeat.views if view.route.by == "name"
     }
     return Overview(
         services,
@@ -179,20 +183,50 @@ async def describe(bus: Bus, seen: Overview, api: Api, key: Key) -> Description:
     event = decode_event(subject, latest.body) if latest else None
     if latest and not event:
         raise KubebusError(f"the feed's event for {key} is invalid; a running bridge replaces it")
-    if not event or event.deleted:
-        raise KubebusError(f"the status feed has no {api.kind} {key}; check its name, and -n")
-    reports = await _reports(StreamClient(bus, subjects.reports), tokens, event.data.uid)
+    stored = event.data if event and not event.deleted else None
+    client = StreamClient(bus, subjects.reports)
+    reports = await _reports(client, tokens, stored.uid) if stored else {}
     writers = {writer for report in reports.values() for writer in report.writers}
+    writers |= {each.service for each in stored.reporters} if stored else set()
     # A service whose first reconcile hangs or keeps starting over has not reported yet.
     writers |= {each.name for each in seen.services if each.live and api.resource in each.resources}
     parts = []
-    for service in sorted({*reports, *writers, *(each.service for each in event.data.reporters)}):
+    for service in sorted({*reports, *writers}):
         holders = [r.name for r in seen.service(service).live if shard_of(key) in r.shards]
         progress = await _query_progress(bus, service, holders[0], api, key) if holders else None
         parts.append(
             ServicePart(service, next(iter(holders), None), reports.get(service), progress)
         )
-    return Description(event.data, shard_of(key), parts, _blockers(seen, parts))
+    if stored is None:
+        return _without_status(seen, api, key, parts)
+    refusals = await _refusals(bus, api, key) if any(r.defers for r in reports.values()) else ()
+    waiting = [*_blockers(seen, parts), *(Blocker("status", why, None, BRIDGE) for why in refusals)]
+    return Description(stored, shard_of(key), parts, waiting)
+
+
+def _without_status(seen: Overview, api: Api, key: Key, parts: list[ServicePart]) -> Description:
+    """Describes an object that is not on the feed, such as a ConfigMap, as its replicas know it."""
+    parts = [each for each in parts if not each.progress or each.progress.uid]
+    known = next((each.progress for each in parts if each.progress), None)
+    if known is None:
+        raise KubebusError(
+            f"neither the status feed nor a running service has {api.kind} {key}; "
+            "check its name, -n and the controller's selector"
+        )
+    identity = api.api_version, api.kind, key.namespace, key.name, known.uid, known.generation
+    stored = ObjectStatus(*identity, resource_version="", labels={}, status={}, reporters=())
+    return Description(stored, shard_of(key), parts, _blockers(seen, parts))
+
+
+async def _refusals(bus: Bus, api: Api, key: Key) -> tuple[str, ...]:
+    confirmations = Subjects(bus.settings.cluster).confirmations
+    subject = confirmations.subject(resource_tokens(api.group, api.plural), key_tokens(key))
+    try:
+        query = msgspec.json.encode(ObjectQuery(api.resource, key))
+        reply = decode(subject, await bus.connection.request(subject, query), Confirmation)
+    except BusError:
+        return ()
+    return reply.refusals if reply else ()
 
 
 async def _reports(client: StreamClient, tokens: tuple[str, str], uid: str) -> dict[str, Report]:
@@ -226,6 +260,8 @@ def _blockers(seen: Overview, parts: list[ServicePart]) -> list[Blocker]:
         for replica in seen.service(part.service).replicas:
             if replica.name == part.replica and (overload := replica.activity.overload):
                 blockers.append(Blocker("status", overload, None, part.service))
+        if part.progress and part.progress.waiting and not part.report:
+            blockers.append(Blocker("reconcile", part.progress.waiting, None, part.service))
         for wait in part.report.waits if part.report else ():
             stopped = wait.service and not seen.service(wait.service).live
             blocker = f"{wait.service} is stopped ({wait.blocker})" if stopped else wait.blocker

@@ -10,7 +10,7 @@ import logging
 import secrets
 import socket
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Protocol
 
 from kubebus.bus.connection import Bus
@@ -24,7 +24,8 @@ from kubebus.runtime.clock import tick
 from kubebus.runtime.errors import KubebusError
 from kubebus.runtime.tasks import alongside, wait_up_to
 from kubebus.telemetry.health import Health
-from kubebus_schemas.wire.presence import Activity, ReplicaPhase
+from kubebus_schemas.core.objects import Key
+from kubebus_schemas.wire.presence import Activity, ReplicaPhase, Retained
 
 log = logging.getLogger(__name__)
 
@@ -68,8 +69,13 @@ class Lease:
         requirements: Requirements | None = None,
         observe_all: bool = False,
         assignment: Assignment = assign_evenly,
+        unfinished: Callable[[], Iterable[tuple[str, Key]]] = tuple,
     ) -> None:
-        """With `observe_all`, it also sees and evicts the replicas of other services."""
+        """With `observe_all`, it also sees and evicts the replicas of other services.
+
+        `unfinished` gives the resource and key of each object whose work has outlasted its shard.
+        """
+        self._unfinished = unfinished
         self._service = service
         self._holder = holder
         self._shard_count = shards
@@ -92,6 +98,7 @@ class Lease:
             on_change=self._after_heartbeat,
         )
         self._notified: LeaseSnapshot | None = None
+        self._notified_retained: tuple[Retained, ...] = ()
         self._surplus_replicas = 0
         self._standby = Standby()
         self._awaited_expiry = 0.0
@@ -142,6 +149,16 @@ class Lease:
     def holds(self, shard: int) -> bool:
         return self._machine.may_write(shard, self.replica, self._now())
 
+    def retainer(self, resource: str, key: Key) -> str:
+        """Returns the other replica that still works on the object, or "" if none does."""
+        for each in self._presence.retained():
+            if (each.resource, each.key) == (resource, key) and each.replica != self.replica:
+                return each.replica
+        return ""
+
+    def rebalance_soon(self) -> None:
+        self._wake.set()
+
     def guard(self, shard: int) -> Callable[[], None]:
         """Returns a check to call just before each write. It raises `NotHolder` if that is unsafe.
 
@@ -174,9 +191,16 @@ class Lease:
                 deadline = time.monotonic() + self._settings.drain_seconds + 0.5
                 while self.owned and self.valid and time.monotonic() < deadline:
                     await asyncio.sleep(0.01)
+                await self._until_finished()
             self._machine.shards.drop_all()
             self._notify_holder()
+            await self._until_finished()
             await self._announce(ReplicaPhase.GONE)
+
+    async def _until_finished(self) -> None:
+        """Keeps the heartbeat going, since peers ignore what a replica that is gone retains."""
+        while list(self._unfinished()):
+            await asyncio.sleep(0.01)
 
     async def _announce(self, phase: ReplicaPhase) -> None:
         self._machine.phase, self._machine.obstacle = phase, ""
@@ -229,12 +253,13 @@ class Lease:
     def _notify_holder(self) -> None:
         """Tells the holder of any change. This is how a lost lease stops running reconciles."""
         before, snapshot = self._notified, self._machine.snapshot(self._now())
-        if snapshot == before:
+        retained = self._presence.retained()
+        if snapshot == before and retained == self._notified_retained:
             return
         if snapshot.owned != (before.owned if before else frozenset()):
             count = len(snapshot.owned)
             log.info("replica %s holds %d of %d shards", self.replica, count, self._shard_count)
-        self._notified = snapshot
+        self._notified, self._notified_retained = snapshot, retained
         self._holder.lease_changed()
 
     async def _keep_balanced(self, health: Health) -> None:
@@ -265,9 +290,14 @@ class Lease:
             return
         shards.apply_table(owners, sequence, self._assigned_shards(owners), time.monotonic())
         self._notify_holder()
-        if (proposed := shards.next_table(self._holder.busy, time.monotonic())) is not None:
-            self._notify_holder()
-            await self._presence.store_owners(proposed, sequence)
+        proposed = shards.next_table(self._holder.busy, time.monotonic())
+        self._notify_holder()
+        listed = self._presence.retained()
+        others = [each for each in listed if each.replica != self.replica]
+        own = [Retained(resource, key, self.replica) for resource, key in self._unfinished()]
+        retained = tuple(sorted([*others, *own]))
+        if proposed is not None or retained != listed:
+            await self._presence.store_table(proposed or tuple(owners), retained, sequence)
             self._wake.set()
 
     def _assigned_shards(self, owners: list[str]) -> frozenset[int]:

@@ -6,12 +6,14 @@ import logging
 import msgspec
 
 from kubebus.bus.connection import Bus
+from kubebus.bus.decoding import decode
 from kubebus.bus.errors import SequenceMismatch
+from kubebus.bus.ordered_consumer import read_all
 from kubebus.bus.reflector import Reflector
 from kubebus.bus.streams import StreamClient
 from kubebus.coordination.heartbeat import heartbeat_subject
 from kubebus.coordination.peers import Peer, Peers
-from kubebus_schemas.wire.presence import Heartbeat, ReplicaPhase, ShardTable
+from kubebus_schemas.wire.presence import Heartbeat, ReplicaPhase, Retained, ShardTable
 from kubebus_schemas.wire.subjects import Subjects, token
 
 log = logging.getLogger(__name__)
@@ -49,8 +51,18 @@ class Presence:
         owners = [owner if owner in alive else "" for owner in table.owners]
         return owners + [""] * (self._shard_count - len(owners)), sequence
 
-    async def store_owners(self, owners: tuple[str, ...], replacing: int) -> None:
-        table = ShardTable.of(self._service, owners)
+    def retained(self) -> tuple[Retained, ...]:
+        """Returns the objects that live replicas retain from shards that they have released."""
+        table, _ = self.peers.tables.get(self._table_subject, (None, 0))
+        if table is None or not table.retained:
+            return ()
+        alive = {heartbeat.replica for heartbeat in self.peers.replicas(self._service)}
+        return tuple(each for each in table.retained if each.replica in alive)
+
+    async def store_table(
+        self, owners: tuple[str, ...], retained: tuple[Retained, ...], replacing: int
+    ) -> None:
+        table = ShardTable.of(self._service, owners, retained)
         sequence = await self._compare_and_set(self._table_subject, table, replacing)
         self.peers.put_table(self._table_subject, sequence, table)
 
@@ -64,7 +76,7 @@ class Presence:
             return True
         if self.has_table:
             table, _ = self.peers.tables[self._table_subject]
-            await self.store_owners(table.owners, invalid.sequence)
+            await self.store_table(table.owners, table.retained, invalid.sequence)
             log.info("replaced an invalid table of the shards' owners")
         return False
 
@@ -111,3 +123,13 @@ class Presence:
     def _forget(self, subject: str) -> None:
         self.peers.remove(subject)
         self.reflector.forget(subject)
+
+
+async def is_running(bus: Bus, service: str) -> bool:
+    """Whether the service has a replica that has neither stopped nor been evicted."""
+    stream = Subjects(bus.settings.cluster).presence
+    stored = await read_all(
+        StreamClient(bus, stream), [stream.subject(token(service), "replica.*")]
+    )
+    heartbeats = (decode(subject, body, Heartbeat) for subject, body in stored.items())
+    return any(each and each.state is not ReplicaPhase.GONE for each in heartbeats)

@@ -9,6 +9,8 @@ Each service has one table of shard owners, which replicas replace by compare-an
    no answer, it may still be stored, so the replica does not take the shard back.
 4. If there is no table, NATS may have been wiped under an owner that has not noticed yet. A replica
    then waits for one lease before it claims anything.
+5. A blocking call cannot be cancelled, so it may outlast the drain. The table that releases its
+   shard then lists its object as retained, and the next owner works on all the others.
 """
 
 from collections.abc import Callable, Sequence

@@ -71,12 +71,14 @@ def _rollout_check(kind: str) -> RolloutCheck | None:
 
 
 def _behind(data: ObjectStatus) -> str:
-    seen = [each.generation for each in data.reporters]
+    # A later generation comes from a backup, restored with its status into a new object.
+    behind = [each for each in data.reporters if each.generation != data.generation]
+    seen = [each.generation for each in behind]
     if _rollout_check(data.kind) or "observedGeneration" in data.status:
         seen.append(_number(data.status, "observedGeneration"))
-    # A later one comes from a backup, restored with its status into a new object.
     if other := [each for each in seen if each != data.generation]:
-        return f"its status is of generation {min(other)}, not {data.generation}"
+        whose = f" (waiting for {', '.join(each.service for each in behind)})" if behind else ""
+        return f"its status is of generation {min(other)}, not {data.generation}{whose}"
     return ""
 
 

@@ -107,4 +107,6 @@ async def _check(bus: Bus, api: Api, key: Key, goal: Goal) -> WaitResult:
     if stuck := goal.stuck(reply.data):
         return WaitResult("stuck", stuck)
     missing = goal.missing(reply.data, reply.desired_replicas)
-    return WaitResult("unmet" if missing else "reached", missing)
+    if not missing:
+        return WaitResult("reached")
+    return WaitResult("unmet", "; ".join([missing, *reply.refusals]))

@@ -3,10 +3,11 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Coroutine, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NoReturn, Protocol, runtime_checkable
 
 from kubebus.bus.connection import Bus
+from kubebus.host.shared import Shared
 from kubebus.kube.client import Kube
 from kubebus.kube.errors import KubeError
 from kubebus.kube.transport import Transport
@@ -27,6 +28,7 @@ class Host:
     kube: Kube
     health: Health
     stopping: asyncio.Event
+    shared: Shared = field(default_factory=Shared)
 
 
 @runtime_checkable

@@ -93,9 +93,13 @@ class Kube:
     async def resolve(self, group: str, version: str, kind: str) -> Api | None:
         """Looks a kind up by discovery. An empty `version` means the preferred one."""
         if not version:
-            kinds = (await discovery.discover(self.transport)).kinds
+            kinds = await self.discovered()
             return next((api for api in kinds if (api.group, api.kind) == (group, kind)), None)
         return await discovery.resolve(self.transport, group, version, kind)
+
+    async def discovered(self) -> builtins.list[Api]:
+        """Like `served`, but it accepts what a group with stale discovery last said."""
+        return (await discovery.discover(self.transport)).kinds
 
     async def served(self, *, ignoring: Collection[str] = ()) -> builtins.list[Api]:
         """Lists every kind that can be listed and watched, each in its preferred version.

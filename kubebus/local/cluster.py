@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import NoReturn
 
 from kubebus.agent.agent import Agent
-from kubebus.auth.issuer import DEFAULT_NAMESPACE
 from kubebus.auth.records import AccountRecord, sync_accounts
 from kubebus.auth.setup import ensure_installation, refresh_accounts
 from kubebus.bus.connection import connected
@@ -33,6 +32,7 @@ from kubebus.runtime.settings import Settings
 from kubebus_schemas.core.crd import custom_resource_definition
 from kubebus_schemas.core.objects import Json, Key
 from kubebus_schemas.kinds import CustomResourceDefinition, ServiceAccount
+from kubebus_schemas.wire.permissions import DEFAULT_NAMESPACE
 
 BASE_SERVICES = ("bridge", "simulated-node")
 """The services without which no other can work in a local cluster."""

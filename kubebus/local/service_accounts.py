@@ -8,7 +8,6 @@ from functools import cache
 import msgspec
 
 from kubebus.auth import accounts
-from kubebus.auth.issuer import DEFAULT_NAMESPACE
 from kubebus.auth.records import AccountRecord
 from kubebus.bus.credentials import payload_of
 from kubebus.kube.client import Kube, resource_path
@@ -19,14 +18,21 @@ from kubebus.runtime.settings import Settings
 from kubebus.runtime.tasks import together
 from kubebus_schemas.core.objects import Api, Json, Key
 from kubebus_schemas.kinds import Namespace, ServiceAccount
-from kubebus_schemas.wire.permissions import EVERYTHING, Permissions, Right, policy_rules
+from kubebus_schemas.wire.permissions import (
+    DEFAULT_NAMESPACE,
+    EVERYTHING,
+    LOCAL_CLUSTER_LABEL,
+    Permissions,
+    Right,
+    policy_rules,
+)
 
 CLUSTER = "hub"
 _RBAC = "rbac.authorization.k8s.io"
 _TOKEN_SECONDS = 10 * 365 * 86400
 # The local bridge also gets these, so that `kubebus run file.py` and `--feed` need no extra role.
 _EXTRA_BRIDGE_RIGHTS = [
-    Right(EVERYTHING, "get", "list", "watch"),
+    Right(EVERYTHING, "get", "list", "watch", "patch"),
     Right(EVERYTHING, "patch", subresource="status"),
 ]
 
@@ -93,9 +99,8 @@ async def install_roles(kube: Kube, directory: ClusterDirectory, state: ClusterS
         text = directory.kubeconfig_for(state.ports["api"], token)
         write_private(directory.pki / f"{service}.kubeconfig", text)
 
-    await apply(
-        {"apiVersion": "v1", "kind": Namespace.api.kind, "metadata": {"name": DEFAULT_NAMESPACE}}
-    )
+    home = {"name": DEFAULT_NAMESPACE, "labels": {LOCAL_CLUSTER_LABEL: "true"}}
+    await apply({"apiVersion": "v1", "kind": Namespace.api.kind, "metadata": home})
     await together(
         *(apply(m) for name, p in hub_permissions().items() for m in _manifests(name, p))
     )

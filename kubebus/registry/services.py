@@ -4,6 +4,7 @@ import importlib
 import importlib.util
 import re
 import sys
+from collections.abc import Sequence
 from importlib.metadata import entry_points
 from pathlib import Path
 from types import ModuleType
@@ -13,8 +14,11 @@ from kubebus.controller.declaration import Controller
 from kubebus.controller.service import Service
 from kubebus.host.local_run import LocalRun
 from kubebus.host.process import Runnable
+from kubebus.runtime.declarations import InvalidDeclaration
 from kubebus.runtime.errors import KubebusError
-from kubebus_schemas.core.objects import Object
+from kubebus_schemas.core.crd import custom_resource_definition
+from kubebus_schemas.core.objects import Json, Object
+from kubebus_schemas.wire.permissions import DEFAULT_NAMESPACE
 
 _GROUP = "kubebus.services"
 
@@ -28,10 +32,19 @@ def find_service(target: str) -> Runnable:
     if installed := entry_points(group=_GROUP, name=target):
         found: Runnable = next(iter(installed)).load()
         return found
+    service = _load(target)
+    if isinstance(service, Service):
+        service.check()
+        service.definitions()
+    return service
+
+
+def _load(target: str) -> Runnable:
     if target.endswith(".py"):
-        return _service_in(
-            target, list(vars(_import_file(Path(target))).values()), Path(target).stem
-        )
+        loaded = _import_file(Path(target))
+        service = _service_in(target, list(vars(loaded).values()), Path(target).stem)
+        _check_runs_all(service, loaded)
+        return service
     module, colon, name = target.partition(":")
     if not (colon and module):
         raise KubebusError(
@@ -70,6 +83,23 @@ def kinds_of(targets: list[str]) -> list[type[Object]]:
     return list(dict.fromkeys(kind for service in services for kind in service.crds))
 
 
+def definitions_of(services: Sequence[Runnable], namespace: str = DEFAULT_NAMESPACE) -> list[Json]:
+    """Returns the services' CRDs, one of each name. Conversions are served in `namespace`."""
+    found: dict[str, Json] = {}
+    for service in services:
+        if isinstance(service, Service):
+            definitions = service.definitions(namespace)
+        else:
+            definitions = [custom_resource_definition(kind) for kind in service.crds]
+        for each in definitions:
+            if found.setdefault(name := each["metadata"]["name"], each) != each:
+                raise KubebusError(
+                    f"{service.name} and another service define {name} differently; "
+                    "leave it out of the `crds` of one"
+                )
+    return list(found.values())
+
+
 def _is_member_agent(service: Runnable) -> bool:
     return isinstance(service, Agent) and service.credential_role == "member"
 
@@ -95,7 +125,14 @@ def _service_in(target: str, values: list[object], default_name: str) -> Runnabl
             f"{target} has {len(services)} services; define one kubebus.Service or Controller, "
             "or choose one with module:name"
         )
-    own_kinds = [each.kind for each in controllers if each.status_type]
-    return Service(
-        re.sub("[^a-z0-9]+", "-", default_name.lower()).strip("-"), *controllers, crds=own_kinds
-    )
+    name = re.sub("[^a-z0-9]+", "-", default_name.lower()).strip("-")
+    return Service.around(name, list(dict.fromkeys(controllers)))
+
+
+def _check_runs_all(service: Runnable, module: ModuleType) -> None:
+    for name, value in vars(module).items():
+        is_here = isinstance(value, Controller) and value.location.file == module.__file__
+        if is_here and isinstance(service, Service) and value not in service.controllers:
+            raise InvalidDeclaration(
+                f"the controller `{name}` would never run; pass it to kb.Service", value.location
+            )

@@ -111,6 +111,10 @@ class Settings:
     health_address: Annotated[
         str | None, Meta(description="HOST:PORT for /healthz, /readyz and /metrics.")
     ] = None
+    webhook_namespace: Annotated[
+        str | None,
+        Meta(description="For a deployed service with webhooks: the namespace of its pods."),
+    ] = None
     agent_name: Annotated[
         str | None,
         Meta(

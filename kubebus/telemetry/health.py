@@ -22,6 +22,8 @@ class Health:
         """Each returns the reasons, if any, why the process is not ready."""
         self.serving_checks: list[Callable[[], Iterable[str]]] = []
         """Each returns the reasons, if any, why the process could not serve a shard."""
+        self.webhook_checks: list[Callable[[], Iterable[str]]] = []
+        """Each returns the reasons, if any, why the API server should not call its webhooks yet."""
         self.overload = ""
         """What slows the process, if anything does. It does not fail /readyz."""
 
@@ -51,6 +53,11 @@ class Health:
     def obstacle(self) -> str:
         return next((reason for check in self.serving_checks for reason in check()), "")
 
+    def unready_for_webhooks(self) -> list[str]:
+        if not self.webhook_checks:
+            return ["starting"]
+        return [reason for check in self.webhook_checks for reason in check()]
+
     def unready(self) -> list[str]:
         waiting = [reason for check in self.readiness_checks for reason in check()]
         return list(dict.fromkeys([*self.stuck(), *self._problems.values(), *waiting]))
@@ -62,8 +69,14 @@ async def serve_health(health: Health, address: str | None) -> AsyncIterator[Non
         yield
         return
 
+    probes = {
+        "/healthz": health.stuck,
+        "/readyz": health.unready,
+        "/readyz/webhooks": health.unready_for_webhooks,
+    }
+
     async def probe(request: web.Request) -> web.Response:
-        reasons = health.stuck() if request.path == "/healthz" else health.unready()
+        reasons = probes[request.path]()
         return web.Response(
             text="\n".join(reasons or ["ok"]) + "\n", status=503 if reasons else 200
         )
@@ -76,7 +89,7 @@ async def serve_health(health: Health, address: str | None) -> AsyncIterator[Non
 
     app = web.Application()
     app.add_routes([web.get("/metrics", scrape)])
-    app.add_routes([web.get("/healthz", probe), web.get("/readyz", probe)])
+    app.add_routes([web.get(path, probe) for path in probes])
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
     await runner.setup()
     try:

@@ -4,23 +4,26 @@ This finds reconcilers that take their first write as proof that the second was 
 """
 
 import asyncio
+import contextlib
 import dataclasses
 import itertools
 import secrets
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import NoReturn
 
 import msgspec
 
 from kubebus.bus.connection import connected
 from kubebus.bus.streams import StreamClient
-from kubebus.controller.replica import Replica
 from kubebus.controller.service import Service
 from kubebus.coordination.heartbeat import heartbeat_subject
 from kubebus.host.process import hosting
-from kubebus.kube.transport import Request, Transport
+from kubebus.kube.client import opened
+from kubebus.kube.transport import Request
 from kubebus.runtime.settings import Settings
 from kubebus.runtime.tasks import alongside
+from kubebus.testing.accounts import Account, AccountTransport
+from kubebus.webhooks.server import serving
 from kubebus_schemas.core.objects import Struct
 from kubebus_schemas.kinds import Event
 from kubebus_schemas.wire.presence import Heartbeat, ReplicaPhase
@@ -28,7 +31,7 @@ from kubebus_schemas.wire.subjects import Subjects
 
 
 class _CrashTrigger:
-    """Counts the writes of one run of a scenario, and fires after `limit` of them.
+    """Counts the writes of one run of a scenario, and stops the replica that makes write `limit`.
 
     A write belongs to the run if it mentions `name`, or changes an object that the run wrote.
     """
@@ -38,7 +41,7 @@ class _CrashTrigger:
         self.limit = 0
         self.writes: list[str] = []
         self.written_paths: set[str] = set()
-        self.fired = asyncio.Event()
+        self.write_lock = asyncio.Lock()
 
     def counts(self, request: Request) -> bool:
         mentioned = self.name in request.path or self.name.encode() in (request.body or b"")
@@ -54,21 +57,23 @@ class _CrashTrigger:
             self.written_paths.add(request.path)
 
 
-class _CrashingTransport(Transport):
-    def __init__(self, settings: Settings, name: str, trigger: _CrashTrigger) -> None:
-        super().__init__(settings, f"kubebus-{name}")
+class _CrashingTransport(AccountTransport):
+    def __init__(
+        self, settings: Settings, service: str, account: Account | None, trigger: _CrashTrigger
+    ) -> None:
+        super().__init__(settings, service, account)
+        self.crashed = asyncio.Event()
         self._trigger = trigger
-        self._write_lock = asyncio.Lock()
 
     async def call(self, request: Request, guard: Callable[[], None] = lambda: None) -> bytes:
         trigger = self._trigger
         if not trigger.counts(request):
             return await super().call(request, guard)
-        async with self._write_lock:
+        async with trigger.write_lock:
             body = await super().call(request, guard)
             trigger.record(request, body)
             if len(trigger.writes) == trigger.limit:
-                trigger.fired.set()
+                self.crashed.set()
                 await asyncio.Future()  # The service never learns that the write succeeded.
             return body
 
@@ -79,11 +84,13 @@ async def crash_after_every_write(
     scenario: Callable[[str], Awaitable[object]],
     *,
     options: Struct | None = None,
+    replicas: int = 1,
+    account: Account | None = None,
 ) -> int:
     """Runs `scenario` once normally, then with `service` crashing after write 1, 2 and so on.
 
-    The service runs in this process, and must have no other replica. A new replica takes over
-    after each crash. `scenario` gets a new name for each run, to use as its namespace or in its
+    Its `replicas` run in this process, and it must have no others. A new one replaces each that
+    crashes. `scenario` gets a new name for each run, to use as its namespace or in its
     objects' names. It returns the end state, which must equal that of the first run.
 
     Returns the number of crashes.
@@ -100,7 +107,10 @@ async def crash_after_every_write(
             error.add_note(f"{service.name} was to stop after write {limit} of {trigger.writes}")
             raise
 
-    async with alongside(_restart_after_each_crash(service, settings, trigger)):
+    restarts = (
+        _restart_after_each_crash(service, settings, account, trigger) for _ in range(replicas)
+    )
+    async with _serving_webhooks(service, settings, account), alongside(*restarts):
         expected = await run(0)
         if not trigger.writes:
             raise AssertionError(f"{service.name} wrote nothing that mentions {trigger.name}")
@@ -116,20 +126,36 @@ async def crash_after_every_write(
     return limit - 1
 
 
+@contextlib.asynccontextmanager
+async def _serving_webhooks(
+    service: Service, settings: Settings, account: Account | None
+) -> AsyncIterator[None]:
+    """Serves them apart from the replicas, so that a crash fails no request of the scenario."""
+    async with contextlib.AsyncExitStack() as stack:
+        if service.webhooks:
+            enter, transport = (
+                stack.enter_async_context,
+                AccountTransport(settings, service.name, account),
+            )
+            host = await enter(hosting(service.name, settings, transport))
+            await enter(service.opened(host))
+            registrar = await enter(opened(settings))
+            await (await enter(serving(host, service.webhooks, registrar))).wait()
+        yield
+
+
 async def _restart_after_each_crash(
-    service: Service, settings: Settings, trigger: _CrashTrigger
+    service: Service, settings: Settings, account: Account | None, trigger: _CrashTrigger
 ) -> NoReturn:
     while True:
-        transport = _CrashingTransport(settings, service.name, trigger)
+        transport = _CrashingTransport(settings, service.name, account, trigger)
         replica = None
         try:
             async with hosting(service.name, settings, transport) as host:
                 if service.prepare:
                     await service.prepare(host.kube)
-                replica = Replica(host, service.name, service.controllers)
-                async with alongside(replica.run()):
-                    await trigger.fired.wait()
-                    trigger.fired.clear()
+                async with service.opened(host) as replica, alongside(replica.run()):
+                    await transport.crashed.wait()
         finally:
             if replica:
                 await _evict(settings, service.name, replica.lease.replica)

@@ -9,16 +9,18 @@ from kubebus.runtime.retry import Backoff
 
 T = TypeVar("T")
 
-
-@overload
-async def eventually(check: Callable[[], Awaitable[T]], seconds: float = 90.0) -> T: ...
+DEFAULT_SECONDS = 90.0
 
 
 @overload
-async def eventually(check: Callable[[], T], seconds: float = 90.0) -> T: ...
+async def eventually(check: Callable[[], Awaitable[T]], seconds: float = DEFAULT_SECONDS) -> T: ...
 
 
-async def eventually(check: Callable[[], Awaitable[T] | T], seconds: float = 90.0) -> T:
+@overload
+async def eventually(check: Callable[[], T], seconds: float = DEFAULT_SECONDS) -> T: ...
+
+
+async def eventually(check: Callable[[], Awaitable[T] | T], seconds: float = DEFAULT_SECONDS) -> T:
     """Repeats `check` until none of its assertions fails, and returns what it returns.
 
     A result of `False` counts as a failed assertion, so `check` may be a predicate.

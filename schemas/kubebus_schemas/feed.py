@@ -85,6 +85,8 @@ class Confirmation(Struct, omit_defaults=True):
     """Absent if there is no such object."""
     desired_replicas: int | None = None
     """The `spec.replicas` of that generation."""
+    refusals: tuple[str, ...] = ()
+    """Why reports on the object are not stored."""
 
 
 def confirmation(document: Json | None, data: ObjectStatus | None) -> Confirmation:

@@ -7,16 +7,17 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from kubebus.auth.issuer import DEFAULT_NAMESPACE
 from kubebus.bus.requests import answer_requests
 from kubebus.coordination.leader_election import LeaderElector
 from kubebus.host.process import Host
 from kubebus.runtime.tasks import alongside
 from kubebus_bridge.gateway import requests
 from kubebus_bridge.gateway.accounts import upload_accounts
+from kubebus_bridge.gateway.service_credentials import issue_requested
 from kubebus_schemas.core.objects import Object, Struct
 from kubebus_schemas.kinds import ConfigMap
 from kubebus_schemas.wire import permissions
+from kubebus_schemas.wire.permissions import DEFAULT_NAMESPACE
 from kubebus_schemas.wire.presence import Activity
 from kubebus_schemas.wire.subjects import Subjects
 
@@ -26,6 +27,9 @@ GATEWAY = "gateway"
 class Options(Struct):
     system_credentials: Annotated[
         str, Meta(description="A .creds file with which to give NATS the recorded accounts.")
+    ] = ""
+    account_key: Annotated[
+        str, Meta(description="A file with the key that signs the credentials of users' services.")
     ] = ""
     home: Annotated[str, Meta(description="The namespace in which they are recorded.")] = (
         DEFAULT_NAMESPACE
@@ -60,6 +64,7 @@ class Gateway:
 
     async def serve(self, host: Host) -> None:
         options = host.settings.options_of(Options)
+        key = bytes.fromhex(Path(options.account_key).read_text()) if options.account_key else None
         elector = LeaderElector(
             host.bus, GATEWAY, lambda: Activity(problems=tuple(host.health.unready()))
         )
@@ -70,6 +75,8 @@ class Gateway:
             work = [answer_requests(host.bus, subject, requests.grant_of, answer, concurrency=1)]
             if options.system_credentials:
                 work.append(upload_accounts(host, options.home, Path(options.system_credentials)))
+            if key:
+                work.append(issue_requested(host, options.home, key))
             async with alongside(*work):
                 await elector.until_leadership_ends()
 

@@ -1,7 +1,7 @@
 """Decides which reports count, and whether and when to write an object's status. No I/O."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 
 from msgspec.structs import replace
@@ -10,6 +10,7 @@ from kubebus.kube.errors import ApiError
 from kubebus.runtime.retry import retry_delay
 from kubebus_bridge.status.cache import StatusObject
 from kubebus_bridge.status.debounce import Pending
+from kubebus_bridge.status.ownership import StatusOwners
 from kubebus_schemas.core.objects import Json
 from kubebus_schemas.feed import ObjectStatus, Reporter
 from kubebus_schemas.wire.reports import (
@@ -54,6 +55,20 @@ def select_reports(
     reports = current_reports(reports, stored.metadata.uid, stored.merge_base)
     required = required_writers([each for each in reports if not retired(each.service)])
     return [r for r in reports if r.service in required or not retired(r.service)], required
+
+
+def replaced_services(reports: list[Report], is_running: Callable[[str], bool]) -> set[str]:
+    """The stopped services whose whole part a later report claims, as it does after a rename.
+
+    `reports` are in the order in which they were published.
+    """
+    return {
+        old.service
+        for index, old in enumerate(reports)
+        for new in reports[index + 1 :]
+        if old.claims and {*old.claims} <= {*new.claims} and old.service not in new.writers
+        if not is_running(old.service)
+    }
 
 
 def debounceable(
@@ -112,6 +127,9 @@ class WriteHistory:
     written_at: float | None = None
     written_generation: int = 0
     """The newest generation of the reports in the last write."""
+    owners: StatusOwners = field(default_factory=StatusOwners)
+    refusals: dict[str, str] = field(default_factory=dict)
+    """Why the last report of each of these services was not stored."""
     _pruned: tuple[Json, list[Report]] | None = None
     """A stored status, and reports whose remaining differences the API server is known to drop."""
 

@@ -89,9 +89,9 @@ class ReportCache:
         return list(self._received)
 
     async def reports(self, key: Key, generation: int) -> list[Report]:
-        """Returns each service's newest report. `generation` is the object's."""
+        """Returns each service's newest report, oldest first. `generation` is the object's."""
         reports = []
-        for subject, received in self.messages(key).items():
+        for subject, received in sorted(self.messages(key).items(), key=lambda m: m[1].sequence):
             last = self._accepted.get(subject)
             report = await chunking.unpack(self._client, subject, received.message)
             if report is None:

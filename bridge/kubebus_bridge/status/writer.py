@@ -8,8 +8,12 @@ import contextlib
 import logging
 import time
 from collections.abc import Callable
+from datetime import datetime
 from functools import partial
 from typing import NoReturn
+
+import msgspec
+from msgspec.structs import replace
 
 from kubebus.bus.errors import BusError
 from kubebus.cache.informer import Informer
@@ -36,7 +40,8 @@ from kubebus_schemas.core.objects import Json, Key
 from kubebus_schemas.core.patches import merge_patch
 from kubebus_schemas.feed import Confirmation, ObjectStatus, confirmation
 from kubebus_schemas.wire.redaction import project
-from kubebus_schemas.wire.reports import Report, contested, merge
+from kubebus_schemas.wire.reports import Refusal, Report, contested, merge
+from kubebus_schemas.wire.subjects import token
 from kubebus_schemas.wire.views import SHARDS, View
 
 log = logging.getLogger(__name__)
@@ -155,7 +160,10 @@ class StatusWriter:
             return Confirmation(explain(error))
         if key in self._histories:
             self._histories[key].failures = 0
-        return confirmation(document, self._feed.last(key)) if confirming and published else None
+        if not (confirming and published):
+            return None
+        refusals = self._histories[key].refusals.values() if key in self._histories else ()
+        return replace(confirmation(document, self._feed.last(key)), refusals=tuple(refusals))
 
     async def _reconcile(self, key: Key, *, urgent: bool) -> bool:
         """Writes one object's status and publishes it. Returns whether the feed is up to date."""
@@ -176,12 +184,19 @@ class StatusWriter:
             self._histories.pop(key, None)
             self._debouncer.forget(key)
             return True
-        reports, required = planner.select_reports(reports, stored, self._retired)
+        replaced = planner.replaced_services(reports, self._is_running)
+
+        def retired(service: str) -> bool:
+            return service in replaced or self._retired(service)
+
+        reports, required = planner.select_reports(reports, stored, retired)
+        publish = partial(self._publish, still_counts=lambda s: s in required or not retired(s))
         if not urgent and (delay := self._delay(stored, reports)):
             self.queue.add_after(key, delay, Priority.CHANGE)
             return False
         self._debouncer.forget(key)
         try:
+            reports = await self._without_deferred(stored, reports)
             written = await self._write(stored, reports)
         except (Conflict, NotFound):
             await self._cache.refresh(key)
@@ -192,9 +207,9 @@ class StatusWriter:
                 message = f"the API server refused this status: {error}"
                 api = self.view.api
                 self._recorder.record(api, stored.metadata, "StatusRefused", message, warning=True)
-            await self._publish(*await self._write_valid_reports(stored, reports, error), required)
+            await publish(*await self._write_valid_reports(stored, reports, error))
             raise
-        await self._publish(written, reports, required)
+        await publish(written, reports)
         return True
 
     def _history(self, stored: StatusObject) -> planner.WriteHistory:
@@ -211,18 +226,37 @@ class StatusWriter:
             return 0.0
         return self._debouncer.delay(stored.key, pending, written_at, time.monotonic())
 
+    async def _without_deferred(self, stored: StatusObject, reports: list[Report]) -> list[Report]:
+        """Leaves out the reports that would overwrite another field manager's status."""
+        history, status, moment = self._history(stored), stored.status_fields, now()
+        if not any(each.defers for each in reports):
+            history.refusals = {}
+            return reports
+        owners = history.owners
+        owners.note_stored(status, reports, moment)
+        in_doubt = not owners.are_known(status) and merge(status, reports, moment) != status
+        # The mirror has no managedFields. If this is a newer version, the write will conflict.
+        if in_doubt and (document := await self._cache.refresh(stored.key)):
+            owners.learn(document)
+        decided = {each.service: owners.deferred(status, each, moment) for each in reports}
+        refusals = {service: why for service, (_, why) in decided.items() if why}
+        for service, why in refusals.items() - history.refusals.items():
+            self._recorder.record(self.view.api, stored.metadata, "StatusConflict", why, True)
+            notice = msgspec.json.encode(Refusal(self.view.api.resource, stored.key, why))
+            subject = self._host.subjects.report_refusals(token(service))
+            await self._host.bus.connection.publish(subject, notice)
+        history.refusals = refusals
+        return [report for report, _ in decided.values() if report]
+
     async def _write_valid_reports(
         self, stored: StatusObject, reports: list[Report], error: ApiError
     ) -> tuple[StatusObject, list[Report]]:
         """Retries without each report in turn, so that an invalid one does not block the rest."""
         for refused in reports if error.rejects_content and len(reports) > 1 else ():
             others = [each for each in reports if each is not refused]
-            merged = merge(stored.merge_base, others, now())
+            unchanged = merge(stored.merge_base, others, now()) == stored.status_fields
             with contextlib.suppress(ApiError):
-                written = (
-                    stored if merged == stored.status_fields else await self._patch(stored, merged)
-                )
-                return written, others
+                return stored if unchanged else await self._patch(stored, others, now()), others
         return stored, []
 
     async def _write(self, stored: StatusObject, reports: list[Report]) -> StatusObject:
@@ -230,19 +264,21 @@ class StatusWriter:
         history = self._history(stored)
         for claim in contested(reports):
             self._warn_once(f"several services write {claim}; give it to one of them")
-        status, merged = stored.status_fields, merge(stored.merge_base, reports, now())
+        moment = now()
+        status, merged = stored.status_fields, merge(stored.merge_base, reports, moment)
         decision = history.decide(status, merged, reports, time.monotonic())
         if isinstance(decision, planner.Postpone):
             self.queue.add_after(stored.key, decision.seconds)
         if not isinstance(decision, planner.Write):
             return stored
         history.written_generation = planner.newest_generation(reports)
-        trial = await self._patch(stored, merged, dry_run=True) if decision.dry_run_first else None
+        patch = partial(self._patch, stored, reports, moment)
+        trial = await patch(dry_run=True) if decision.dry_run_first else None
         if trial is not None and trial.status_fields == status:
             written = stored
         else:
             began = time.monotonic()
-            written = await self._patch(stored, merged)
+            written = await patch()
             history.written_at = ended = time.monotonic()
             self._debouncer.record_write(stored.key, ended - began, ended)
         if written.status_fields != merged:
@@ -252,27 +288,39 @@ class StatusWriter:
         return written
 
     async def _patch(
-        self, stored: StatusObject, status: Json, *, dry_run: bool = False
+        self, stored: StatusObject, reports: list[Report], moment: datetime, dry_run: bool = False
     ) -> StatusObject:
-        metadata = {"resourceVersion": stored.metadata.resource_version}
-        patch = {"metadata": metadata, "status": merge_patch(stored.status_fields, status)}
-        document = await self._kube.patch(
-            self.view.api, stored.key, patch, subresource="status", dry_run=dry_run
-        )
+        api, key, version = self.view.api, stored.key, stored.metadata.resource_version
+
+        async def send(reports: list[Report], subresource: str | None) -> Json:
+            status = merge_patch(stored.status_fields, merge(stored.merge_base, reports, moment))
+            patch = {"metadata": {"resourceVersion": version}, "status": status}
+            return await self._kube.patch(api, key, patch, subresource=subresource, dry_run=dry_run)
+
+        try:
+            document = await send(reports, "status")
+        except NotFound:
+            current = await self._cache.refresh(key)
+            if current is None or current["metadata"]["resourceVersion"] != version:
+                raise
+            # Its CRD has no status subresource, so this write will raise the generation.
+            seen = stored.metadata.generation
+            reports = [r.at_generation(seen + 1) if r.generation == seen else r for r in reports]
+            document = await send(reports, None)
         if not dry_run:
             self._cache.observe(document)
-        return decode_object(StatusObject, stored.key, document, self.view.api.kind)
+            if any(each.defers for each in reports):
+                owners = self._history(stored).owners
+                owners.learn(document)
+                owners.note_stored(document.get("status") or {}, reports, moment)
+        return decode_object(StatusObject, key, document, api.kind)
 
     async def _publish(
-        self, stored: StatusObject, reports: list[Report], required: set[str]
+        self, stored: StatusObject, reports: list[Report], still_counts: Callable[[str], bool]
     ) -> None:
         metadata, api = stored.metadata, self.view.api
-        reporters = planner.feed_reporters(
-            self._feed.last(stored.key),
-            metadata.uid,
-            reports,
-            still_counts=lambda service: service in required or not self._retired(service),
-        )
+        last = self._feed.last(stored.key)
+        reporters = planner.feed_reporters(last, metadata.uid, reports, still_counts)
         visible, _ = project({"metadata": {}, "status": stored.status_fields}, self.view)
         await self._feed.publish(
             ObjectStatus(

@@ -20,6 +20,7 @@ bridge:
   - kubebus.history.CLUSTER.>
   - kubebus.changes.CLUSTER
   - kubebus.inspect.CLUSTER.*.reports
+  - kubebus.inspect.CLUSTER.*.refusals
   subscribe:
   - _INBOX_bridge.>
   - kubebus.confirm.CLUSTER.>

@@ -29,11 +29,16 @@ spec:
   {{- with .priorityClassName }}
   priorityClassName: {{ quote . }}
   {{- end }}
+  {{- range $field, $value := pick . "terminationGracePeriodSeconds" "initContainers" "hostAliases" "dnsConfig" "runtimeClassName" }}
+  {{ $field }}: {{ toJson $value }}
+  {{- end }}
   {{- if .hostNetwork }}
   hostNetwork: true
   dnsPolicy: ClusterFirstWithHostNet
   {{- end }}
-  {{- if eq .rights.role "service" }}
+  {{- if hasKey . "topologySpreadConstraints" }}
+  topologySpreadConstraints: {{ toJson .topologySpreadConstraints }}
+  {{- else if eq .rights.role "service" }}
   topologySpreadConstraints: {{- include "kubebus.spread" .name | trim | nindent 4 }}
   {{- end }}
   containers:
@@ -51,6 +56,7 @@ spec:
         {{- end }}
         {{- if eq .name "gateway" }}
         - --system-credentials=/etc/kubebus/login/system.creds
+        - --account-key=/etc/kubebus/login/hub.key
         - --home={{ .root.Release.Namespace }}
         {{- end }}
         {{- if eq .name "sedna-agent" }}
@@ -71,10 +77,14 @@ spec:
           "KUBEBUS_NATS_CREDENTIALS" (and $login.credentials "/etc/kubebus/login/nats.creds")
           "KUBEBUS_NATS_CA" (and $ca "/etc/kubebus/ca/ca.crt")
           "KUBEBUS_NATS_SERVER_NAME" $nats.tls.serverName
+          "KUBEBUS_WEBHOOK_NAMESPACE" (and .rights.servesWebhooks .root.Release.Namespace)
           "KUBEBUS_NAME" (and (eq .name "member-agent") $values.member.name)
           "KUBEBUS_AGENT_NAMESPACE" (and (eq .name "member-agent") .root.Release.Namespace) }}
-        {{- range $name, $value := mergeOverwrite $env .env }}
-        {{- if $value }}
+        {{- range $name, $value := .env }}{{ $_ := set $env $name $value }}{{ end }}
+        {{- range $name, $value := $env }}
+        {{- if kindIs "map" $value }}
+        - {name: {{ quote $name }}, valueFrom: {{ toJson $value.valueFrom }}}
+        {{- else if $value }}
         - {name: {{ quote $name }}, value: {{ quote $value }}}
         {{- end }}
         {{- end }}
@@ -88,9 +98,24 @@ spec:
         - name: KUBEBUS_NATS_PASSWORD
           valueFrom: {secretKeyRef: {name: {{ quote . }}, key: password}}
         {{- end }}
+      {{- with .envFrom }}
+      envFrom: {{ toJson . }}
+      {{- end }}
+      {{- $ports := .ports | default list }}
+      {{- if .rights.servesWebhooks }}
+      {{- $ports = prepend $ports (dict "name" "webhooks" "containerPort" 9443) }}
+      {{- end }}
       {{- if not .hostNetwork }}
-      ports:
-        - {name: health, containerPort: {{ $port }}}
+      {{- $ports = prepend $ports (dict "name" "health" "containerPort" $port) }}
+      {{- end }}
+      {{- with $ports }}
+      ports: {{ toJson . }}
+      {{- end }}
+      {{- if .lifecycle }}
+      lifecycle: {{ toJson .lifecycle }}
+      {{- else if .rights.servesWebhooks }}
+      # The API server may call a pod for a moment after its deletion has begun.
+      lifecycle: {preStop: {sleep: {seconds: 5}}}
       {{- end }}
       {{- $at := ternary (dict "host" $address "port" $port) (dict "port" $port) (ne $address "") }}
       startupProbe:
@@ -103,11 +128,13 @@ spec:
         timeoutSeconds: 5
         failureThreshold: 6
       readinessProbe:
-        httpGet: {{ merge (dict "path" "/readyz") $at | toJson }}
+        httpGet: {{ merge (dict "path" (ternary "/readyz/webhooks" "/readyz" (not (not .rights.servesWebhooks)))) $at | toJson }}
         periodSeconds: 3
         timeoutSeconds: 3
       resources: {{ toJson .resources }}
-      securityContext: {{- include "kubebus.containerSecurity" . | nindent 8 }}
+      {{- $security := include "kubebus.containerSecurity" . | fromYaml }}
+      {{- range $field, $value := .securityContext }}{{ $_ := set $security $field $value }}{{ end }}
+      securityContext: {{ toJson $security }}
       volumeMounts:
         - {name: scratch, mountPath: /tmp}
         {{- if $login.credentials }}
@@ -125,8 +152,14 @@ spec:
           readOnly: true
           mountPropagation: HostToContainer
         {{- end }}
+        {{- range .volumeMounts }}
+        - {{ toJson . }}
+        {{- end }}
   volumes:
     - {name: scratch, emptyDir: {}}
+    {{- range .volumes }}
+    - {{ toJson . }}
+    {{- end }}
     {{- with $login.credentials }}
     - name: login
       secret: {secretName: {{ quote . }}, defaultMode: 288}

@@ -38,6 +38,9 @@ metadata:
   name: kubebus-{{ $name }}
   namespace: {{ $.Release.Namespace }}
   labels: {{- include "kubebus.selector" $name | nindent 4 }}
+  {{- with .serviceAccountAnnotations }}
+  annotations: {{ toJson . }}
+  {{- end }}
 {{- include "kubebus.role" (merge (dict "name" (printf "kubebus:%s" $name) "rules" .rights.rules "namespaces" .namespaces) $of) }}
 {{- include "kubebus.role" (merge (dict "name" (printf "kubebus:%s:cluster" $name) "rules" .rights.clusterRules) $of) }}
 {{- include "kubebus.role" (merge (dict "name" (printf "kubebus:%s:home" $name) "rules" .rights.homeRules "namespaces" (list $.Release.Namespace)) $of) }}

@@ -47,6 +47,22 @@ spec:
         name: cpu
         target: {type: Utilization, averageUtilization: {{ int .autoscaling.cpuPercent }}}
 {{- end }}
+{{- if .rights.servesWebhooks }}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: kubebus-{{ $name }}
+  namespace: {{ $.Release.Namespace }}
+  labels: {{- include "kubebus.selector" $name | nindent 4 }}
+spec:
+  selector: {{- include "kubebus.selector" $name | nindent 4 }}
+  ports: [{name: webhooks, port: 443, targetPort: webhooks}]
+{{- end }}
+{{- range .rights.webhooks }}
+---
+{{ toJson . | replace "\"NAMESPACE\"" (quote $.Release.Namespace) | fromJson | toYaml }}
+{{- end }}
 {{- range .rights.manifests }}
 ---
 {{ include "kubebus.manifest" . }}

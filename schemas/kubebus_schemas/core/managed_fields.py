@@ -1,4 +1,4 @@
-"""Rewrites `metadata.managedFields`, so that a server-side apply removes fields it never set."""
+"""Reads `metadata.managedFields`, and rewrites it so that an apply removes fields it never set."""
 
 from collections.abc import Callable, Sequence
 
@@ -8,6 +8,18 @@ MUST_NOT_EXIST = "1"
 """As an apply's resourceVersion: it is ignored by a create, and conflicts with a stored object."""
 
 _ITSELF: Json = {".": {}}
+
+
+def managers_of(document: Json | None, *path: str) -> set[str]:
+    """The managers that own the field at `path`, or one inside it. Steps are like `f:status`."""
+    managers = set()
+    for entry in (document["metadata"].get("managedFields") if document else None) or ():
+        fields = entry.get("fieldsV1")
+        for step in path:
+            fields = fields.get(step) if fields else None
+        if fields is not None:
+            managers.add(entry.get("manager", ""))
+    return managers
 
 
 def take_over(

@@ -134,7 +134,11 @@ class Status(Struct, kw_only=True):
 
 
 class Object(Struct, kw_only=True):
-    """The base of a kind. A subclass sets `api` and declares the fields that it needs."""
+    """The base of a kind. A subclass sets `api` and declares the fields that it needs.
+
+    One that another project defines also sets `external = True`. Its status is then never written,
+    and no CRD is generated for it.
+    """
 
     api: ClassVar[Api]
     metadata: ObjectMeta = field(default_factory=ObjectMeta)
@@ -179,6 +183,24 @@ class Object(Struct, kw_only=True):
             "controller": True,
             "blockOwnerDeletion": True,
         }
+
+
+def is_external(kind: type[Object]) -> bool:
+    return getattr(kind, "external", False) is True
+
+
+def manifest_of(obj: Object) -> Json:
+    """What a client would apply: the object without its status, nulls and the server's metadata."""
+    manifest: Json = without_nulls(msgspec.to_builtins(obj))
+    manifest.pop("status", None)
+    chosen = ("name", "namespace", "labels", "annotations", "finalizers", "ownerReferences")
+    return manifest | {"metadata": {k: v for k, v in manifest["metadata"].items() if k in chosen}}
+
+
+def without_nulls(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: without_nulls(inner) for name, inner in value.items() if inner is not None}
+    return [*map(without_nulls, value)] if isinstance(value, list | tuple) else value
 
 
 def without_managed_fields(document: Json) -> Json:

@@ -28,6 +28,10 @@ LabelValue = Annotated[str, Meta(max_length=63, pattern=f"^{_VALUE}$")]
 Labels = Annotated[dict[str, LabelValue], Meta(max_length=128)]
 
 
+def is_label_key(text: str) -> bool:
+    return re.fullmatch(_KEY, text) is not None and not _NOT_A_SUBDOMAIN.match(text)
+
+
 def is_label_value(text: str) -> bool:
     return re.fullmatch(_VALUE, text) is not None
 

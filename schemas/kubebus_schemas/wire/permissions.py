@@ -2,11 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import Literal
+from typing import Annotated, Literal
+
+from msgspec import Meta
 
 from kubebus_schemas.core.objects import Api, Json, Object, Struct
 from kubebus_schemas.wire.subjects import Stream, Subjects, token
 
+DEFAULT_NAMESPACE = "kubebus-system"
+LOCAL_CLUSTER_LABEL = "kubebus.dev/local-cluster"
+"""`kubebus up` puts it on that namespace."""
+ANY_NAMESPACE = "NAMESPACE"
+"""The placeholder for the installation's namespace in the `webhooks` of `Permissions`."""
 ANY_CLUSTER = "CLUSTER"
 """The placeholder for the cluster's name in the subjects of `Permissions`."""
 EVERYTHING = Api("*", "*", "*", "*", namespaced=False)
@@ -51,7 +58,7 @@ class Permissions(Struct, omit_defaults=True):
     """Rules for namespaced kinds, in all namespaces or those that the service is limited to."""
     cluster_rules: tuple[Json, ...] = ()
     home_rules: tuple[Json, ...] = ()
-    """Rules for the installation's own namespace."""
+    """Rules for the namespace in which the service runs."""
     bridge_rules: tuple[Json, ...] = ()
     """Rules that the bridge needs to mirror this service's kinds and write their status."""
     limitable: bool = False
@@ -59,6 +66,9 @@ class Permissions(Struct, omit_defaults=True):
     crds: tuple[str, ...] = ()
     manifests: tuple[Json, ...] = ()
     """Cluster-scoped objects that the service needs but may not create."""
+    serves_webhooks: bool = False
+    webhooks: tuple[Json, ...] = ()
+    """Its admission webhooks' configurations."""
     publish: tuple[str, ...] = ()
     subscribe: tuple[str, ...] = ()
     """An agent's subjects have `*` for the node or member that it runs on."""
@@ -98,3 +108,21 @@ def lease_subjects(service: str) -> list[str]:
         *consumer_subjects(presence),
         *stream_api_subjects(presence, "STREAM.CREATE", "STREAM.MSG.GET", "STREAM.MSG.DELETE"),
     ]
+
+
+CREDENTIAL_REQUEST_LABEL = "kubebus.dev/credential-request"
+
+
+class CredentialRequest(Struct):
+    """Asks the gateway for a service's NATS credential.
+
+    It is JSON under the key `request`, in a labelled ConfigMap in the installation's namespace.
+    """
+
+    service: str
+    namespace: str
+    secret: str
+    """The name of the Secret to fill, which must exist."""
+    publish: Annotated[tuple[str, ...], Meta(min_length=1)]
+    subscribe: Annotated[tuple[str, ...], Meta(min_length=1)]
+    """A user with no subjects would be allowed all of them."""

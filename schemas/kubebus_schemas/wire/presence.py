@@ -66,6 +66,14 @@ class Heartbeat(Struct, omit_defaults=True):
     """How many shards its service has, or 0 in a release that does not say."""
 
 
+class Retained(Struct, order=True):
+    """An object that a replica still works on, although it has released the object's shard."""
+
+    resource: str
+    key: Key
+    replica: str
+
+
 class ShardTable(Struct, omit_defaults=True):
     """The replica that owns each shard of one service. A free shard has an empty name."""
 
@@ -74,11 +82,12 @@ class ShardTable(Struct, omit_defaults=True):
     further: tuple[str, ...] = ()
     """The bridge's shards after the first. A release with one active bridge sees only the first,
     and frees these when it takes that, so the two releases can replace each other safely."""
+    retained: tuple[Retained, ...] = ()
 
     @classmethod
-    def of(cls, service: str, owners: tuple[str, ...]) -> Self:
+    def of(cls, service: str, owners: tuple[str, ...], retained: tuple[Retained, ...] = ()) -> Self:
         first = 1 if service == BRIDGE else len(owners)
-        return cls(service, owners[:first], owners[first:])
+        return cls(service, owners[:first], owners[first:], retained)
 
     @property
     def owners(self) -> tuple[str, ...]:
@@ -104,3 +113,8 @@ class Progress(Struct, omit_defaults=True):
     restarts: int = 0
     """How many reconciles in a row have started over."""
     restart_cause: str = ""
+    waiting: str = ""
+    """The reason and message of the `Waiting` with which the last reconcile ended."""
+    uid: str = ""
+    """That of the cached object. It is empty if the replica has none of this name."""
+    generation: int = 0

@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 
+from msgspec.structs import replace
+
 from kubebus_schemas.core.objects import Json, Key, Struct, timestamp
 
 
@@ -32,6 +34,31 @@ class Report(Struct, omit_defaults=True):
     waits: tuple[Wait, ...] = ()
     ordered: bool = False
     """Store its conditions last and in this order, for clients that read only the last one."""
+    defers: bool = False
+    """Store none of it while it would overwrite what another field manager has written."""
+
+    def at_generation(self, generation: int) -> "Report":
+        """The same report, about a later generation in which nothing has changed for it."""
+        conditions = tuple(
+            each | {"observedGeneration": generation}
+            if each.get("observedGeneration") == self.generation
+            else each
+            for each in self.conditions
+        )
+        return replace(self, generation=generation, conditions=conditions)
+
+    @property
+    def claims(self) -> list[str]:
+        fields = [f"status.{name}" for name in self.owned_fields]
+        return [*fields, *(f"condition {type}" for type in self.owned_conditions)]
+
+
+class Refusal(Struct):
+    """Tells a service why the bridge does not store its report."""
+
+    resource: str
+    key: Key
+    message: str
 
 
 class ReportMessage(Struct, omit_defaults=True):
@@ -108,8 +135,7 @@ def _merge_conditions(stored: list[Json], reports: Sequence[Report], now: dateti
 
 def contested(reports: Sequence[Report]) -> list[str]:
     """Returns the fields and condition types that more than one service claims."""
-    claims = [f"status.{name}" for report in reports for name in report.owned_fields]
-    claims += [f"condition {type}" for report in reports for type in report.owned_conditions]
+    claims = [claim for report in reports for claim in report.claims]
     return sorted(claim for claim, count in Counter(claims).items() if count > 1)
 
 

@@ -12,7 +12,7 @@ _MAX_TOKEN_LENGTH = 1024
 _WELL_FORMED = re.compile(r"[-\w%]++(?:\.[-\w%]++)*+", re.ASCII)
 _PURPOSE = re.compile(
     r"kubebus\.(changes|confirm|cursor|gate|history|inspect|mirror|order|presence|report|signal"
-    r"|status)\."
+    r"|status|wake)\."
 )
 
 
@@ -145,6 +145,14 @@ class Subjects:
         `service` is a token. Every replica subscribes, and the body is the report's subject.
         """
         return self.inspections.subject(service, "reports")
+
+    def report_refusals(self, service: str) -> str:
+        """The subject on which the bridge says why it does not store a report of that service."""
+        return self.inspections.subject(service, "refusals")
+
+    def wakes(self, service: str) -> str:
+        """The subject on which a replica asks its peers to reconcile an object."""
+        return self._stream("wake").subject(token(service))
 
     @property
     def gateway(self) -> Stream:

@@ -122,6 +122,12 @@ class View(Struct, omit_defaults=True):
     """The namespaces that it covers. If there are none, it covers all."""
     fields: tuple[Path, ...] = ()
     """The only fields that it carries, besides the metadata. If there are none, it carries all."""
+    finalizer: str = ""
+    """An object that has this finalizer stays in the view when it stops matching the selector."""
+
+    @property
+    def watch_selector(self) -> str:
+        return "" if self.finalizer else str(self.selector)
 
     @property
     def needs_only_metadata(self) -> bool:
@@ -134,8 +140,10 @@ class View(Struct, omit_defaults=True):
 
     def parents(self, document: Json) -> list[Key]:
         """Returns the document's parents, or none if it is outside this view."""
-        selected = self.selector.matches(document["metadata"].get("labels") or {})
-        covered = not self.namespaces or document["metadata"].get("namespace") in self.namespaces
+        metadata = document["metadata"]
+        selected = self.selector.matches(metadata.get("labels") or {})
+        selected = selected or self.finalizer in (metadata.get("finalizers") or ())
+        covered = not self.namespaces or metadata.get("namespace") in self.namespaces
         return self.route.parents(document) if selected and covered else []
 
 

@@ -46,6 +46,7 @@ controller = kb.Controller(
     rights=[kb.Right(MultiClusterService, "patch"), kb.Right(Service, "patch")],
     conditions=[SERVICE_APPLIED, SLICES_DISPATCHED],
     status_fields=(),
+    takes_over=True,
 )
 service = kb.Service(
     "multiclusterservice",

@@ -53,6 +53,7 @@ controller = kb.Controller(
     watches_everything=True,
     finalizer=PLACEMENT_FINALIZER,
     conditions=status.CONDITIONS,
+    takes_over=True,
 )
 service = kb.Service(
     "placement",

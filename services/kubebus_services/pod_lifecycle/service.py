@@ -49,10 +49,15 @@ rules = kb.Controller(
         *(kb.Right(kind, "list") for kind in (RawCollaSet, ResourceContext, Pod)),
     ],
     conditions=["Ready"],
+    takes_over=True,
     optional=True,
 )
 service = kb.Service(
-    lifecycle.SERVICE, pods, rules, crds=[PodTransitionRule], holds=[uninstall.HOLD]
+    lifecycle.SERVICE,
+    pods,
+    rules,
+    crds=[PodTransitionRule],
+    holds=[uninstall.HOLD, uninstall.RULE_HOLD],
 )
 
 

@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 
 import kubebus as kb
 from kubebus_schemas.apis.kusionstack import pod_lifecycle as lifecycle
+from kubebus_schemas.apis.kusionstack.pod_lifecycle import PodTransitionRule
 from kubebus_schemas.kinds import Pod
 from kubebus_services.pod_lifecycle.state_machine import gate_patch, has_gate
 
@@ -32,3 +33,5 @@ def release_patch(pod: Pod, now: datetime) -> kb.Json:
 HOLD = kb.Hold(
     Pod, selector=lifecycle.CONTROLLED, undo=lambda pod: release_patch(pod, datetime.now(UTC))
 )
+RULE_HOLD = kb.Hold(PodTransitionRule, finalizers=["finalizer.kusionstack.io/protected"])
+"""Kuperator's, which only `pod-lifecycle` removes once that has been uninstalled."""

@@ -9,7 +9,9 @@ from kubebus_services.sedna.messages import AGENT, COUNT, COUNT_ORDER, STARTED, 
 from kubebus_services.sedna.samples import FORMATS
 from kubebus_services.sedna.storage import scheme_of
 
-controller = kb.Controller(Dataset, hears=[STARTED, COUNT], orders=[COUNT_ORDER], conditions=())
+controller = kb.Controller(
+    Dataset, hears=[STARTED, COUNT], orders=[COUNT_ORDER], conditions=(), takes_over=True
+)
 
 
 @controller.reconciler

@@ -22,6 +22,7 @@ controller = kb.Controller(
     conditions=[PENDING, RUNNING, FAILED],
     negative_polarity=[PENDING],
     current_condition_last=True,
+    takes_over=True,
 )
 service = kb.Service(
     "sedna-inference", controller, crds=[JointInferenceService, Model], options=WorkerOptions

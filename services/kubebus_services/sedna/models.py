@@ -13,7 +13,9 @@ _TRAINERS = kb.Watched(
     wakes_on=lambda pod: (PodIdentity.of(pod), pod.deleting),
 )
 
-controller = kb.Controller(Model, reads=[_TRAINERS], hears=[WORKER_STATE], conditions=())
+controller = kb.Controller(
+    Model, reads=[_TRAINERS], hears=[WORKER_STATE], conditions=(), takes_over=True
+)
 
 
 @controller.reconciler

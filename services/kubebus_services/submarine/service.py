@@ -83,6 +83,7 @@ def _controller(kind: type[AnySubmarine], *, creates_volumes: bool) -> kb.Contro
         rights=[_BIND_RIGHT, *_VOLUME_RIGHTS] if creates_volumes else [_BIND_RIGHT],
         conditions=[status.READY, status.NEEDS_ATTENTION],
         finalizer=FINALIZER,
+        takes_over=True,
         optional=True,
     )
     controller.reconciler(reconcile)

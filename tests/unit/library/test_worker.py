@@ -49,6 +49,7 @@ class Harness:
         self.sources = Sources(Cache(CollaSet, self.primary, None), owns, {}, {}, None, [])
         self.lease = SimpleNamespace(owned=ALL_SHARDS, active=ALL_SHARDS, valid=True)
         self.lease.guard, self.lease.holds = lambda shard: None, lambda shard: self.lease.valid
+        self.lease.retainer = lambda resource, key: ""
         self.worker = Worker(self, self.lease)
 
     async def run(self, key, state, guard, depend_on):

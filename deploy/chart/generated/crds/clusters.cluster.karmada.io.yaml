@@ -3,6 +3,8 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: clusters.cluster.karmada.io
+  annotations:
+    kubebus.dev/generated: 'true'
 spec:
   group: cluster.karmada.io
   scope: Cluster

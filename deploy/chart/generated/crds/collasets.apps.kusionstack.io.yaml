@@ -3,6 +3,8 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: collasets.apps.kusionstack.io
+  annotations:
+    kubebus.dev/generated: 'true'
 spec:
   group: apps.kusionstack.io
   scope: Namespaced

@@ -3,6 +3,8 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: federatedlearningjobs.sedna.io
+  annotations:
+    kubebus.dev/generated: 'true'
 spec:
   group: sedna.io
   scope: Namespaced

@@ -3,6 +3,8 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: memberclusters.cluster.kubernetes-fleet.io
+  annotations:
+    kubebus.dev/generated: 'true'
 spec:
   group: cluster.kubernetes-fleet.io
   scope: Cluster

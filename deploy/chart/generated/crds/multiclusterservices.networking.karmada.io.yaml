@@ -3,6 +3,8 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: multiclusterservices.networking.karmada.io
+  annotations:
+    kubebus.dev/generated: 'true'
 spec:
   group: networking.karmada.io
   scope: Namespaced

@@ -3,6 +3,8 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: submarines.submarine.apache.org
+  annotations:
+    kubebus.dev/generated: 'true'
 spec:
   group: submarine.apache.org
   scope: Namespaced
@@ -137,7 +139,7 @@ spec:
                   storageSize:
                     type: string
                     description: The size of its volume, such as 10Gi. It can only grow.
-                    default: 1Gi
+                    default: '1Gi'
                   mysqlRootPasswordSecret:
                     type: string
                     description: A Secret with the key MYSQL_ROOT_PASSWORD. If unset, one is generated.
@@ -153,7 +155,7 @@ spec:
                   storageSize:
                     type: string
                     description: The size of its volume, such as 10Gi. It can only grow.
-                    default: 10Gi
+                    default: '10Gi'
                   image:
                     type: string
                     description: Replaces the default image.
@@ -169,7 +171,7 @@ spec:
                   storageSize:
                     type: string
                     description: The size of its volume, such as 10Gi. It can only grow.
-                    default: 10Gi
+                    default: '10Gi'
                   image:
                     type: string
                     description: Replaces the default image.
@@ -185,7 +187,7 @@ spec:
                   storageSize:
                     type: string
                     description: The size of its volume, such as 10Gi. It can only grow.
-                    default: 10Gi
+                    default: '10Gi'
                   image:
                     type: string
                     description: Replaces the default image.

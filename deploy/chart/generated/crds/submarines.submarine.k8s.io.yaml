@@ -4,6 +4,7 @@ kind: CustomResourceDefinition
 metadata:
   name: submarines.submarine.k8s.io
   annotations:
+    kubebus.dev/generated: 'true'
     api-approved.kubernetes.io: unapproved
 spec:
   group: submarine.k8s.io
@@ -59,7 +60,7 @@ spec:
                   storageSize:
                     type: string
                     description: The size of its volume, such as 10Gi. It can only grow.
-                    default: 1Gi
+                    default: '1Gi'
                   mysqlRootPasswordSecret:
                     type: string
                     description: A Secret with the key MYSQL_ROOT_PASSWORD. If unset, one is generated.
@@ -81,7 +82,7 @@ spec:
                   storageSize:
                     type: string
                     description: The size of its volume, such as 10Gi. It can only grow.
-                    default: 10Gi
+                    default: '10Gi'
                 default: {}
               mlflow:
                 type: object
@@ -94,7 +95,7 @@ spec:
                   storageSize:
                     type: string
                     description: The size of its volume, such as 10Gi. It can only grow.
-                    default: 10Gi
+                    default: '10Gi'
               storage:
                 type: object
                 description: Where the data is kept. If unset, in volumes of the default storage class.

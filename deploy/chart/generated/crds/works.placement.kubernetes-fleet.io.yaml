@@ -3,6 +3,8 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: works.placement.kubernetes-fleet.io
+  annotations:
+    kubebus.dev/generated: 'true'
 spec:
   group: placement.kubernetes-fleet.io
   scope: Namespaced

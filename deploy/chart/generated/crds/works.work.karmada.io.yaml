@@ -3,6 +3,8 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: works.work.karmada.io
+  annotations:
+    kubebus.dev/generated: 'true'
 spec:
   group: work.karmada.io
   scope: Namespaced

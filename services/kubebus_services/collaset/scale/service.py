@@ -46,6 +46,7 @@ controller = kb.Controller(
         "selector",
     ],
     writers=client.WRITERS,
+    takes_over=True,
 )
 controller.cleanup(finalize.finalize)
 service = kb.Service(SCALE_SERVICE, controller, crds=client.CRDS)

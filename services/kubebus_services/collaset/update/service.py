@@ -42,6 +42,7 @@ controller = kb.Controller(
         "progress",
     ],
     writers=client.WRITERS,
+    takes_over=True,
 )
 service = kb.Service(UPDATE_SERVICE, controller, crds=client.CRDS)
 
@@ -66,7 +67,9 @@ async def update(collaset: CollaSet, ctx: kb.Context) -> None:
             return await compute(len(pods), planner)
 
         rollout = await compute(len(pods), assess)
-        ctx.report(rollout.status())
+        ctx.report(status := rollout.status())
+        if status.current_revision != history.current:
+            ctx.wake_after(0)  # the next history has that revision as its current one
         ctx.record(*rollout.conditions())
         for moment in (rollout.deadline(), next_available_at(collaset, pods, ctx.now)):
             if moment and moment > ctx.now:

@@ -159,6 +159,7 @@ def member_controller(kinds: Kinds) -> kb.Controller[Any]:
         finalizer=kinds.member_finalizer,
         conditions=["ReadyToJoin", *kinds.health_conditions],
         optional=True,
+        takes_over=True,
     )
     controller.reconciler(reconcile)
     controller.cleanup(finalize)

@@ -1,0 +1,1 @@
+"""What a team needs to ship a controller without this repository: manifests, a chart, an image."""
