@@ -99,10 +99,10 @@ class Generator:
         self._define(place, "Object", kind.schema, lines)
 
     def _api(self, api: Api) -> str:
-        arguments = [json.dumps(each) for each in (api.group, api.version, api.kind, api.plural)]
+        arguments = [_literal(each) for each in (api.group, api.version, api.kind, api.plural)]
         arguments += [] if api.namespaced else ["namespaced=False"]
         if api.short_names:
-            arguments.append(f"short_names=({', '.join(map(json.dumps, api.short_names))},)")
+            arguments.append(f"short_names=({', '.join(map(_literal, api.short_names))},)")
         return f"{self._lib}.Api({', '.join(arguments)})"
 
     def _type(self, schema: object, place: _Place, base: str = "Struct") -> _Type:
@@ -253,11 +253,15 @@ class Generator:
         return "\n\n".join("\n".join(each) for each in groups if each) + f"\n\n\n{body}"
 
 
+def _literal(text: str) -> str:
+    return json.dumps(text) if text.isascii() and text.isprintable() else ascii(text)
+
+
 def _value(default: str, wire_name: str | None) -> str:
     is_factory = default != "()" and default.endswith("()")
     if wire_name is None and not is_factory:
         return f" = {default}" if default else ""
-    arguments = [] if wire_name is None else [f"name={json.dumps(wire_name, ensure_ascii=False)}"]
+    arguments = [] if wire_name is None else [f"name={_literal(wire_name)}"]
     if default:
         arguments.append(f"default_factory={default[:-2]}" if is_factory else f"default={default}")
     return f" = msgspec.field({', '.join(arguments)})"

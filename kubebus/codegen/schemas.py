@@ -71,7 +71,8 @@ def from_file(path: Path, version: str | None) -> list[KindSchema]:
         documents = [each for each in yaml.load_all(text, _Loader) if isinstance(each, dict)]
     except (yaml.YAMLError, RecursionError) as error:
         raise KubebusError(f"{path} is not valid YAML or JSON: {one_line(error)}") from None
-    listed = [item for each in documents for item in each.get("items") or [each]]
+    lists = [each["items"] for each in documents if isinstance(each.get("items"), list)]
+    listed = [*documents, *(item for items in lists for item in items)]
     crds = [
         c for c in listed if isinstance(c, dict) and c.get("kind") == "CustomResourceDefinition"
     ]

@@ -21,6 +21,7 @@ SUITE = {(3, 11): "bookworm", (3, 13): "trixie"}.get(sys.version_info[:2])
 BASE, NATS = "localhost/base:local", "localhost/nats:local"
 KUBEBUS, NEXT_KUBEBUS = "localhost/kubebus:this", "localhost/kubebus:next"
 LAST_KUBEBUS = "localhost/kubebus:last"
+NIGHTLY_JOBS = "localhost/nightly-jobs:1"
 OLD_APP, NEW_APP = "localhost/app:v1", "localhost/app:v2"
 
 APP = """
@@ -92,10 +93,17 @@ def build(inside, folder):
         (small / "index.html").write_text(image)
         load(image, small)
 
+    offline = [f"--build-arg=BASE={BASE}", "--build-arg=PIP_NO_INDEX=1"]
+
     def load_kubebus(image, tree):
         shutil.copytree(folder / "wheels", tree / "deploy/wheels", dirs_exist_ok=True)
-        flags = [f"--build-arg=BASE={BASE}", "--build-arg=PIP_NO_INDEX=1", "--layers"]
-        load(image, tree, *flags, f"--file={tree}/deploy/Dockerfile")
+        load(image, tree, *offline, "--layers", f"--file={tree}/deploy/Dockerfile")
+
+    # A team's image, from the Dockerfile that the installed package writes.
+    quietly(sys.executable, "-m", "kubebus", "export", team := folder / "team")
+    shutil.copy(ROOT / "examples/nightly-jobs/nightly_jobs.py", team)
+    shutil.copytree(folder / "wheels", team / "wheels", dirs_exist_ok=True)
+    load(NIGHTLY_JOBS, team, *offline)
 
     (release := folder / "release").mkdir()
     with contextlib.suppress(pytest.skip.Exception):  # its test is then skipped too

@@ -9,7 +9,7 @@ import pytest
 from kubebus import Key
 from kubebus.testing import eventually
 from kubebus_schemas.kinds import Pod
-from tests.e2e.images import KUBEBUS, NEW_APP, NEXT_KUBEBUS, OLD_APP
+from tests.e2e.images import KUBEBUS, NEW_APP, NEXT_KUBEBUS, NIGHTLY_JOBS, OLD_APP
 from tests.e2e.node import HOME, app, page_of
 from tests.support.sets import (
     ALL_AT_ONCE,
@@ -23,7 +23,8 @@ from tests.support.sets import (
     uids,
     was_drained,
 )
-from tests.support.world import SCALE, UPDATE
+from tests.support.tools import ROOT
+from tests.support.world import SCALE, UPDATE, run
 
 
 async def pages(pods):
@@ -53,6 +54,10 @@ async def space(hub, request):
 async def wait(space, goal):
     target = ["collaset/web", f"--namespace={space.namespace}", "--timeout=90s"]
     await space.world.kubebus("wait", *target, f"--for={goal}", env=space.world.subscriber)
+
+
+async def kubectl_apply(hub, manifests):
+    await hub.succeed("kubectl", "apply", "--server-side", "-f-", stdin=manifests)
 
 
 async def shares(hub, service):
@@ -96,6 +101,38 @@ async def test_three_pods_share_a_service_and_survive_the_loss_of_one(hub, space
         await eventually(are_even)
         await witness.catch_up()
     assert (len(witness.of_type("ADDED")), witness.of_type("DELETED")) == (6, [])
+
+
+async def test_a_team_deploys_its_controller_from_printed_manifests_alone(hub):
+    async def kubectl(*arguments, **options):
+        return await hub.succeed("kubectl", "--namespace=team", *arguments, **options)
+
+    def nightly_job(image):
+        identity = {"apiVersion": "example.dev/v1alpha1", "kind": "NightlyJob"}
+        spec = {"image": image, "time": "04:30"}
+        return json.dumps(identity | {"metadata": {"name": "backup"}, "spec": spec})
+
+    async def is_accepted():
+        applied = await run("kubectl", "apply", "-n", "team", "-f-", stdin=nightly_job("backup:1"))
+        assert applied.returncode == 0, applied.stderr
+
+    await hub.namespace("team", "restricted")
+    program = ROOT / "examples/nightly-jobs/nightly_jobs.py"
+    flags = [f"--image={NIGHTLY_JOBS}", "--namespace=team", f"--home={HOME}"]
+    printed = await hub.kubebus("manifests", program, *flags)
+    await kubectl_apply(hub, printed)
+    await kubectl("rollout", "status", "deployment/kubebus-nightly-jobs", "--timeout=120s")
+    await eventually(is_accepted)  # kube-proxy learns of the pods a moment after they are ready
+    await kubectl_apply(hub, printed)  # this must neither conflict, nor remove the CA bundles
+    refused = await run("kubectl", "apply", "-n", "team", "-f-", stdin=nightly_job("backup"))
+    assert "spec.image has no fixed version" in refused.stderr
+    target = ["nightlyjob/backup", "--namespace=team", "--for=condition=Ready", "--timeout=90s"]
+    await hub.kubebus("wait", *target, env=hub.subscriber)
+    assert await kubectl("get", "cronjob/backup", "-ojsonpath={.spec.schedule}") == "30 4 * * *"
+    assert await shares(hub, "nightly-jobs") == [8, 8]
+
+    await kubectl("delete", "nightlyjob/backup")
+    await hub.succeed("kubectl", "delete", "--wait=false", "-f-", stdin=printed)
 
 
 async def test_an_upgrade_and_a_rollback_in_mid_rollout_disturb_no_workload(hub, space):

@@ -161,6 +161,7 @@ class World:
             task = asyncio.create_task(service.serve(host))
             try:
                 if wait:
+                    await asyncio.sleep(0)  # the service adds its readiness checks as it starts
                     await eventually(lambda: task.done() or not host.health.unready())
                 yield host
             finally:

@@ -1,6 +1,7 @@
 """Turns a kind's msgspec type into the OpenAPI schema of one version of its CRD."""
 
 import inspect
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +9,7 @@ import msgspec
 from msgspec import inspect as types
 
 from kubebus_schemas.core.objects import Json, Object
+from kubebus_schemas.crd_hints import Rule
 
 KEEP_UNKNOWN = "x-kubernetes-preserve-unknown-fields"
 
@@ -57,7 +59,7 @@ def _object_schema(cls: type, fields: list[types.Field], properties: Json) -> Js
         description=inspect.cleandoc(cls.__doc__) if cls.__doc__ else None,
         properties=properties or None,
         required=[field.encode_name for field in fields if field.required] or None,
-        **{"x-kubernetes-validations": [r._asdict() for r in hint(cls, "rules")] or None},
+        **_validations(hint(cls, "rules")),
     )
 
 
@@ -122,14 +124,7 @@ def _scalar_schema(info: types.Type, place: _Place) -> Json:
             lengths = given(minLength=info.min_length, maxLength=info.max_length)
             return given(type="string", **lengths, pattern=info.pattern)
         case types.IntType() | types.FloatType():
-            return given(
-                type="integer" if isinstance(info, types.IntType) else "number",
-                minimum=info.ge if info.gt is None else info.gt,
-                exclusiveMinimum=None if info.gt is None else True,
-                maximum=info.le if info.lt is None else info.lt,
-                exclusiveMaximum=None if info.lt is None else True,
-                multipleOf=info.multiple_of,
-            )
+            return _number_schema(info)
         case types.BytesType():
             # The API server counts the characters of the base64, so these bounds are rounded.
             shortest, longest = (n and 4 * -(-n // 3) for n in (info.min_length, info.max_length))
@@ -147,6 +142,28 @@ def _scalar_schema(info: types.Type, place: _Place) -> Json:
         case types.EnumType():
             return _enum_schema([each.value for each in info.cls], place)
     raise place.refusal("use a kb.Struct, a list, a dict, a Literal, an enum or a scalar")
+
+
+def _number_schema(info: types.IntType | types.FloatType) -> Json:
+    """For a whole value the API server cuts off a bound's fraction, so those become CEL rules."""
+    schema = given(minimum=info.ge, maximum=info.le)
+    step, rules = info.multiple_of, []
+    for bound, name, sign in ((info.gt, "Minimum", ">"), (info.lt, "Maximum", "<")):
+        if bound is not None and bound % 1:
+            rules.append(Rule(f"self {sign} {bound}", f"must be {sign} {bound}"))
+        elif bound is not None:
+            schema |= {name.lower(): bound, f"exclusive{name}": True}
+    if step and step % 1:
+        rule = f"self / {step} == double(int(self / {step}))"
+        rules.append(Rule(rule, f"must be a multiple of {step}"))
+    elif step:
+        schema["multipleOf"] = step
+    type = "integer" if isinstance(info, types.IntType) else "number"
+    return {"type": type} | schema | _validations(rules)
+
+
+def _validations(rules: Sequence[Rule]) -> Json:
+    return {"x-kubernetes-validations": [each._asdict() for each in rules]} if rules else {}
 
 
 def _enum_schema(values: list[Any], place: _Place) -> Json:

@@ -53,6 +53,7 @@ class Installation:
         logins["system"] = (await self.secret("nats-gateway"))["system.creds"]
         for name in self.values["services"].keys() | {"bridge", "gateway", "collaset-scale"}:
             logins[name] = (await self.secret(f"nats-{name}"))["nats.creds"]
+        write_private(self.folder / "hub.key", (await self.secret("nats-gateway"))["hub.key"])
         for name, login in logins.items():  # the chart mounts the CA beside these
             write_private(self.file(name), login + self.ca.read_text())
         await self.start_nats()
@@ -62,6 +63,7 @@ class Installation:
 
     def spawn(self, name):
         home = [f"--system-credentials={self.file('system')}", f"--home={self.namespace}"]
+        home += [f"--account-key={self.folder / 'hub.key'}", f"--nats-ca={self.ca}"]
         env = {
             "NATS_URL": self.url,
             "KUBEBUS_NATS_CREDENTIALS": str(self.file(name)),

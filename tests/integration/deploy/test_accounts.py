@@ -6,6 +6,7 @@ import json
 import os
 import secrets
 
+import msgspec
 import pytest
 import yaml
 from hypothesis import given
@@ -15,16 +16,17 @@ import kubebus as kb
 from kubebus.auth.setup import TlsOptions, ensure_installation, refresh_accounts
 from kubebus.bus import jetstream
 from kubebus.bus.connection import connected
-from kubebus.bus.credentials import UserCredentials
+from kubebus.bus.credentials import UserCredentials, payload_of
 from kubebus.bus.errors import BusError, Refused
 from kubebus.bus.streams import StreamClient
 from kubebus.local.directory import write_private
+from kubebus.packaging.manifests import Deployed
 from kubebus.testing import eventually
 from kubebus_schemas.kinds import Secret
 from kubebus_schemas.wire.grants import intersect_filters
 from kubebus_schemas.wire.permissions import inbox_prefix
 from kubebus_services.membership.commands import registration
-from tests.integration.deploy.charts import OPT_IN, named, rendered
+from tests.integration.deploy.charts import OPT_IN, as_list, named, rendered
 from tests.integration.deploy.installation import Installation
 from tests.support.sets import Space
 from tests.support.tools import node_subscriber
@@ -378,3 +380,39 @@ FILTER = st.builds(
 def test_an_intersection_matches_the_subjects_that_both_filters_match(wanted, allowed, subject):
     both = matches(wanted, subject) and matches(allowed, subject)
     assert any(matches(each, subject) for each in intersect_filters(wanted, [allowed])) == both
+
+
+async def test_the_gateway_issues_what_printed_manifests_ask_for_and_no_wider_login(hub):
+    world, team = hub.world, f"{hub.namespace}-team"
+    await world.namespace(team)
+    widgets = await Widgets(Space(world, team)).install()
+    service = widgets.service()
+    deployed = Deployed(
+        service=service, target="a.py", image="a", namespace=team, home=hub.namespace, replicas=1
+    )
+    objects = [each for each in deployed.manifests([]) if each["kind"] in ("Secret", "ConfigMap")]
+    secret, request = objects
+    everything = json.loads(request["data"]["request"]) | {"publish": [], "secret": "all"}
+    objects.append(secret | {"metadata": {"namespace": team, "name": "all"}})
+    metadata = request["metadata"] | {"name": "everything"}
+    objects.append(request | {"metadata": metadata, "data": {"request": json.dumps(everything)}})
+    applied = await world.kubectl("apply", "--server-side", "-f-", stdin=as_list(objects))
+    assert applied.returncode == 0, applied.stderr
+
+    async def issued():
+        stored = await world.kube.get(Secret.api, kb.Key.of(secret))
+        assert "data" in stored
+        return msgspec.convert(stored, Secret).data
+
+    data = await eventually(issued)
+    write_private(hub.file("team"), data["nats.creds"].decode())
+    async with world.running(
+        service, nats_url=data["NATS_URL"].decode(), nats_credentials=hub.file("team")
+    ):
+        await widgets.create(size=2)
+        await widgets.status(size=2)
+    allowed = payload_of(UserCredentials.read(hub.file("team")).jwt)["nats"]["pub"]["allow"]
+    assert allowed == service.permissions().subjects("hub")[0]
+    await eventually(lambda: "/everything asks for" in hub.services["gateway"].log.read_text())
+    assert "data" not in await world.kube.get(Secret.api, kb.Key(team, "all"))
+    assert await hub.is_ready()

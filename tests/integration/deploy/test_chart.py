@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 from kubebus import Key
+from kubebus_schemas.core.crd import GENERATED
 from kubebus_schemas.kinds import Namespace, Secret
 from tests.generated import CHART
 from tests.integration.deploy.charts import (
@@ -77,7 +78,7 @@ async def test_crds_outlast_the_chart_and_can_be_left_to_another_install():
     async def crds(**values):
         objects = await rendered("home", {"crds": values})
         found = [each["metadata"] for each in objects if each["kind"] == "CustomResourceDefinition"]
-        assert all(each["annotations"] == KEPT for each in found)
+        assert all(each["annotations"] == KEPT | {GENERATED: "true"} for each in found)
         return {each["name"].partition(".")[0] for each in found}
 
     assert await crds() == {"collasets", "resourcecontexts", "podtransitionrules"}
@@ -220,3 +221,60 @@ async def test_the_alerts_fire_for_faults_and_not_for_a_healthy_installation(tmp
     for arguments in (["check", "rules", rules], ["test", "rules", tmp_path / "cases.yaml"]):
         result = await run(promtool, *arguments)
         assert result.returncode == 0, result.stdout + result.stderr
+
+
+async def test_the_usual_fields_of_a_pod_and_a_services_webhooks_are_passed_through(space):
+    printed = await space.world.kubebus("rights", ROOT / "examples/nightly-jobs/nightly_jobs.py")
+    values = yaml.safe_load(printed.stdout)
+    password = {"valueFrom": {"secretKeyRef": {"name": "database", "key": "password"}}}
+    of_pod = {
+        "terminationGracePeriodSeconds": 0,
+        "initContainers": [{"name": "migrate", "image": "migrate:1"}],
+        "hostAliases": [{"ip": "10.0.0.1", "hostnames": ["database"]}],
+        "dnsConfig": {"options": [{"name": "ndots", "value": "2"}]},
+        "runtimeClassName": "gvisor",
+        "topologySpreadConstraints": [],
+    }
+    of_container = {
+        "envFrom": [{"secretRef": {"name": "cloud"}}],
+        "lifecycle": {"preStop": {"sleep": {"seconds": 0}}},
+    }
+    added = {
+        "ports": [{"name": "hooks", "containerPort": 8000}],
+        "volumeMounts": [{"name": "ca-bundle", "mountPath": "/etc/database"}],
+    }
+    volume, role = {"name": "ca-bundle", "configMap": {"name": "ca"}}, {"example.dev/role": "a"}
+    values["services"]["nightly-jobs"] |= of_pod | of_container | added
+    values["services"]["nightly-jobs"] |= {
+        "target": "/app/nightly_jobs.py",
+        "env": {"PASSWORD": password, "COLOUR": "red"},
+        "volumes": [volume],
+        "serviceAccountAnnotations": role,
+        "securityContext": {"readOnlyRootFilesystem": False},
+    }
+    objects = await rendered(space.namespace, values)
+    flags = ["--server-side", "--force-conflicts", "--dry-run=server", "--validate=strict"]
+    applied = await space.world.kubectl("apply", *flags, "-f-", stdin=as_list(objects))
+    assert applied.returncode == 0, applied.stderr
+
+    name = "kubebus-nightly-jobs"
+    pod = named(objects, "Deployment", name)["spec"]["template"]["spec"]
+    (container,) = pod["containers"]
+    assert of_pod.items() <= pod.items()
+    assert of_container.items() <= container.items()
+    assert volume in pod["volumes"]
+    assert all(item in container[field] for field, (item,) in added.items())
+    assert {"name": "PASSWORD"} | password in container["env"]
+    assert {"name": "COLOUR", "value": "red"} in container["env"]
+    assert {"name": "KUBEBUS_WEBHOOK_NAMESPACE", "value": space.namespace} in container["env"]
+    security = container["securityContext"]
+    assert (security["readOnlyRootFilesystem"], security["allowPrivilegeEscalation"]) == (
+        False,
+    ) * 2
+    assert named(objects, "ServiceAccount", name)["metadata"]["annotations"] == role
+    for kind in ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"):
+        called = named(objects, kind, name)["webhooks"][0]["clientConfig"]["service"]
+        assert (
+            named(objects, "Service", called["name"])["metadata"]["namespace"]
+            == called["namespace"]
+        )

@@ -81,11 +81,13 @@ def test_a_handler_that_cannot_write_its_output_stops(counted):
 
 
 NOT_FROM_THE_BUS = (
+    *("kubebus/webhooks/", "bridge/kubebus_bridge/gateway/service_credentials.py"),
     *("kubebus/kube/", "kubebus/auth/", "kubebus/local/", "kubebus/testing/"),  # Kubernetes, files
     *("kubebus/bus/credentials.py", "kubebus/cli/credentials.py", "kubebus/cli/terminal.py"),
-    # These four read only what the cache already holds.
+    # These five read only what the cache already holds.
     *("kubebus/cache/typed.py", "kubebus/cache/large_values.py"),
     *("kubebus/controller/edits.py", "kubebus/controller/reconciliation.py"),
+    "kubebus/controller/predicates.py",
 )
 
 

@@ -49,7 +49,7 @@ def test_help_describes_every_command_without_importing_any():
     }
     rows = [line.split(maxsplit=1) for line in output.partition("Commands:\n")[2].splitlines()]
     summaries = dict(rows)
-    assert len(summaries) == 16
+    assert len(summaries) == 20
     assert summaries["down"] == "Stop the local cluster."
     assert summaries["leave"] == "Remove a member from the hub."
     assert summaries["credentials"] == "Issue, list and revoke credentials for NATS."
