@@ -3,17 +3,21 @@
 import inspect
 import re
 
+import kopf
 import pytest
 
 import kubebus as kb
 from kubebus.registry.services import installed_names, kinds_of
 from kubebus.testing import Cluster
-from tests.support.manual import page
+from tests.support.manual import page, python_blocks
 from tests.support.tools import ROOT
 
 LIBRARY = page("library.md")
 OWNERS = {"kb": kb, "ctx": kb.Context, "agent": kb.AgentContext, "cluster": Cluster}
-CALLS = re.findall(r"^\| `(await )?(kb|ctx|agent|cluster)\.(\w+)(\(.*?\))` \|", LIBRARY, re.M)
+OWNERS["service"] = kb.ServiceContext
+CALLS = re.findall(
+    r"^\| `(await )?(kb|ctx|agent|cluster|service)\.(\w+)(\(.*?\))` \|", LIBRARY, re.M
+)
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 
 
@@ -35,7 +39,7 @@ def test_the_library_pages_signatures_are_the_real_ones():
     assert real == CALLS
 
 
-@pytest.mark.parametrize("owner", ["ctx", "agent"])
+@pytest.mark.parametrize("owner", ["ctx", "agent", "service"])
 def test_the_library_page_has_every_method(owner):
     methods = {name for name in vars(OWNERS[owner]) if not name.startswith("_")}
     assert methods == {name for _, each, name, _ in CALLS if each == owner}
@@ -78,3 +82,20 @@ def test_links_lead_somewhere(path):
         if not target.exists() or (anchor and anchor not in anchors(target)):
             broken.append(link)
     assert broken == []
+
+
+def test_the_webhooks_page_quotes_its_example():
+    example = (ROOT / "examples/nightly-jobs/nightly_jobs.py").read_text()
+    blocks = python_blocks("webhooks.md")
+    assert blocks
+    assert [block for block in blocks if block not in example] == []
+
+
+def test_the_kopf_page_has_each_of_kopfs_decorators():
+    decorators = [
+        name
+        for name, value in vars(kopf.on).items()
+        if inspect.isfunction(value) and value.__module__ == "kopf.on" and name[0] != "_"
+    ]
+    assert len(decorators) > 10
+    assert [n for n in decorators if not re.search(rf"kopf\.(on\.)?{n}`", page("kopf.md"))] == []
