@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from functools import partial
 from typing import Any, Generic, TypeAlias, TypeVar
 
@@ -77,6 +77,8 @@ class Cache(Generic[T]):
         self.informer = informer
         informer.readers.append(kind)
         self.view = informer.view
+        self.on_observed: list[Callable[[Key], object]] = []
+        """Called for each response from the API server that is added."""
         self._kube = kube
         self._decoded: dict[Key, int] = {}
         """The weight of the decoded children of each parent, least recently read first."""
@@ -255,6 +257,8 @@ class Cache(Generic[T]):
     def observe(self, document: Json) -> None:
         """Caches a response from the API server, until the mirror catches up with it."""
         key, uid, version = Key.of(document), document["metadata"]["uid"], version_of(document)
+        for listener in self.on_observed:
+            listener(key)
         parents = self.view.parents(document)
         content = self._encoded(document)
         shards = [self.view.route.shard(parent) for parent in parents]

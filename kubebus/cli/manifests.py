@@ -17,7 +17,7 @@ from kubebus.kube.client import opened
 from kubebus.kube.errors import KubeError
 from kubebus.packaging.manifests import Deployed
 from kubebus.registry.installed_crds import ForeignCrd, check_replaceable
-from kubebus.registry.services import definitions_of, find_service, installed_names
+from kubebus.registry.services import definitions_of, find_service, implicit_name, installed_names
 from kubebus.runtime.errors import KubebusError, explain
 from kubebus.runtime.settings import Settings, split_list
 from kubebus_schemas.core.objects import Json
@@ -86,6 +86,10 @@ def manifests(
         raise KubebusError(f"{found.name} has no controllers; deploy it with the chart")
     if found.name in (*installed_names(), *_CHART_NAMES) and service not in installed_names():
         raise KubebusError(f"kubebus has a {found.name} of its own; give yours another name")
+    if target and found.is_implicit and implicit_name(target) != found.name:
+        raise KubebusError(
+            f"--target would rename the service {found.name}; name it with kb.Service"
+        )
     check_name(found.name, "a deployed service", 40)
     for each in (namespace, home, *only):
         check_name(each, "a namespace", 63)

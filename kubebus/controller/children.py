@@ -9,6 +9,7 @@ import msgspec
 
 from kubebus.bus.connection import Bus
 from kubebus.cache.typed import Cache, decode_object
+from kubebus.controller.manifests import check_can_own, references_with
 from kubebus.controller.outcomes import Failed, NotOwned, Stalled
 from kubebus.controller.writer import Writer
 from kubebus.coordination.presence import is_running
@@ -18,7 +19,7 @@ from kubebus.runtime.errors import KubebusError
 from kubebus_schemas.core.documents import annotations_of, owners_of
 from kubebus_schemas.core.drift import APPLIED_BY, covers, with_applied_annotations
 from kubebus_schemas.core.managed_fields import MUST_NOT_EXIST
-from kubebus_schemas.core.objects import Api, Json, Key, Object
+from kubebus_schemas.core.objects import Json, Key, Object
 from kubebus_schemas.wire.redaction import public_annotations
 
 T = TypeVar("T", bound=Object)
@@ -126,8 +127,7 @@ class Children(Generic[T]):
         if marks := self._route.child_labels(self._parent.key):
             metadata["labels"] = (metadata.get("labels") or {}) | marks
         if self._route.by == "owner":
-            references = metadata.get("ownerReferences") or []
-            metadata["ownerReferences"] = [*references, self._parent.controller_reference()]
+            metadata["ownerReferences"] = references_with(self._parent, metadata)
         content = {k: v for k, v in manifest.items() if k not in ("apiVersion", "kind")}
         return content | {"metadata": metadata}
 
@@ -152,21 +152,6 @@ class Children(Generic[T]):
         if self._route.by == "owner":
             return self._parent.controls(msgspec.convert(document, Object))
         return self._parent.key in self._route.parents(document)
-
-
-def check_can_own(parent: Object, api: Api, key: Key) -> None:
-    """The garbage collector deletes a child whose owner is in another namespace."""
-    if parent.api.namespaced and key.namespace != parent.metadata.namespace:
-        raise Stalled(
-            "InvalidChild",
-            f"{api.kind} {key} cannot be owned by {parent.api.kind} {parent.key}, since it is not "
-            "in that namespace; watch it with `parent_label` and `parent_namespace_label`, "
-            "or create it with owned=False",
-        )
-    if api.namespaced and not key.namespace:
-        raise Stalled(
-            "InvalidChild", f"{api.kind} {key} has no namespace; name one in its metadata"
-        )
 
 
 def _kept_as(given: object) -> str:

@@ -11,7 +11,8 @@ import msgspec
 from kubebus.cache.signals import Heard
 from kubebus.cache.typed import decode_object, list_objects
 from kubebus.controller.actions import RecordEvent, SetCondition
-from kubebus.controller.children import Children, check_can_own
+from kubebus.controller.children import Children
+from kubebus.controller.manifests import kind_and_manifest, to_create
 from kubebus.controller.outcomes import NotOwned, Outdated
 from kubebus.controller.sources import Dependency, Memo, Sources
 from kubebus.controller.status_builder import StatusBuilder
@@ -23,7 +24,7 @@ from kubebus.kube.errors import AlreadyExists
 from kubebus.runtime.clock import now
 from kubebus.runtime.errors import KubebusError
 from kubebus.runtime.tasks import together
-from kubebus_schemas.core.objects import Api, Json, Key, Object, Status, Struct, manifest_of
+from kubebus_schemas.core.objects import Api, Json, Key, Object, Status, Struct
 from kubebus_schemas.core.selectors import LabelSelector
 from kubebus_schemas.wire.changes import ChangeScope
 from kubebus_schemas.wire.channels import Order, Signal, encode_chunks
@@ -170,7 +171,7 @@ class Context:
         removed, and other writers' stay. Raises `NotOwned` if another object has the name, unless
         `adopt` is set and that object has no controller. Raises `NotServed` without the kind's CRD.
         """
-        kind, manifest = _kind_and_manifest(kind, manifest)
+        kind, manifest = kind_and_manifest(kind, manifest)
         return await self._children(kind).apply(manifest, adopt=adopt)
 
     async def prune(self, kind: type[Object], *, keep: Iterable[str | Key | Object] = ()) -> None:
@@ -195,16 +196,8 @@ class Context:
         Give it a name that a repeat would choose too, so that the repeat raises `AlreadyExists`.
         `strict` has an unknown field refused, and not dropped.
         """
-        kind, manifest = _kind_and_manifest(kind, manifest)
-        metadata = dict(manifest["metadata"])
-        if kind.api.namespaced:
-            metadata.setdefault("namespace", self._obj.metadata.namespace)
-        if owned:
-            home = metadata["namespace"] if kind.api.namespaced else ""
-            check_can_own(self._obj, kind.api, Key(home, metadata.get("name", "")))
-            references = metadata.get("ownerReferences") or []
-            metadata["ownerReferences"] = [*references, self._obj.controller_reference()]
-        manifest = manifest | {"metadata": metadata}
+        kind, manifest = kind_and_manifest(kind, manifest)
+        manifest = to_create(self._obj, kind.api, manifest, owned=owned)
         document = await self._writer.create(kind.api, manifest, dry_run, strict)
         return decode_object(kind, Key.of(document), document)
 
@@ -225,7 +218,7 @@ class Context:
 
         With `restart`, finding one starts the reconcile over, for a plan that was made without it.
         """
-        kind, manifest = _kind_and_manifest(kind, manifest)
+        kind, manifest = kind_and_manifest(kind, manifest)
         try:
             return await self.create(kind, manifest, owned=owned, strict=strict)
         except AlreadyExists:
@@ -405,11 +398,3 @@ class Context:
 
     def _children(self, kind: type[T]) -> Children[T]:
         return Children(self._sources.owned(kind), self._writer, self._host.bus)
-
-
-def _kind_and_manifest(kind: type[T] | T, manifest: Json | None) -> tuple[type[T], Json]:
-    if isinstance(kind, Object) and manifest is None:
-        return type(kind), manifest_of(kind)
-    if isinstance(kind, type) and isinstance(manifest, dict):
-        return kind, manifest
-    raise KubebusError("a write takes a typed object alone, or a kind and a dict")

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import traceback
 from collections.abc import Callable
 from typing import Any
 
@@ -14,6 +15,7 @@ from kubebus.controller.sources import Fingerprint
 from kubebus.controller.status_builder import StatusOwnership
 from kubebus_schemas.core.documents import digest
 from kubebus_schemas.core.objects import Json, Key, Object
+from kubebus_schemas.wire.redaction import secret_paths, without_secrets
 
 log = logging.getLogger(__name__)
 
@@ -25,6 +27,8 @@ class Predicate:
         self.cache = cache
         self._wakes_on = wakes_on
         self._known: dict[Key, object] = {}
+        if wakes_on:  # A reconciler has seen a version that no event showed, so the next counts.
+            cache.on_observed.append(lambda key: self._known.pop(key, None))
 
     def passes(self, key: Key) -> bool:
         if self._wakes_on is None:
@@ -69,7 +73,8 @@ def _value_of(wakes_on: Callable[[Any], object], obj: Object) -> tuple[str, obje
     try:
         return obj.metadata.uid, wakes_on(obj)
     except Exception:
-        log.exception("%s %s: `wakes_on` raised", obj.api.kind, obj.key)
+        trace = without_secrets(obj, secret_paths(type(obj)), traceback.format_exc())
+        log.error("%s %s: `wakes_on` raised: %s", obj.api.kind, obj.key, trace)
         return None
 
 

@@ -25,6 +25,7 @@ from kubebus.controller.sources import Dependency, Fingerprint, ObjectState, Sou
 from kubebus.controller.status_builder import StatusBuilder
 from kubebus.controller.writer import Writer
 from kubebus.coordination.lease import NotHolder
+from kubebus.coordination.presence import is_running
 from kubebus.host.events import Recorder
 from kubebus.host.process import Host
 from kubebus.runtime.blocking import is_async
@@ -136,8 +137,16 @@ class Reconciliation:
         # Two services may share a finalizer's name, and split the objects by their selectors.
         stored = await self.host.kube.get(self.controller.kind.api, obj.key)
         added_by = managers_of(stored, "f:metadata", "f:finalizers", f'v:"{finalizer}"')
-        others = {each for each in added_by if each.startswith("kubebus-")}
-        return not others or f"kubebus-{self.service}" in others
+        services = {m.removeprefix("kubebus-") for m in added_by if m.startswith("kubebus-")}
+        if not services or self.service in services:
+            return True
+        if not await is_running(self.host.bus, other := min(services)):
+            message = (
+                f"its finalizer was added by the service {other}, which is not running; start "
+                f"that, or label the object so that {self.service} selects it and cleans it up"
+            )
+            self.recorder.record(obj.api, obj.metadata, "CleanupSkipped", message, warning=True)
+        return False
 
     async def _read(
         self, key: Key, previous: Report | None

@@ -175,6 +175,8 @@ class Replica:
                     health.problem(topic, fault)
                 elif cache.informer.unsynced_reason() and waited >= _START_UP_SECONDS:
                     remedy = "check `kubebus ps`, and start `kubebus run bridge` if none is running"
+                    if cache.view.finalizer or cache.view.fields:
+                        remedy += ", or upgrade a bridge that is older than this service"
                     health.problem(topic, f"{cache.informer.unsynced_reason()}; {remedy}")
                 else:
                     health.resolved(topic)

@@ -28,6 +28,10 @@ from kubebus_schemas.kinds import Pod
 from kubebus_schemas.wire.permissions import DEFAULT_NAMESPACE, Permissions
 
 
+class _StoppedWhileOpening(Exception):
+    """It cancels a lifespan that is still waiting, as for its database."""
+
+
 class Service:
     """What `kubebus run` runs. Replicas of the same name split the work between them.
 
@@ -67,6 +71,8 @@ class Service:
             lifespans.check_lifespan(lifespan)
         self.location = Location.of_caller()
         self.name = name
+        self.is_implicit = False
+        """Whether it was made for bare controllers, and named after their file or variable."""
         self.controllers = controllers
         self.crds = tuple(crds)
         declared = (Hold(c.kind, finalizers=[c.finalizer]) for c in controllers if c.finalizer)
@@ -82,7 +88,7 @@ class Service:
         """The service of controllers that were declared without one."""
         own = [each.kind for each in controllers if each.status_type or each.conversion]
         service = cls(name, *controllers, crds=own)
-        service.location = controllers[0].location
+        service.location, service.is_implicit = controllers[0].location, True
         return service
 
     @property
@@ -94,7 +100,7 @@ class Service:
     def webhooks(self) -> Webhooks:
         admissions = [each for c in self.controllers for each in c.admissions]
         conversions = [c.conversion for c in self.controllers if c.conversion]
-        return Webhooks(self.name, admissions, conversions, self.crds)
+        return Webhooks(self.name, admissions, conversions)
 
     def permissions(self) -> Permissions:
         declared = permissions_of(
@@ -166,9 +172,22 @@ class Service:
             raise KubebusError(f"{self.name} works across namespaces; leave out --namespaces")
         async with alongside(probe_api_server(host)):
             if await self._prepared(host):
-                async with self.opened(host) as replica, serving(host, self.webhooks):
-                    host.health.webhook_checks.append(_until_first_passed(replica.lease.unready))
-                    await replica.run()
+                with contextlib.suppress(_StoppedWhileOpening):
+                    await self._run_replica(host)
+
+    async def _run_replica(self, host: Host) -> None:
+        async def stop_opening() -> None:
+            await host.stopping.wait()
+            if not is_open:
+                raise _StoppedWhileOpening
+
+        is_open, webhooks = False, self.webhooks
+        async with alongside(stop_opening()), self.opened(host) as replica, serving(host, webhooks):
+            is_open = True
+            # Its views may need its own conversion, and so cannot sync before it gets requests.
+            check = replica.lease.unjoined if webhooks.conversions else replica.lease.unready
+            host.health.webhook_checks.append(_until_first_passed(check))
+            await replica.run()
 
     @contextlib.asynccontextmanager
     async def opened(self, host: Host) -> AsyncIterator[Replica]:

@@ -172,9 +172,14 @@ class Lease:
 
         return check
 
+    def unjoined(self) -> list[str]:
+        if self._seems_held() and self.peers.has_synced:
+            return []
+        return [str(self._reflector.last_error or "joining the service's other replicas")]
+
     def unready(self) -> list[str]:
-        if not self._seems_held() or not self.peers.has_synced:
-            return [str(self._reflector.last_error or "joining the service's other replicas")]
+        if reasons := self.unjoined():
+            return reasons
         if self._standby.standing_by:
             return [self._standby_reason()]
         return [] if self._presence.has_table else ["waiting to take shards"]

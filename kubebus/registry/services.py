@@ -42,7 +42,7 @@ def find_service(target: str) -> Runnable:
 def _load(target: str) -> Runnable:
     if target.endswith(".py"):
         loaded = _import_file(Path(target))
-        service = _service_in(target, list(vars(loaded).values()), Path(target).stem)
+        service = _service_in(target, list(vars(loaded).values()))
         _check_runs_all(service, loaded)
         return service
     module, colon, name = target.partition(":")
@@ -53,9 +53,15 @@ def _load(target: str) -> Runnable:
         )
     sys.path.append(str(Path.cwd()))
     try:
-        return _service_in(target, [getattr(importlib.import_module(module), name, None)], name)
+        return _service_in(target, [getattr(importlib.import_module(module), name, None)])
     except ModuleNotFoundError as error:
         raise KubebusError(f"cannot load {target}: {error}; install it first") from error
+
+
+def implicit_name(target: str) -> str:
+    """The name of the service of controllers that `target` declares without one."""
+    text = Path(target).stem if target.endswith(".py") else target.partition(":")[2]
+    return re.sub("[^a-z0-9]+", "-", text.lower()).strip("-")
 
 
 def hub_services() -> dict[str, Runnable]:
@@ -114,7 +120,7 @@ def _import_file(path: Path) -> ModuleType:
     return module
 
 
-def _service_in(target: str, values: list[object], default_name: str) -> Runnable:
+def _service_in(target: str, values: list[object]) -> Runnable:
     """Returns the one service among `values`, or else a new one that runs their controllers."""
     services = [value for value in values if isinstance(value, Service | Agent)]
     controllers = [value for value in values if isinstance(value, Controller)]
@@ -125,8 +131,7 @@ def _service_in(target: str, values: list[object], default_name: str) -> Runnabl
             f"{target} has {len(services)} services; define one kubebus.Service or Controller, "
             "or choose one with module:name"
         )
-    name = re.sub("[^a-z0-9]+", "-", default_name.lower()).strip("-")
-    return Service.around(name, list(dict.fromkeys(controllers)))
+    return Service.around(implicit_name(target), list(dict.fromkeys(controllers)))
 
 
 def _check_runs_all(service: Runnable, module: ModuleType) -> None:

@@ -22,7 +22,6 @@ from kubebus.runtime.tasks import cancel
 from kubebus.testing.accounts import Account, AccountTransport
 from kubebus.testing.crashes import crash_after_every_write
 from kubebus.testing.waiting import DEFAULT_SECONDS, eventually
-from kubebus.webhooks.registration import unregister
 from kubebus.webhooks.server import serving
 from kubebus_schemas.core.objects import Api, Key, Object, Status, Struct, is_external, manifest_of
 from kubebus_schemas.kinds import Namespace, ServiceAccount
@@ -225,7 +224,6 @@ class Cluster:
         self._services[target] = service
         self._accounts[service] = account = Account(service, self.namespace)
         await self._running.enter_async_context(account.granted(self.kube))
-        self._running.push_async_callback(unregister, self.kube, service.webhooks)
         return service
 
     async def _new_namespace(self, name: str) -> None:

@@ -1,13 +1,13 @@
 """The objects that make the API server call a service's webhooks, and the rights to update them."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import msgspec
 
 from kubebus.webhooks.admission import Admission
 from kubebus.webhooks.conversion import Conversion
-from kubebus_schemas.core.objects import Api, Json, Object
+from kubebus_schemas.core.objects import Api, Json
 from kubebus_schemas.kinds import CustomResourceDefinition, Secret
 from kubebus_schemas.wire.permissions import Right
 
@@ -26,7 +26,6 @@ class Webhooks:
     service: str
     admissions: Sequence[Admission]
     conversions: Sequence[Conversion]
-    own_kinds: Collection[type[Object]]
 
     def __bool__(self) -> bool:
         return bool(self.admissions or self.conversions)
@@ -79,7 +78,7 @@ class Webhooks:
         webhook["matchConditions"] = [{"name": "not-deleting", "expression": _NOT_DELETING}]
         if str(admission.selector):
             webhook["objectSelector"] = msgspec.to_builtins(admission.selector)
-        if admission.kind not in self.own_kinds:
+        if "." not in api.group or api.group.endswith(".k8s.io"):
             # A webhook on pods, say, would otherwise stop the pods that it needs from starting.
             exempt = sorted({"kube-system", namespace, home})
             test = {"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": exempt}

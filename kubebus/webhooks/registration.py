@@ -11,7 +11,7 @@ import contextlib
 import msgspec
 
 from kubebus.kube.client import Kube
-from kubebus.kube.errors import ApiError, NotFound
+from kubebus.kube.errors import ApiError, KubeError
 from kubebus.runtime.clock import now
 from kubebus.runtime.errors import KubebusError
 from kubebus.webhooks import certificates
@@ -133,6 +133,12 @@ class LocalRegistration(Registration):
         with contextlib.suppress(ApiError):
             await self._kube.create(ConfigMap.api, {"metadata": metadata}, dry_run=True)
 
+    async def withdraw(self) -> None:
+        """Removes the admission webhooks, which would fail every write, unless a peer has them."""
+        with contextlib.suppress(KubeError):
+            for api in () if await self._another_listens() else (MUTATING, VALIDATING):
+                await self._kube.delete(api, Key("", self._webhooks.name))
+
     async def _another_listens(self) -> bool:
         stored = await self._kube.get(VALIDATING, Key("", self._webhooks.name)) or {}
         ports = {each["clientConfig"]["service"]["port"] for each in stored.get("webhooks", ())}
@@ -142,10 +148,3 @@ class LocalRegistration(Registration):
                 writer.close()
                 return True
         return False
-
-
-async def unregister(kube: Kube, webhooks: Webhooks) -> None:
-    """Removes the admission webhooks. The API server needs a conversion for as long as the CRD."""
-    for api in (MUTATING, VALIDATING) if webhooks else ():
-        with contextlib.suppress(NotFound):
-            await kube.delete(api, Key("", webhooks.name))

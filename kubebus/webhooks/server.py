@@ -73,6 +73,7 @@ class _Server:
         self._served: certificates.KeyPair | None = None
         self._slots = asyncio.Semaphore(_MAX_CONCURRENT_REVIEWS)
         self._probes = 0
+        self._registration: Registration | None = None
 
     def unready(self) -> list[str]:
         return [] if self.registered.is_set() else ["registering its webhooks"]
@@ -90,7 +91,11 @@ class _Server:
             async with alongside(self._keep_registered(runner.addresses[0][1])):
                 yield
         finally:
-            await runner.cleanup()
+            try:
+                if isinstance(self._registration, LocalRegistration):
+                    await self._registration.withdraw()
+            finally:
+                await runner.cleanup()
 
     def _application(self) -> web.Application:
         app = web.Application(client_max_size=_MAX_REVIEW_BYTES)
@@ -123,15 +128,14 @@ class _Server:
 
     async def _keep_registered(self, port: int) -> NoReturn:
         health, backoff = self._host.health, Backoff(0.05, 5)
-        registration = None
         while True:
             try:
-                registration = registration or await self._registration(port)
-                await self._register(registration)
+                self._registration = self._registration or await self._choose_registration(port)
+                await self._register(self._registration)
             except Conflict:
                 await backoff.wait()
             except KubebusError as error:
-                if registration is None and not isinstance(error, KubeError):
+                if self._registration is None and not isinstance(error, KubeError):
                     raise
                 health.problem(_TOPIC, f"cannot register the webhooks: {error}")
                 await backoff.wait()
@@ -140,7 +144,7 @@ class _Server:
                 backoff.reset()
                 await asyncio.sleep(_SYNC_SECONDS)
 
-    async def _registration(self, port: int) -> Registration:
+    async def _choose_registration(self, port: int) -> Registration:
         kube, namespace = self._registrar, self._host.settings.webhook_namespace
         if namespace is not None:
             return Registration(kube, self._webhooks, namespace)

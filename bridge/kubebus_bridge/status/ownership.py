@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from kubebus_schemas.core.managed_fields import managers_of
 from kubebus_schemas.core.objects import Json
+from kubebus_schemas.feed import ObjectStatus
 from kubebus_schemas.wire.reports import Report, merge
 
 _BRIDGE = "kubebus-bridge"
@@ -44,6 +45,14 @@ class StatusOwners:
                 if type in stored and stored[type] == merged.get(type):
                     self._reported[type] = stored[type]
 
+    def note_published(self, last: ObjectStatus, reports: list[Report]) -> None:
+        """After a restart, the feed's last event says which conditions were ours."""
+        published, reporters = _conditions(last.status), {each.service for each in last.reporters}
+        for report in reports:
+            for type in report.owned_conditions if report.service in reporters else ():
+                if type in published:
+                    self._reported.setdefault(type, published[type])
+
     def deferred(self, status: Json, report: Report, now: datetime) -> tuple[Report | None, str]:
         """Returns the report as it may be stored, or `None` and the reason why it may not be."""
         if not (report.defers and status):
@@ -75,11 +84,7 @@ class StatusOwners:
         type = stored["type"]
         if managers_of(self._document, "f:status", "f:conditions", key := f'k:{{"type":"{type}"}}'):
             return self._others(report, "f:conditions", key)
-        if type in self._reported:
-            is_ours = stored == self._reported[type]
-        else:  # After a restart, it is taken for ours if a bridge has written this status before.
-            is_ours = _BRIDGE in managers_of(self._document, "f:status")
-        return set() if is_ours else self._others(report, "f:conditions")
+        return set() if stored == self._reported.get(type) else self._others(report, "f:conditions")
 
     def _others(self, report: Report, *path: str) -> set[str]:
         managers = managers_of(self._document, "f:status", *path)

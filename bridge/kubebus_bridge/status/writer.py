@@ -233,6 +233,8 @@ class StatusWriter:
             history.refusals = {}
             return reports
         owners = history.owners
+        if (last := self._feed.last(stored.key)) and last.uid == stored.metadata.uid:
+            owners.note_published(last, reports)
         owners.note_stored(status, reports, moment)
         in_doubt = not owners.are_known(status) and merge(status, reports, moment) != status
         # The mirror has no managedFields. If this is a newer version, the write will conflict.
@@ -321,6 +323,8 @@ class StatusWriter:
         metadata, api = stored.metadata, self.view.api
         last = self._feed.last(stored.key)
         reporters = planner.feed_reporters(last, metadata.uid, reports, still_counts)
+        if refused := self._history(stored).refusals:
+            reporters = tuple(each for each in reporters if each.service not in refused)
         visible, _ = project({"metadata": {}, "status": stored.status_fields}, self.view)
         await self._feed.publish(
             ObjectStatus(

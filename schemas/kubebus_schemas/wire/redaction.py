@@ -1,5 +1,6 @@
 """What is removed from an object before it crosses the bus."""
 
+from base64 import b64encode
 from collections.abc import Iterator
 from functools import cache
 from typing import Any, NamedTuple
@@ -144,7 +145,9 @@ def _without(value: Any, path: Path) -> Any:
 
 def without_secrets(subject: Object, paths: tuple[Path, ...], text: str) -> str:
     """An error's text, without the values of the object's secret fields that it quotes."""
-    document = msgspec.to_builtins(subject) if paths else {}
+    if (api := getattr(subject, "api", None)) and api.resource == "secrets":
+        paths = (*paths, *_rules().secret_paths["secrets"])
+    document = msgspec.to_builtins(subject, builtin_types=[bytes]) if paths else {}
     values = {value for path in paths for value in _texts(document, path) if value}
     quoted = {msgspec.json.encode(value).decode()[1:-1] for value in values}
     for value in sorted(values | quoted | {repr(v)[1:-1] for v in values}, key=len, reverse=True):
@@ -162,6 +165,8 @@ def _texts(value: Any, path: Path) -> Iterator[str]:
                 yield from _texts(inner, path[1:])
     elif isinstance(value, str) and not path:
         yield value
+    elif isinstance(value, bytes) and not path:
+        yield from (value.decode(errors="replace"), repr(value)[2:-1], b64encode(value).decode())
 
 
 def secret_paths(kind: type[Object]) -> tuple[Path, ...]:

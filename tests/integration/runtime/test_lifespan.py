@@ -105,6 +105,19 @@ async def test_a_background_task_that_fails_ends_the_service(world, widgets):
             pass
 
 
+async def test_a_stop_cancels_a_lifespan_that_is_still_opening(world, widgets):
+    opening = asyncio.Event()
+
+    async def lifespan(service):
+        opening.set()
+        yield await asyncio.Future()
+
+    async with asyncio.timeout(60):
+        async with world.running(with_lifespan(widgets, None, lifespan), wait=False) as host:
+            await opening.wait()
+    assert host.health.unready_for_webhooks() == ["starting"]
+
+
 @pytest.mark.parametrize("outcome", [kb.Failed, kb.Waiting, kb.Stalled])
 async def test_an_outcome_names_its_retry_delay(world, widgets, outcome):
     async def reconcile(widget, ctx):

@@ -6,6 +6,7 @@ import time
 from typing import ClassVar
 
 import pytest
+from msgspec.structs import replace
 
 import kubebus as kb
 from kubebus.testing import eventually
@@ -14,6 +15,7 @@ from kubebus_schemas.k8s import core_v1
 from kubebus_schemas.kinds import ConfigMap, CustomResourceDefinition
 from tests.support.sets import conditions
 from tests.support.widgets import WidgetStatus, copy_size
+from tests.support.world import BRIDGE
 
 FINALIZER = "test.dev/outside"
 NOT_READY = {"type": "Ready", "status": "False", "reason": "Issuing"}
@@ -102,12 +104,21 @@ async def test_a_controller_that_wrote_first_stops_once_the_owner_writes(world, 
         await widgets.status(Ready="Reconciled")
         await write_status(widgets, {"conditions": [NOT_READY]})
         await widgets.space.event("StatusConflict")
-        await widgets.status(Ready="Issuing")
+        before = await widgets.get()
+        await world.stop(BRIDGE)
+        await world.start(BRIDGE)
+
+        async def is_refused():
+            described = await world.describe(widgets.api, widgets.key())
+            return any("'their-operator' owns" in each.blocker for each in described.waiting)
+
+        await eventually(is_refused)
+        assert await widgets.get() == before
 
 
 async def test_another_tools_own_condition_stops_nothing(world, widgets):
     async def reconcile(widget, ctx):
-        ctx.ready(widget.spec.size == 1, otherwise="TooLarge")
+        ctx.ready(widget.spec.size != 2, otherwise="TooLarge")
 
     async with world.running(widgets.service(reconcile)):
         await widgets.create(size=1)
@@ -115,7 +126,14 @@ async def test_another_tools_own_condition_stops_nothing(world, widgets):
         audited = {"type": "Audited", "status": "True", "reason": "Passed"}
         await write_status(widgets, {"conditions": [*listed, audited]})
         await widgets.edit(size=2)
-        await widgets.status(Ready="TooLarge", Audited="Passed", observedGeneration=2)
+        status = await widgets.status(Ready="TooLarge", Audited="Passed", observedGeneration=2)
+        listed = [each for each in status["conditions"] if each != audited]
+        await write_status(widgets, {"conditions": [*listed, audited | {"reason": "Again"}]})
+        await world.describe(widgets.api, widgets.key())  # it waits for the feed
+        await world.stop(BRIDGE)
+        await widgets.edit(size=3)
+        await world.start(BRIDGE)
+        await widgets.status(Ready="Reconciled", Audited="Again", observedGeneration=3)
 
 
 async def test_an_external_kind_is_read_like_our_own_and_never_written(world, widgets):
@@ -233,7 +251,16 @@ async def test_an_object_that_left_the_selector_is_cleaned_up_by_its_own_service
         for name in ("a", "b"):
             await world.kube.delete(widgets.api, widgets.key(name))
             await eventually(lambda name=name: is_gone(widgets, name))
-    assert set(cleaned) == {("gold", "a"), ("gold", "b")}
+        await widgets.create("c", size=1)
+        await set_tier("c", "gold")
+        await widgets.status("c", size=1)
+    async with world.running(service("silver")):
+        await world.kube.delete(widgets.api, widgets.key("c"))
+        (event,) = await widgets.space.event("CleanupSkipped")
+        assert f"{widgets.tag}gold, which is not running" in event["message"]
+        assert set(cleaned) == {("gold", "a"), ("gold", "b")}
+        await set_tier("c", "silver")
+        await eventually(lambda: is_gone(widgets, "c"))
 
 
 @pytest.mark.parametrize("write", ["apply", "create", "ensure"])
@@ -311,6 +338,19 @@ async def test_a_child_is_adopted_only_when_asked_and_never_from_another_owner(w
     assert [each["uid"] for each in stored["metadata"]["ownerReferences"]] == [
         owner["metadata"]["uid"]
     ]
+
+
+async def test_a_child_that_was_read_can_be_edited_and_applied(world, widgets):
+    async def reconcile(widget, ctx):
+        child = await ctx.child(ConfigMap, "child") or ConfigMap.named("child")
+        child = await ctx.apply(replace(child, data={"size": str(widget.spec.size)}))
+        return WidgetStatus(text=child.data["size"], size=len(child.metadata.owner_references))
+
+    async with world.running(widgets.service(reconcile, owns=[ConfigMap])):
+        await widgets.create(size=1)
+        await widgets.status(text="1")
+        await widgets.edit(size=2)
+        await widgets.status(text="2", size=1, Ready="Reconciled")
 
 
 async def test_objects_of_a_kopf_operator_are_taken_over_as_the_docs_say(world, widgets, tmp_path):

@@ -15,7 +15,7 @@ from kubebus.runtime.clock import now
 from kubebus.testing import Cluster, eventually
 from kubebus.webhooks import certificates, server
 from kubebus.webhooks.configuration import VALIDATING
-from kubebus.webhooks.registration import unregister
+from kubebus.webhooks.registration import LocalRegistration
 from kubebus_schemas.kinds import Container, CustomResourceDefinition, Pod, Secret
 from kubebus_schemas.wire.permissions import DEFAULT_NAMESPACE
 from tests.support.widgets import WidgetStatus
@@ -31,7 +31,7 @@ async def cluster(world):
 
 
 @pytest.fixture
-async def limited(world, widgets):
+def limited(widgets):
     """A service that refuses a size over 3."""
     service = widgets.service(cleanup=lambda widget, ctx: None, finalizer=FINALIZER)
 
@@ -44,8 +44,7 @@ async def limited(world, widgets):
             raise kb.Denied(f"{ctx.user} cannot change spec.size from {was}")
         ctx.warnings.append("widgets are going away")
 
-    yield service
-    await unregister(world.kube, service.webhooks)
+    return service
 
 
 async def test_a_validator_refuses_warns_and_never_traps_an_older_object(
@@ -65,11 +64,22 @@ async def test_a_validator_refuses_warns_and_never_traps_an_older_object(
         assert "KeyError" in caplog.text
         assert "hunter2" not in caplog.text
         await widgets.status("older", size=9)
-    # With no replica, nothing gets past the webhook, but a deletion can be finished by hand.
-    assert "failed calling webhook" in (await kubectl_patch('{"size":3}')).stderr
-    await world.kube.delete(widgets.api, widgets.key("older"))
-    await world.kube.patch(widgets.api, widgets.key("older"), {"metadata": {"finalizers": None}})
-    assert await widgets.get("older") is None
+        registered = await world.kube.get(VALIDATING, key := kb.Key("", limited.webhooks.name))
+    assert await world.kube.get(VALIDATING, key) is None
+
+    async def fails():
+        return "failed calling webhook" in (await kubectl_patch('{"size":3}')).stderr
+
+    # While a deployed service is down, nothing gets past it, but a deletion can be finished.
+    await world.kube.create(VALIDATING, registered | {"metadata": {"name": key.name}})
+    try:
+        await eventually(fails)
+        await world.kube.delete(widgets.api, widgets.key("older"))
+        released = {"metadata": {"finalizers": None}}
+        await world.kube.patch(widgets.api, widgets.key("older"), released)
+        assert await widgets.get("older") is None
+    finally:
+        await world.kube.delete(VALIDATING, key)
 
 
 async def test_certificates_rotate_with_no_failed_request(world, widgets, limited, monkeypatch):
@@ -147,7 +157,9 @@ async def test_a_defaulter_of_a_built_in_kind_keeps_what_its_type_lacks(cluster)
     assert len((await create("kube-system", test=cluster.namespace))["containers"]) == 1
 
 
-async def test_objects_stored_in_an_old_version_are_reconciled_in_the_new(world, widgets):
+async def test_objects_stored_in_an_old_version_are_reconciled_in_the_new(
+    world, widgets, monkeypatch
+):
     class LengthSpec(kb.Struct):
         length: str
 
@@ -168,10 +180,25 @@ async def test_objects_stored_in_an_old_version_are_reconciled_in_the_new(world,
     controller.reconciler(lambda widget, ctx: WidgetStatus(text=widget.spec.length))
     service = kb.Service(widgets.tag, controller, crds=[widgets.kind, NewWidget])
 
+    async def hold_back(registration, pairs):
+        await is_routed.wait()
+        await publish(registration, pairs)
+
     await widgets.create(size=3)
     (definition,) = service.definitions()
-    await world.cluster.install_crd(definition)
+    is_routed, publish = asyncio.Event(), LocalRegistration.publish
+    monkeypatch.setattr(LocalRegistration, "publish", hold_back)
     try:
+        async with contextlib.AsyncExitStack() as earlier_release:
+            await earlier_release.enter_async_context(world.running(widgets.service()))
+            await world.cluster.install_crd(definition)
+            async with world.running(service, wait=False) as host:
+                # A pod gets requests only once it is ready, and its views need those requests.
+                waits_only_for = ["registering its webhooks"]
+                await eventually(lambda: host.health.unready_for_webhooks() == waits_only_for)
+                is_routed.set()
+                await eventually(lambda: not host.health.unready_for_webhooks())
+                await earlier_release.aclose()
         async with world.running(service):
             await widgets.status(text="3 m", Ready="Reconciled")
             await widgets.edit(size=4)
@@ -181,5 +208,4 @@ async def test_objects_stored_in_an_old_version_are_reconciled_in_the_new(world,
                 await widgets.get()
             await world.kube.delete(NewWidget.api, widgets.key())
     finally:
-        await unregister(world.kube, service.webhooks)
         await world.kube.delete(CustomResourceDefinition.api, kb.Key.of(definition))

@@ -1,6 +1,8 @@
 """A wrong declaration is refused when its file is loaded, with the line and the remedy."""
 
 import re
+import subprocess
+import sys
 
 import pytest
 
@@ -120,3 +122,21 @@ def test_the_blocking_context_has_every_method_of_the_other():
         return {name for name in vars(context) if not name.startswith("_")}
 
     assert methods(kb.BlockingContext) == methods(kb.Context) | {"run"}
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--target=shop.operator:sites"], "would rename the service program"),
+        (["--namespace=Team"], "cannot name a namespace"),
+        (["--namespaces=a"], "works across namespaces"),
+    ],
+)
+def test_manifests_that_could_not_work_are_refused(tmp_path, flags, message):
+    load(tmp_path, "(sites := controller()).validator(handle)")
+    command = [sys.executable, "-m", "kubebus", "manifests", tmp_path / "program.py", "--replace"]
+    done = subprocess.run(
+        [*command, "--image=a", "-n", "a", *flags], capture_output=True, text=True
+    )
+    assert (done.returncode, done.stdout) == (1, "")
+    assert message in done.stderr

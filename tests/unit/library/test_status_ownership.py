@@ -34,6 +34,7 @@ def deferred(status, report=REPORT, **owned):
         ({"size": 2}, {"other": {"f:size": {}}}, "status.size"),
         ({"conditions": [ISSUING]}, {"other": WHOLE_LIST}, "condition Ready"),
         ({"conditions": [ISSUING]}, {"other": ITS_READY, "kubebus_bridge": {}}, "condition Ready"),
+        ({"conditions": [ISSUING]}, {"other": WHOLE_LIST, "kubebus_bridge": {}}, "condition Ready"),
         ({"observedGeneration": 2}, {"other": {"f:observedGeneration": {}}}, "observedGeneration"),
     ],
 )
@@ -55,7 +56,6 @@ def test_a_report_that_would_overwrite_is_left_out_unless_it_takes_over(status, 
         ({"size": 2}, {}),
         ({"colour": "red"}, {"other": {"f:colour": {}}}),
         ({"conditions": [ISSUING]}, {"other": ITS_OTHER, "kubebus_bridge": ITS_READY}),
-        ({"conditions": [ISSUING]}, {"other": WHOLE_LIST, "kubebus_bridge": {"f:size": {}}}),
     ],
 )
 def test_a_report_that_overwrites_nothing_foreign_is_stored(status, owned):

@@ -68,7 +68,7 @@ async def update(collaset: CollaSet, ctx: kb.Context) -> None:
 
         rollout = await compute(len(pods), assess)
         ctx.report(status := rollout.status())
-        if status.current_revision != history.current:
+        if status.current_revision != collaset.status.current_revision:
             ctx.wake_after(0)  # the next history has that revision as its current one
         ctx.record(*rollout.conditions())
         for moment in (rollout.deadline(), next_available_at(collaset, pods, ctx.now)):
