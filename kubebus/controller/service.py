@@ -21,7 +21,7 @@ from kubebus.runtime.errors import KubebusError
 from kubebus.runtime.retry import Backoff
 from kubebus.runtime.tasks import alongside, wait_up_to
 from kubebus.webhooks.configuration import Webhooks
-from kubebus.webhooks.server import serving
+from kubebus.webhooks.serving import serving
 from kubebus_schemas.core.crd import custom_resource_definition
 from kubebus_schemas.core.objects import Json, Object, Struct, is_external
 from kubebus_schemas.kinds import Pod

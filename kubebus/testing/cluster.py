@@ -22,7 +22,7 @@ from kubebus.runtime.tasks import cancel
 from kubebus.testing.accounts import Account, AccountTransport
 from kubebus.testing.crashes import crash_after_every_write
 from kubebus.testing.waiting import DEFAULT_SECONDS, eventually
-from kubebus.webhooks.server import serving
+from kubebus.webhooks.serving import serving
 from kubebus_schemas.core.objects import Api, Key, Object, Status, Struct, is_external, manifest_of
 from kubebus_schemas.kinds import Namespace, ServiceAccount
 

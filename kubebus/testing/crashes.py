@@ -23,7 +23,7 @@ from kubebus.kube.transport import Request
 from kubebus.runtime.settings import Settings
 from kubebus.runtime.tasks import alongside
 from kubebus.testing.accounts import Account, AccountTransport
-from kubebus.webhooks.server import serving
+from kubebus.webhooks.serving import serving
 from kubebus_schemas.core.objects import Struct
 from kubebus_schemas.kinds import Event
 from kubebus_schemas.wire.presence import Heartbeat, ReplicaPhase

@@ -43,27 +43,7 @@ class _Review(Struct, Generic[R]):
     request: R
 
 
-@contextlib.asynccontextmanager
-async def serving(
-    host: Host, webhooks: Webhooks, registrar: Kube | None = None
-) -> AsyncIterator[asyncio.Event]:
-    """Serves the webhooks, if there are any. The event is set once they can be called.
-
-    `registrar` is the client that registers them, if that is not the service's own.
-    """
-    if not webhooks:
-        registered = asyncio.Event()
-        registered.set()
-        yield registered
-        return
-    server = _Server(host, webhooks, registrar or host.kube)
-    host.health.readiness_checks.append(server.unready)
-    host.health.webhook_checks.append(server.unready)
-    async with server.running():
-        yield server.registered
-
-
-class _Server:
+class WebhookServer:
     def __init__(self, host: Host, webhooks: Webhooks, registrar: Kube) -> None:
         self._registrar = registrar
         self.registered = asyncio.Event()
