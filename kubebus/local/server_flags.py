@@ -77,6 +77,11 @@ def api_server(
 
 
 def scheduler(directory: ClusterDirectory, member: str | None = None) -> list[str]:
+    # It can miss the binding of a claim that comes during an attempt, and would retry in 5 minutes.
+    return _component(directory, member) + _flags({"pod-max-in-unschedulable-pods-duration": "5s"})
+
+
+def _component(directory: ClusterDirectory, member: str | None) -> list[str]:
     return _flags(
         {
             "kubeconfig": directory.kubeconfig_path(member),
@@ -89,7 +94,7 @@ def scheduler(directory: ClusterDirectory, member: str | None = None) -> list[st
 
 
 def controller_manager(directory: ClusterDirectory, member: str | None = None) -> list[str]:
-    return scheduler(directory, member) + _flags(
+    return _component(directory, member) + _flags(
         {
             "controllers": _CONTROLLERS,
             "pvclaimbinder-sync-period": "1s",

@@ -1,6 +1,6 @@
 """Finds the reports that would overwrite status that another field manager has written. No I/O."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime
 
 from msgspec.structs import replace
@@ -11,6 +11,8 @@ from kubebus_schemas.feed import ObjectStatus
 from kubebus_schemas.wire.reports import Report, merge
 
 _BRIDGE = "kubebus-bridge"
+_CONDITION = "condition "
+_GENERATION = "status.observedGeneration"
 
 
 @dataclass
@@ -20,8 +22,11 @@ class StatusOwners:
     _status: Json | None = None
     _document: Json | None = None
     """Only its `managedFields`, and of those only the part about the status."""
-    _reported: dict[str, Json] = field(default_factory=dict)
-    """The last stored condition of each type that was exactly what a service had reported."""
+    _ours: dict[str, object] | None = None
+    """The stored values that count as reported ones, whoever owns them, by the name of the claim.
+
+    One manager owns the whole of a plain list of conditions, and a restore owns all that it wrote.
+    """
 
     def are_known(self, status: Json) -> bool:
         """Whether the managers are known, or do not matter since the status is empty."""
@@ -36,59 +41,67 @@ class StatusOwners:
         self._status = document.get("status")
         self._document = {"metadata": {"managedFields": entries}}
 
-    def note_stored(self, status: Json, reports: list[Report], now: datetime) -> None:
-        """Remembers which conditions are ours, since one manager owns the whole of a plain list."""
-        stored = _conditions(status)
-        for report in reports:
-            merged = _conditions(merge(status, [report], now))
-            for type in report.owned_conditions:
-                if type in stored and stored[type] == merged.get(type):
-                    self._reported[type] = stored[type]
+    def note_published(self, last: ObjectStatus | None, reports: list[Report]) -> None:
+        """After a restart, the feed's last event says which values were ours."""
+        if self._ours is None:
+            self._ours = {}
+            reporters = {each.service for each in last.reporters} if last else set()
+            for report in reports:
+                if last and report.service in reporters:
+                    self._ours |= _claimed(last.status, report)
 
-    def note_published(self, last: ObjectStatus, reports: list[Report]) -> None:
-        """After a restart, the feed's last event says which conditions were ours."""
-        published, reporters = _conditions(last.status), {each.service for each in last.reporters}
+    def note_stored(
+        self, status: Json, generation: int, reports: list[Report], now: datetime
+    ) -> None:
+        observed = status.get("observedGeneration")
+        is_restored = isinstance(observed, int) and observed > generation
+        self._ours = ours = self._ours or {}
         for report in reports:
-            for type in report.owned_conditions if report.service in reporters else ():
-                if type in published:
-                    self._reported.setdefault(type, published[type])
+            stored = _claimed(status, report)
+            merged = _claimed(merge(status, [replace(report, writers=())], now), report)
+            if is_restored or stored == merged:
+                ours |= stored
+            else:
+                same = (claim for claim in stored if stored[claim] == merged.get(claim))
+                ours |= {claim: stored[claim] for claim in same if claim.startswith(_CONDITION)}
 
     def deferred(self, status: Json, report: Report, now: datetime) -> tuple[Report | None, str]:
         """Returns the report as it may be stored, or `None` and the reason why it may not be."""
         if not (report.defers and status):
             return report, ""
-        merged = merge(status, [replace(report, writers=())], now)
-        claims = {
-            f"status.{name}": self._others(report, f"f:{name}")
-            for name in report.owned_fields
-            if name in status and status[name] != merged.get(name)
-        }
-        wanted = _conditions(merged)
-        for type, stored in _conditions(status).items():
-            if stored != wanted.get(type):
-                claims[f"condition {type}"] = self._owners_of_condition(report, stored)
-        # Whoever writes `observedGeneration` is the kind's main controller, and decides Ready.
-        main = self._others(report, "f:observedGeneration")
-        if "Ready" in report.owned_conditions:
-            claims["status.observedGeneration"] = main
-        for claim, managers in claims.items():
-            if managers:
+        merged = _claimed(merge(status, [replace(report, writers=())], now), report)
+        for claim, value in _claimed(status, report).items():
+            # Whoever writes `observedGeneration` is the kind's main controller, and decides Ready.
+            changes = claim == _GENERATION or value != merged.get(claim)
+            is_ours = value == (self._ours or {}).get(claim)
+            if changes and not is_ours and (managers := self._owners_of(claim, report)):
                 return None, (
                     f"the status from {report.service} is not stored, because the field manager "
                     f"{min(managers)!r} owns {claim}; set `external = True` on the kind if it is "
                     "another project's, or `takes_over=True` on the controller to replace that one"
                 )
-        return (replace(report, writers=()) if main else report), ""
+        if "Ready" not in report.owned_conditions and self._owners_of(_GENERATION, report):
+            return replace(report, writers=()), ""
+        return report, ""
 
-    def _owners_of_condition(self, report: Report, stored: Json) -> set[str]:
-        type = stored["type"]
-        if managers_of(self._document, "f:status", "f:conditions", key := f'k:{{"type":"{type}"}}'):
-            return self._others(report, "f:conditions", key)
-        return set() if stored == self._reported.get(type) else self._others(report, "f:conditions")
+    def _owners_of(self, claim: str, report: Report) -> set[str]:
+        if not claim.startswith(_CONDITION):
+            return self._others(report, f"f:{claim.removeprefix('status.')}")
+        item = "f:conditions", f'k:{{"type":"{claim.removeprefix(_CONDITION)}"}}'
+        has_own_managers = managers_of(self._document, "f:status", *item)
+        return self._others(report, *(item if has_own_managers else item[:1]))
 
     def _others(self, report: Report, *path: str) -> set[str]:
         managers = managers_of(self._document, "f:status", *path)
         return managers - {_BRIDGE, f"kubebus-{report.service}"}
+
+
+def _claimed(status: Json, report: Report) -> dict[str, object]:
+    """The values in `status` that the report claims, by the name of the claim."""
+    values = {f"status.{name}": value for name, value in status.items()}
+    values |= {_CONDITION + type: each for type, each in _conditions(status).items()}
+    claims = [*report.claims, *([_GENERATION] if "Ready" in report.owned_conditions else [])]
+    return {claim: values[claim] for claim in claims if claim in values}
 
 
 def _conditions(status: Json) -> dict[str, Json]:

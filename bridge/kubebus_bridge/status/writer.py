@@ -233,9 +233,9 @@ class StatusWriter:
             history.refusals = {}
             return reports
         owners = history.owners
-        if (last := self._feed.last(stored.key)) and last.uid == stored.metadata.uid:
-            owners.note_published(last, reports)
-        owners.note_stored(status, reports, moment)
+        last = self._feed.last(stored.key)
+        owners.note_published(last if last and last.uid == stored.metadata.uid else None, reports)
+        owners.note_stored(status, stored.metadata.generation, reports, moment)
         in_doubt = not owners.are_known(status) and merge(status, reports, moment) != status
         # The mirror has no managedFields. If this is a newer version, the write will conflict.
         if in_doubt and (document := await self._cache.refresh(stored.key)):
@@ -314,7 +314,8 @@ class StatusWriter:
             if any(each.defers for each in reports):
                 owners = self._history(stored).owners
                 owners.learn(document)
-                owners.note_stored(document.get("status") or {}, reports, moment)
+                generation = document["metadata"].get("generation", 0)
+                owners.note_stored(document.get("status") or {}, generation, reports, moment)
         return decode_object(StatusObject, key, document, api.kind)
 
     async def _publish(

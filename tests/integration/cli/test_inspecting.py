@@ -131,7 +131,7 @@ async def test_describe_shows_each_report_its_holder_the_last_error_and_the_next
         assert "instance/1   its pod cannot be created" in update
 
     await eventually(check)
-    for target, message in [("cls/none", "has no CollaSet"), ("cats/x", "no service reports")]:
+    for target, message in [("cls/none", "has no CollaSet"), ("cats/x", "no service reconciles")]:
         result = await world.kubebus("describe", target)
         assert (result.returncode, message in result.stderr) == (1, True)
 

@@ -179,9 +179,13 @@ async def test_heartbeats_cause_no_reconcile_and_readiness_wakes_only_affected_o
             Cluster.api, Key("", name), {"status": status}, subresource="status"
         )
 
-    async def at_rest():
+    async def have_status():
         stored = await sharing.kube.list(MultiClusterService.api, sharing.namespace)
         assert all("status" in each for each in stored)
+        return stored
+
+    async def at_rest():
+        stored = await have_status()
         assert {(name_of(m), m["metadata"]["resourceVersion"]) for m in stored} <= set(seen)
 
     # `membership` stores no heartbeat, so the test writes these Clusters' status in its place.
@@ -197,6 +201,10 @@ async def test_heartbeats_cause_no_reconcile_and_readiness_wakes_only_affected_o
             await beat(name, 0)
         # With no Service and no provider there is no Work, whose changes would wake them too.
         await together(*(sharing.create(["absent"], to, name) for name, to in consumers.items()))
+        # An own status write causes no reconcile, so a label marks each object's last version.
+        mark = {"metadata": {"labels": {"last": "true"}}}
+        for each in await eventually(have_status):
+            await sharing.kube.patch(MultiClusterService.api, Key.of(each), mark)
         await eventually(at_rest)
         seen.clear()
 

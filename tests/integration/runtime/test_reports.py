@@ -54,6 +54,12 @@ async def test_a_report_removes_what_it_wrote_and_keeps_what_others_did(world, w
         }
         tampered = {"status": {"detail": {"kept": "tampered"}}}
         await world.kube.patch(widgets.api, widgets.key(), tampered, subresource="status")
+        await widgets.space.event("StatusConflict")
+        removed = {"status": {"detail": None}}
+        await world.kube.patch(widgets.api, widgets.key(), removed, subresource="status")
+        await widgets.status(detail={"kept": "1"})
+    async with world.running(widgets.service(reconcile, takes_over=True, **declaration)):
+        await world.kube.patch(widgets.api, widgets.key(), tampered, subresource="status")
         await widgets.status(detail={"kept": "1"})
 
 
@@ -63,7 +69,9 @@ async def test_a_report_that_is_out_of_date_is_dropped(world, widgets, fault):
         pass
 
     # The service only declares the kind: its absent co-writer keeps observedGeneration unset.
-    async with world.running(widgets.service(silent, status_fields=[], writers=["absent"])):
+    async with world.running(
+        widgets.service(silent, status_fields=[], writers=[widgets.tag, "absent"])
+    ):
         await widgets.create()
         uid = (await widgets.edit(size=1))["metadata"]["uid"]
         await post(world, widgets, "sizer", uid, 2, size=2)

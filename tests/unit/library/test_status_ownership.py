@@ -25,6 +25,7 @@ def deferred(status, report=REPORT, **owned):
     ]
     owners = StatusOwners()
     owners.learn({"metadata": {"managedFields": entries}, "status": status})
+    owners.note_stored(status, 2, [report], NOW)
     return owners.deferred(status, report, NOW)
 
 
@@ -78,3 +79,16 @@ def test_only_a_stopped_service_whose_whole_part_was_claimed_later_is_replaced()
     assert replaced(new, REPORT) == replaced(REPORT, new, running=("mine", "new")) == set()
     assert replaced(REPORT, replace(new, owned_fields=())) == set()
     assert replaced(REPORT, replace(new, writers=("mine", "new"))) == set()
+
+
+@pytest.mark.parametrize(("observed", "size"), [(2, 1), (40, 7)])
+def test_a_restored_status_is_taken_for_the_services_own(observed, size):
+    ready = READY | {"lastTransitionTime": "2029-01-01T00:00:00Z"}
+    status = {"observedGeneration": observed, "size": size, "conditions": [ready]}
+    entry = {"manager": "restore", "fieldsV1": {"f:status": {f"f:{name}": {} for name in status}}}
+    owners = StatusOwners()
+    owners.learn({"metadata": {"managedFields": [entry]}, "status": status})
+    owners.note_stored(status, 2, [REPORT], NOW)
+    later = replace(REPORT, generation=3, fields={"size": 2}, conditions=(ISSUING,))
+    assert owners.deferred(status, later, NOW) == (later, "")
+    assert owners.deferred(status | {"size": 9}, later, NOW)[0] is None
