@@ -151,7 +151,8 @@ async def _installed_crd(kube: Kube, kind: type[Object]) -> list[Finding]:
         return [Finding("conflict", name, f"it does not serve {api.version}", replace)]
     if "status" not in ours.get("subresources", {}):
         return []
-    if "status" not in (theirs.get("subresources") or {}):
+    # Only for the built-in services does the bridge lack the right to write status without it.
+    if "status" not in (theirs.get("subresources") or {}) and _upstreams_of([kind]):
         return [Finding("conflict", name, "it has no status subresource", replace)]
     wanted, kept = (each["schema"]["openAPIV3Schema"] for each in (ours, theirs))
     pruned = list(dropped_fields({"properties": {"status": wanted["properties"]["status"]}}, kept))
