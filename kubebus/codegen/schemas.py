@@ -1,7 +1,7 @@
 """Finds a kind's OpenAPI schema, in a file of CRDs or on a cluster."""
 
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 import yaml
@@ -43,7 +43,7 @@ class _Version(Struct):
 
 class _Spec(Struct):
     group: str
-    scope: str
+    scope: Literal["Namespaced", "Cluster"]
     names: _Names
     versions: list[_Version]
 

@@ -76,6 +76,7 @@ def test_a_crd_gives_an_external_kind_with_conditions(tmp_path, encoding, newlin
         ("a: [", None, "is not valid YAML"),
         ("items: 1", None, "has no CustomResourceDefinition"),
         (CRD.replace("  scope: Cluster\n", ""), None, "missing required field `scope`"),
+        (CRD.replace("scope: Cluster", "scope: namespaced"), None, "Invalid enum value"),
         (CRD, "v9", "choose from v1, v1beta1"),
     ],
 )
