@@ -7,8 +7,10 @@ from kubebus_services.collaset.scale import service as original
 service = original.service
 
 
-@original.controller.reconciler
 async def scale(collaset: CollaSet, ctx: kb.Context) -> None:
     if collaset.key.namespace == "noisy":
         raise kb.Outdated
     await original.scale(collaset, ctx)
+
+
+original.controller.reconcile = scale
