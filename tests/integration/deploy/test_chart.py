@@ -278,3 +278,28 @@ async def test_the_usual_fields_of_a_pod_and_a_services_webhooks_are_passed_thro
             named(objects, "Service", called["name"])["metadata"]["namespace"]
             == called["namespace"]
         )
+
+
+async def test_printed_manifests_meet_the_restricted_level_and_follow_their_flags(space):
+    world, team = space.world, space.namespace
+    warn = {"metadata": {"labels": {"pod-security.kubernetes.io/warn": "restricted"}}}
+    await space.kube.patch(Namespace.api, Key("", team), warn)
+    flags = ["--image=mine:1", "-n", team, f"--namespaces={team}", "--env-from=database"]
+    flags += ["--nats-secret=bus", "--no-crds", "--replicas=3"]
+    program = ROOT / "examples/postgres-users/postgres_users.py"
+    printed = (await world.kubebus("manifests", program, *flags)).stdout
+    dry_run = ["--server-side", "--dry-run=server", "--validate=strict"]
+    applied = await world.kubectl("apply", *dry_run, "-f-", stdin=printed)
+    assert (applied.returncode, applied.stderr) == (0, "")
+
+    objects = list(yaml.safe_load_all(printed))
+    assert not {"CustomResourceDefinition", "Secret", "ConfigMap"} & {o["kind"] for o in objects}
+    assert named(objects, "RoleBinding", "kubebus:postgres-users")["metadata"]["namespace"] == team
+    wide = [o["metadata"]["name"] for o in objects if o["kind"] == "ClusterRoleBinding"]
+    assert wide == ["kubebus:postgres-users:mirrored"]
+    deployment = named(objects, "Deployment", "kubebus-postgres-users")
+    container, spec = container_of(deployment), deployment["spec"]
+    assert container["command"][2:] == ["/app/postgres_users.py", f"--namespaces={team}"]
+    assert container["envFrom"] == [{"secretRef": {"name": "database"}}]
+    login = spec["template"]["spec"]["volumes"][1]["secret"]["secretName"]
+    assert (spec["replicas"], login) == (3, "bus")

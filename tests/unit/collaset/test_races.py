@@ -239,6 +239,19 @@ def test_no_sequence_of_edits_breaks_a_race_rule_or_the_budget_and_each_comes_to
     assert reached <= set(+RandomEdits.seen), RandomEdits.seen
 
 
+def test_a_drained_pod_is_not_patched_for_a_spec_that_was_replaced():
+    state, policies = RandomEdits(), retention("Delete", "Delete")
+    strategy = budget(None, podUpgradePolicy="InPlaceIfPossible")
+    state.begin(strategy=strategy, by_id=False, policies=policies, deletes=False, budgets=[])
+    state.act_on_one_pod(how="lose", seed=0)
+    state.act_on_one_pod(how="lose", seed=3189648)
+    state.change_retention_and_naming(by_id=False, policies=policies, seed=463342614)
+    state.act_on_one_pod(how="podToDelete", seed=1)
+    state.rename_the_volume_and_release(name="data", seed=4263371)
+    state.rename_the_volume_and_release(name="store", seed=63)
+    state.teardown()  # The checker asserts after each write, and this once all is at rest.
+
+
 @contextlib.contextmanager
 def checked(**spec):
     with contextlib.closing(Simulation(**spec)) as sim:

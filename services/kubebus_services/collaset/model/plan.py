@@ -32,8 +32,6 @@ class Plan:
     """The set's instances as they should be. They are stored before any other write."""
     pod_patches: dict[str, Patch[Pod]] = field(default_factory=dict)
     """At most one for each pod, because a second would fail its precondition."""
-    continued: set[str] = field(default_factory=set)
-    """The pods whose patch only continues an in-place update for which they are already drained."""
     pod_deletions: list[Pod] = field(default_factory=list)
     claim_patches: list[Patch[PersistentVolumeClaim]] = field(default_factory=list)
     claim_deletions: list[PersistentVolumeClaim] = field(default_factory=list)
@@ -46,12 +44,6 @@ class Plan:
     @property
     def changes_children(self) -> bool:
         return any((self.pod_patches, self.pod_deletions, self.claim_patches, self.claim_deletions))
-
-    @property
-    def begins_changes(self) -> bool:
-        """Whether a stale spec could make the plan disturb anything that is not drained already."""
-        begun = self.pod_patches.keys() - self.continued
-        return any((begun, self.pod_deletions, self.claim_patches, self.claim_deletions))
 
     def patch(self, pod: Pod, body: Json, *events: RecordEvent) -> None:
         earlier = self.pod_patches.get(pod.name, Patch(pod, {})).body

@@ -164,7 +164,6 @@ class _Planner:
         if self._drain(pod, deletes=False):
             patched = RecordEvent("UpdateTarget", f"patching pods to {updated}")
             self.plan.patch(pod, in_place.patch_for(pod, self.history), patched)
-            self.plan.continued.add(pod.name)
 
     def _request_replacement(self, id: int) -> None:
         """Labels the pod. The scale service creates the new pod, and then removes this one."""
@@ -200,7 +199,6 @@ class _Planner:
             self.plan.patch(pod, {"metadata": podutil.end_update(pod)}, done)
             if self.scope.is_updated(id):
                 self.plan.label(pod, {labels.UPDATE_INCLUDED: None})
-                self.plan.continued.add(pod.name)
         else:
             self.plan.block(pod, podutil.failing_container(pod) or "its containers restarting")
 
