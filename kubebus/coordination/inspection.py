@@ -210,7 +210,7 @@ def _without_status(seen: Overview, api: Api, key: Key, parts: list[ServicePart]
     known = next((each.progress for each in parts if each.progress), None)
     if known is None:
         raise KubebusError(
-            f"neither the status feed nor a running service has {api.kind} {key}; "
+            f"the status feed has no {api.kind} {key}, and nor does any running service; "
             "check its name, -n and the controller's selector"
         )
     identity = api.api_version, api.kind, key.namespace, key.name, known.uid, known.generation

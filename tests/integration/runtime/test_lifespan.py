@@ -223,4 +223,4 @@ async def test_describe_covers_a_built_in_kind(world, widgets):
         metadata = widgets.key()._asdict() | {"labels": {"test": widgets.tag}}
         await world.kube.create(ConfigMap.api, {"metadata": metadata})
         await eventually(shows_the_wait)
-        assert "nor a running service has ConfigMap" in (await describe("b")).stderr
+        assert "nor does any running service" in (await describe("b")).stderr
