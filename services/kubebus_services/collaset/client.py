@@ -140,8 +140,10 @@ async def begin_plan(
 ) -> StoredInstances:
     """Reports the plan, checks that it is for the latest spec, and stores its instances."""
     report_plan(ctx, plan)
-    if plan.instances != stored.own or plan.changes_children:
+    changes_instances = plan.instances != stored.own
+    if changes_instances or plan.begins_changes:
         await ctx.confirm_current()
+    if changes_instances or plan.changes_children:
         await store_revision(ctx, collaset, history)
     return await store_instances(ctx, collaset, stored, plan.instances)
 

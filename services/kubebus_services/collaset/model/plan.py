@@ -32,6 +32,8 @@ class Plan:
     """The set's instances as they should be. They are stored before any other write."""
     pod_patches: dict[str, Patch[Pod]] = field(default_factory=dict)
     """At most one for each pod, because a second would fail its precondition."""
+    finished: set[str] = field(default_factory=set)
+    """The pods whose patch only returns them to service after an in-place update."""
     pod_deletions: list[Pod] = field(default_factory=list)
     claim_patches: list[Patch[PersistentVolumeClaim]] = field(default_factory=list)
     claim_deletions: list[PersistentVolumeClaim] = field(default_factory=list)
@@ -44,6 +46,12 @@ class Plan:
     @property
     def changes_children(self) -> bool:
         return any((self.pod_patches, self.pod_deletions, self.claim_patches, self.claim_deletions))
+
+    @property
+    def begins_changes(self) -> bool:
+        """Whether a stale spec could make the plan disturb or change a child."""
+        begun = self.pod_patches.keys() - self.finished
+        return any((begun, self.pod_deletions, self.claim_patches, self.claim_deletions))
 
     def patch(self, pod: Pod, body: Json, *events: RecordEvent) -> None:
         earlier = self.pod_patches.get(pod.name, Patch(pod, {})).body

@@ -199,6 +199,7 @@ class _Planner:
             self.plan.patch(pod, {"metadata": podutil.end_update(pod)}, done)
             if self.scope.is_updated(id):
                 self.plan.label(pod, {labels.UPDATE_INCLUDED: None})
+                self.plan.finished.add(pod.name)
         else:
             self.plan.block(pod, podutil.failing_container(pod) or "its containers restarting")
 
