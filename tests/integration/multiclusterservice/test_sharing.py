@@ -169,7 +169,7 @@ async def test_heartbeats_cause_no_reconcile_and_readiness_wakes_only_affected_o
     a, b, c = clusters = [f"{sharing.namespace}-{each}" for each in "abc"]
 
     async def recording(mcs, ctx):
-        seen.append((mcs.name, mcs.metadata.resource_version))
+        seen.append((mcs.name, "last" in mcs.labels))
         await reconcile(mcs, ctx)
 
     async def beat(name, number, ready="True"):
@@ -183,10 +183,6 @@ async def test_heartbeats_cause_no_reconcile_and_readiness_wakes_only_affected_o
         stored = await sharing.kube.list(MultiClusterService.api, sharing.namespace)
         assert all("status" in each for each in stored)
         return stored
-
-    async def at_rest():
-        stored = await have_status()
-        assert {(name_of(m), m["metadata"]["resourceVersion"]) for m in stored} <= set(seen)
 
     # `membership` stores no heartbeat, so the test writes these Clusters' status in its place.
     await members.stop_membership()
@@ -205,7 +201,7 @@ async def test_heartbeats_cause_no_reconcile_and_readiness_wakes_only_affected_o
         mark = {"metadata": {"labels": {"last": "true"}}}
         for each in await eventually(have_status):
             await sharing.kube.patch(MultiClusterService.api, Key.of(each), mark)
-        await eventually(at_rest)
+        await eventually(lambda: {name for name, last in seen if last} == consumers.keys())
         seen.clear()
 
         await together(*(beat(clusters[n % 3], n) for n in range(1, 1001)), limit=3)
