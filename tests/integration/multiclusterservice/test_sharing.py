@@ -184,6 +184,9 @@ async def test_heartbeats_cause_no_reconcile_and_readiness_wakes_only_affected_o
         assert all("status" in each for each in stored)
         return stored
 
+    async def other_clusters():
+        return [c for c in await sharing.kube.list(Cluster.api) if name_of(c) not in clusters]
+
     # `membership` stores no heartbeat, so the test writes these Clusters' status in its place.
     await members.stop_membership()
     monkeypatch.setattr(controller, "reconcile", recording)
@@ -198,14 +201,17 @@ async def test_heartbeats_cause_no_reconcile_and_readiness_wakes_only_affected_o
         # With no Service and no provider there is no Work, whose changes would wake them too.
         await together(*(sharing.create(["absent"], to, name) for name, to in consumers.items()))
         # An own status write causes no reconcile, so a label marks each object's last version.
-        mark = {"metadata": {"labels": {"last": "true"}}}
+        mark, others = {"metadata": {"labels": {"last": "true"}}}, await other_clusters()
         for each in await eventually(have_status):
             await sharing.kube.patch(MultiClusterService.api, Key.of(each), mark)
         await eventually(lambda: {name for name, last in seen if last} == consumers.keys())
         seen.clear()
 
         await together(*(beat(clusters[n % 3], n) for n in range(1, 1001)), limit=3)
-        assert seen == []
+        # A change of any other test's Cluster rightly wakes the two objects that list them all.
+        excused = {"all-1", "all-2"} if await other_clusters() != others else set()
+        assert [name for name, _ in seen if name not in excused] == []
+        seen.clear()
         await beat(c, 0, ready="False")
         await eventually(lambda: {name for name, _ in seen} >= concerned.keys())
         assert {name for name, _ in seen} == concerned.keys()
