@@ -16,7 +16,7 @@ from kubebus.runtime.settings import Settings
 from kubebus.webhooks.configuration import MUTATING, VALIDATING
 from kubebus_schemas.core.crd import custom_resource_definition, dropped_fields
 from kubebus_schemas.core.objects import Api, Json, Key, Object, Struct
-from kubebus_schemas.core.upstreams import Upstream, installed_upstreams
+from kubebus_schemas.core.upstreams import Upstream, upstreams_of
 from kubebus_schemas.kinds import CustomResourceDefinition, Deployment, StatefulSet
 
 _WORKLOADS = (Deployment.api, StatefulSet.api, Api("apps", "v1", "DaemonSet", "daemonsets"))
@@ -65,11 +65,7 @@ async def findings(kube: Kube, kinds: Sequence[type[Object]]) -> list[Finding]:
 
 
 def _upstreams_of(kinds: Sequence[type[Object]]) -> list[Upstream]:
-    return [
-        each
-        for each in installed_upstreams()
-        if any(re.search(each.groups, kind.api.group) for kind in kinds)
-    ]
+    return upstreams_of(*(kind.api.group for kind in kinds))
 
 
 async def running_upstreams(kube: Kube, kinds: Sequence[type[Object]]) -> list[Finding]:
@@ -152,7 +148,7 @@ async def _installed_crd(kube: Kube, kind: type[Object]) -> list[Finding]:
     if "status" not in ours.get("subresources", {}):
         return []
     # Only for the built-in services does the bridge lack the right to write status without it.
-    if "status" not in (theirs.get("subresources") or {}) and _upstreams_of([kind]):
+    if "status" not in (theirs.get("subresources") or {}) and upstreams_of(api.group):
         return [Finding("conflict", name, "it has no status subresource", replace)]
     wanted, kept = (each["schema"]["openAPIV3Schema"] for each in (ours, theirs))
     pruned = list(dropped_fields({"properties": {"status": wanted["properties"]["status"]}}, kept))

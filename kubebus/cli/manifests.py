@@ -120,8 +120,9 @@ def _check_replaceable(settings: Settings, definitions: list[Json]) -> None:
             await check_replaceable(kube, definitions)
 
     has_cluster = bool(settings.kubeconfig or settings.context)
-    with contextlib.suppress(KubeError):
-        has_cluster = has_cluster or kubeconfig.choose(settings) is not None
+    with contextlib.suppress(KubeError):  # It raises if there is no kubeconfig or context.
+        kubeconfig.choose(settings)
+        has_cluster = True
     try:
         if definitions and has_cluster:
             uvloop.run(check())

@@ -1,6 +1,5 @@
 """Derives a service's RBAC rules and NATS permissions from its controllers' declarations."""
 
-import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -8,7 +7,7 @@ from msgspec.structs import replace
 
 from kubebus.controller.declaration import Controller
 from kubebus.webhooks.configuration import Webhooks
-from kubebus_schemas.core.upstreams import installed_upstreams
+from kubebus_schemas.core.upstreams import upstreams_of
 from kubebus_schemas.kinds import Event
 from kubebus_schemas.wire.permissions import (
     ANY_CLUSTER,
@@ -80,7 +79,7 @@ def _bridge_rights(controller: Controller[Any]) -> Iterator[Right]:
         if view.projection == "status":
             yield Right(view.api, "get")
             yield Right(view.api, "patch", subresource="status")
-            if not any(re.search(each.groups, view.api.group) for each in installed_upstreams()):
+            if not upstreams_of(view.api.group):
                 yield Right(view.api, "patch")  # its CRD may have no status subresource
     if controller.watches_everything:
         yield Right(EVERYTHING, "list", "watch")

@@ -27,7 +27,9 @@ class Predicate:
         self.cache = cache
         self._wakes_on = wakes_on
         self._known: dict[Key, object] = {}
-        if wakes_on:  # A reconciler has seen a version that no event showed, so the next counts.
+        if wakes_on:
+            # A write or a fetch shows a reconciler a version that no event has, so the object's
+            # next event must pass even if it restores the known value.
             cache.on_observed.append(lambda key: self._known.pop(key, None))
 
     def passes(self, key: Key) -> bool:

@@ -43,7 +43,8 @@ def _load(target: str) -> Runnable:
     if target.endswith(".py"):
         loaded = _import_file(Path(target))
         service = _service_in(target, list(vars(loaded).values()))
-        _check_runs_all(service, loaded)
+        if isinstance(service, Service):
+            _check_runs_all(service, loaded)
         return service
     module, colon, name = target.partition(":")
     if not (colon and module):
@@ -134,10 +135,10 @@ def _service_in(target: str, values: list[object]) -> Runnable:
     return Service.around(implicit_name(target), list(dict.fromkeys(controllers)))
 
 
-def _check_runs_all(service: Runnable, module: ModuleType) -> None:
+def _check_runs_all(service: Service, module: ModuleType) -> None:
     for name, value in vars(module).items():
         is_here = isinstance(value, Controller) and value.location.file == module.__file__
-        if is_here and isinstance(service, Service) and value not in service.controllers:
+        if is_here and value not in service.controllers:
             raise InvalidDeclaration(
                 f"the controller `{name}` would never run; pass it to kb.Service", value.location
             )

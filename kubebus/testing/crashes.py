@@ -133,14 +133,13 @@ async def _serving_webhooks(
     """Serves them apart from the replicas, so that a crash fails no request of the scenario."""
     async with contextlib.AsyncExitStack() as stack:
         if service.webhooks:
-            enter, transport = (
-                stack.enter_async_context,
-                AccountTransport(settings, service.name, account),
-            )
+            enter = stack.enter_async_context
+            transport = AccountTransport(settings, service.name, account)
             host = await enter(hosting(service.name, settings, transport))
             await enter(service.opened(host))
             registrar = await enter(opened(settings))
-            await (await enter(serving(host, service.webhooks, registrar))).wait()
+            registered = await enter(serving(host, service.webhooks, registrar))
+            await registered.wait()
         yield
 
 

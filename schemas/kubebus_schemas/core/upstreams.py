@@ -5,6 +5,7 @@ group `kubebus.upstreams`. It applies whether or not that API's services run, be
 be asked to mirror its kinds by any controller.
 """
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cache
@@ -58,3 +59,8 @@ def installed_upstreams() -> tuple[Upstream, ...]:
         # Going on without them would put the secret fields that they declare on the bus.
         raise ImportError("the entry points of kubebus are missing; install the package again")
     return found
+
+
+def upstreams_of(*groups: str) -> list[Upstream]:
+    """The installed projects that define any of these API groups."""
+    return [u for u in installed_upstreams() if any(re.search(u.groups, g) for g in groups)]
