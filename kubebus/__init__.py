@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from kubebus.controller.actions import RecordEvent, SetCondition
     from kubebus.controller.blocking_context import BlockingContext
     from kubebus.controller.context import Context
+    from kubebus.controller.daemons import DaemonContext
     from kubebus.controller.declaration import Controller
     from kubebus.controller.holds import Hold
     from kubebus.controller.lifespan import ServiceContext
@@ -67,6 +68,7 @@ _MODULES = {
     "kubebus.controller.actions": ["RecordEvent", "SetCondition"],
     "kubebus.controller.blocking_context": ["BlockingContext"],
     "kubebus.controller.context": ["Context"],
+    "kubebus.controller.daemons": ["DaemonContext"],
     "kubebus.controller.declaration": ["Controller"],
     "kubebus.controller.holds": ["Hold"],
     "kubebus.controller.lifespan": ["ServiceContext"],
@@ -127,6 +129,7 @@ __all__ = [
     "Conflict",
     "Context",
     "Controller",
+    "DaemonContext",
     "Denied",
     "Failed",
     "Gap",

@@ -103,6 +103,7 @@ class Bridge:
                 subjects.changes,
                 subjects.report_requests("*"),
                 subjects.report_refusals("*"),
+                subjects.input_checks("*"),
             ),
             subscribe=(f"{inbox_prefix(BRIDGE)}.>", subjects.confirmations.subject(">")),
         )

@@ -107,6 +107,11 @@ services:
   membership: {enabled: false}
   placement: {enabled: false}
   multiclusterservice: {enabled: false}
+  notifier:
+    enabled: false  # it may read Secrets, for its sinks' URLs and headers
+    # The URLs below which a StatusSubscription's sink may be, such as https://hooks.example.com/
+    # or https://*.example.com. With none, nothing is sent.
+    allowedSinks: []
   member-agent: {}  # runs if member.name is set
 
 monitoring:

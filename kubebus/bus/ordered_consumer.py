@@ -1,4 +1,4 @@
-"""Reads a last-value stream: every stored message in order, and then each new one.
+"""Reads a stream: every stored message in order, and then each new one.
 
 Unlike nats-py's ordered consumer, this one never resumes. It fails after a gap, missed heartbeats
 or a lost connection, because the stream may have been replaced, or may have dropped a tombstone, in
@@ -39,8 +39,17 @@ class OrderedConsumer:
     """An ephemeral push consumer that calls `receive(subject, sequence, body)` for each message."""
 
     def __init__(
-        self, client: StreamClient, filters: list[str], receive: Callable[[str, int, bytes], None]
+        self,
+        client: StreamClient,
+        filters: list[str],
+        receive: Callable[[str, int, bytes], None],
+        *,
+        start: int | datetime | None = None,
     ) -> None:
+        """It starts at the sequence or the time `start`, or else at the first message."""
+        self.drained = asyncio.Event()
+        """Set once nothing is unread. See `caught_up` for a stream that overwrites messages."""
+        self._start = start
         self._stream_created: datetime | None = None
         self.unread = 0
         """How many messages the server has yet to deliver."""
@@ -120,8 +129,14 @@ class OrderedConsumer:
             config.filter_subjects = self._filters
         else:
             config.filter_subject = self._filters[0]
+        if isinstance(start := self._start, datetime):
+            config.deliver_policy, config.opt_start_time = DeliverPolicy.BY_START_TIME, start
+        elif start:
+            config.deliver_policy, config.opt_start_seq = DeliverPolicy.BY_START_SEQUENCE, start
         with self._client.manager() as manager:
-            await manager.add_consumer(self._client.stream.name, config)
+            created = await manager.add_consumer(self._client.stream.name, config)
+        if not (created.num_pending or (created.delivered and created.delivered.consumer_seq)):
+            self.drained.set()
 
     def stop(self) -> None:
         """Ends delivery, and interrupts the block of `running` with `ConsumerStopped`."""
@@ -177,6 +192,7 @@ class OrderedConsumer:
         self._delivered, self.unread = delivered, unread
         if not unread:
             self._caught_up_at = time.monotonic()
+            self.drained.set()
         self._receive(message.subject, sequence, message.data)
         self.sequences[message.subject] = sequence
         if self._missing:
@@ -194,6 +210,7 @@ class OrderedConsumer:
             raise self._error("skipped messages")
         else:
             self.unread, self._caught_up_at = 0, time.monotonic()
+            self.drained.set()
 
     async def _raise_failure(self) -> NoReturn:
         raise await self._failure

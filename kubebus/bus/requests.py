@@ -10,9 +10,9 @@ from kubebus.bus.decoding import reject, reject_unhandled
 from kubebus.bus.errors import BusError
 from kubebus.runtime.fairness import FairSemaphore
 
+MAX_REQUEST_BYTES = 8192
+ANSWER_SECONDS = 10
 _MAX_QUEUED = 256
-_MAX_REQUEST_BYTES = 8192
-_ANSWER_SECONDS = 10
 
 
 async def answer_requests(
@@ -24,6 +24,7 @@ async def answer_requests(
     concurrency: int,
     accepts: Callable[[Message], bool] = lambda message: True,
     namespace_of: Callable[[Message], str] = lambda message: "",
+    max_bytes: Callable[[Message], int] = lambda message: MAX_REQUEST_BYTES,
 ) -> NoReturn:
     """Replies to each request on `subject` that it `accepts`, with the result of `answer`.
 
@@ -35,8 +36,8 @@ async def answer_requests(
     slots: defaultdict[Hashable, FairSemaphore] = defaultdict(lambda: FairSemaphore(concurrency))
 
     async def receive(message: Message) -> None:
-        if len(message.data) > _MAX_REQUEST_BYTES or not message.reply:
-            reject(message.subject, f"it is over {_MAX_REQUEST_BYTES} bytes, or wants no reply")
+        if len(message.data) > (limit := max_bytes(message)) or not message.reply:
+            reject(message.subject, f"it is over {limit} bytes, or wants no reply")
         elif accepts(message):
             key = queue_key(message)
             if queued[key] < _MAX_QUEUED:
@@ -45,7 +46,7 @@ async def answer_requests(
 
     async def reply(message: Message, key: Hashable) -> None:
         try:
-            async with asyncio.timeout(_ANSWER_SECONDS), slots[key].held_for(namespace_of(message)):
+            async with asyncio.timeout(ANSWER_SECONDS), slots[key].held_for(namespace_of(message)):
                 body = await answer(message)
             await bus.connection.publish(message.reply, body)
         except (BusError, TimeoutError):

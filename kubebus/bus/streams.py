@@ -10,10 +10,7 @@ from typing import NamedTuple
 
 from nats.js import JetStreamManager
 from nats.js.api import (
-    AckPolicy,
-    ConsumerConfig,
     ConsumerInfo,
-    DeliverPolicy,
     DiscardPolicy,
     Header,
     StorageType,
@@ -71,9 +68,9 @@ class StreamClient:
             yield jetstream.manager(self.bus.connection)
 
     async def _raw_request(
-        self, verb: str, request: Json, seconds: float = REQUEST_SECONDS, consumer: str = ""
+        self, verb: str, request: Json, seconds: float = REQUEST_SECONDS
     ) -> Json:
-        endpoint = ".".join(filter(None, [verb, self.stream.name, consumer]))
+        endpoint = f"{verb}.{self.stream.name}"
         with jetstream.translated_errors(self.stream.name):
             return await jetstream.raw_request(self.bus.connection, endpoint, request, seconds)
 
@@ -233,38 +230,6 @@ class StreamClient:
     async def consumer_info(self, name: str) -> ConsumerInfo:
         with self.manager() as manager:
             info: ConsumerInfo = await manager.consumer_info(self.stream.name, name)
-        return info
-
-    async def create_durable_consumer(
-        self,
-        name: str,
-        filters: list[str],
-        *,
-        start_sequence: int | None,
-        ack_seconds: float,
-        inactive_seconds: float,
-    ) -> ConsumerInfo:
-        """Creates a pull consumer that has one unacknowledged message at a time.
-
-        Without a `start_sequence`, it starts at the stream's last matching message.
-        """
-        config = ConsumerConfig(
-            durable_name=name,
-            filter_subjects=filters,
-            deliver_policy=(
-                DeliverPolicy.LAST if start_sequence is None else DeliverPolicy.BY_START_SEQUENCE
-            ),
-            opt_start_seq=start_sequence,
-            ack_policy=AckPolicy.EXPLICIT,
-            ack_wait=ack_seconds,
-            max_ack_pending=1,
-            inactive_threshold=inactive_seconds,
-        )
-        # nats-py has no call for this: `add_consumer` sends no action, so it would overwrite the
-        # filters of a consumer that another process has just created under the same name.
-        request = {"stream_name": self.stream.name, "config": config.as_dict(), "action": "create"}
-        response = await self._raw_request("CONSUMER.CREATE", request, consumer=name)
-        info: ConsumerInfo = ConsumerInfo.from_response(response)
         return info
 
 

@@ -5,8 +5,7 @@ import uvloop
 from kubebus.bus.connection import connected
 from kubebus.cli import options
 from kubebus.cli.options import NamespaceFlag, Output, OutputFlag
-from kubebus.cli.status_text import summary
-from kubebus.cli.terminal import age, print_json, print_table, say
+from kubebus.cli.terminal import age, print_json, print_table, print_wrapped, say
 from kubebus.coordination import inspection
 from kubebus.coordination.inspection import Description, ServicePart
 from kubebus.kube.names import resolve
@@ -14,6 +13,7 @@ from kubebus.registry.services import kinds_of
 from kubebus.runtime.errors import KubebusError
 from kubebus.runtime.settings import Settings
 from kubebus_schemas.core.objects import Key
+from kubebus_schemas.status.display import clusters_of, condition_text, fields_of, summary
 from kubebus_schemas.wire.presence import Progress
 
 
@@ -46,15 +46,18 @@ def describe(
 
 def _print_description(description: Description) -> None:
     stored = description.stored
-    say(f"{stored.kind} {stored.key}, generation {stored.generation}, shard {description.shard}")
+    title = f"{stored.kind} {stored.key}, generation {stored.generation}, shard {description.shard}"
+    print_wrapped("", title)
     if stored.resource_version:
-        say(f"Stored: {summary(stored)}")
+        print_wrapped("Stored: ", summary(stored))
+    if clusters := clusters_of(stored):
+        print()
+        print_table(["CLUSTER", "STATE", "CAUSE"], ([name, *its] for name, its in clusters.items()))
     for part in description.services:
         print()
         say(f"{part.service}:")
         for label, text in _rows(part):
-            print(f"  {label + ':':<13}", end="")
-            say(text)
+            print_wrapped(f"  {label + ':':<13}", text)
     print()
     if description.waiting:
         rows = (
@@ -70,11 +73,9 @@ def _rows(part: ServicePart) -> list[tuple[str, str]]:
     facts = [("Replica", part.replica or "none holds this object")]
     if report := part.report:
         facts.append(("Generation", str(report.generation)))
-        facts.append(("Fields", " ".join(f"{k}={v}" for k, v in report.fields.items()) or "none"))
-        facts += [
-            ("Condition", f"{c['type']}={c['status']} {c.get('reason', '')} {c.get('message', '')}")
-            for c in report.conditions
-        ]
+        fields = " ".join(f"{name}={value}" for name, value in fields_of(report.fields).items())
+        facts.append(("Fields", fields or "none"))
+        facts += [("Condition", condition_text(each)) for each in report.conditions]
     return facts + (progress_rows(part.progress) if part.progress else [])
 
 

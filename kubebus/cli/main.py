@@ -30,6 +30,9 @@ _BUILT_IN = {
     "export": "kubebus.cli.project:export",
     "watch": "kubebus.cli.watch:watch",
     "wait": "kubebus.cli.wait:wait",
+    "history": "kubebus.cli.history:history",
+    "subscribers": "kubebus.cli.subscribers:subscribers",
+    "ui": "kubebus.cli.ui:ui",
     "ps": "kubebus.cli.ps:ps",
     "describe": "kubebus.cli.describe:describe",
     "check": "kubebus.cli.check:check",
@@ -38,10 +41,15 @@ _BUILT_IN = {
 }
 # `run` passes the flags that it does not know to the service.
 _CONTEXT_SETTINGS = {"run": {"allow_extra_args": True, "ignore_unknown_options": True}}
+_SWITCHES = {
+    f"{flag}={value}": switch
+    for flag in ("-w", "--watch")
+    for value, switch in (("true", "--watch"), ("false", "--no-watch"))
+}
 
 
 def main() -> None:
-    arguments = _split_short_flags(sys.argv[1:])
+    arguments = _as_typer_flags(sys.argv[1:])
     try:
         _build_app(arguments)(arguments, prog_name="kubebus")
     except BrokenPipeError:
@@ -107,10 +115,12 @@ def _global_options(
     """Kubernetes controllers as independent services on NATS."""
 
 
-def _split_short_flags(arguments: list[str]) -> list[str]:
-    """Accepts `-o=json` as kubectl does. Typer alone would read the value as `=json`."""
+def _as_typer_flags(arguments: list[str]) -> list[str]:
+    """Accepts `-o=json` and `--watch=false`, as kubectl does and typer does not."""
     return [
         part
         for each in arguments
-        for part in (each.split("=", 1) if re.match(r"-[lno]=", each) else [each])
+        for part in (
+            each.split("=", 1) if re.match(r"-[flno]=", each) else [_SWITCHES.get(each, each)]
+        )
     ]

@@ -4,19 +4,26 @@ import asyncio
 import functools
 import inspect
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
+import typer
 import uvloop
 
 from kubebus.auth.issuer import Issuer, NotInstalled
 from kubebus.cli import options, terminal
+from kubebus.kube import kubeconfig
 from kubebus.kube.client import Kube, opened
 from kubebus.runtime.errors import KubebusError
 from kubebus.runtime.settings import Settings
 from kubebus_schemas.core.objects import Json
 from kubebus_schemas.wire.permissions import DEFAULT_NAMESPACE
+
+_ContextNamespaceFlag = Annotated[
+    str | None,
+    typer.Option("--namespace", "-n", help="Defaults to that of the kubeconfig context."),
+]
 
 
 @dataclass(frozen=True)
@@ -26,7 +33,8 @@ class CommandContext:
     kube: Kube
     settings: Settings
     namespace: str
-    """The namespace in which kubebus is installed."""
+    """The one in which kubebus is installed, or for a `namespaced` command the one to work in."""
+    namespace_was_given: bool = False
 
     def say(self, text: str) -> None:
         """Prints one line to standard output, without control characters."""
@@ -35,6 +43,17 @@ class CommandContext:
     def progress(self, step: str) -> None:
         """Prints one line to standard error."""
         terminal.progress(step)
+
+    def table(self, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+        """Prints aligned columns that fit the terminal."""
+        terminal.print_table(header, rows)
+
+    def show(self, value: object, format: str) -> None:
+        """Prints a value as `json`, or else as a YAML document."""
+        if format == "json":
+            terminal.print_json(value)
+        else:
+            terminal.print_manifests([value])
 
     async def wait(self, blocker: Callable[[], Awaitable[str]], seconds: float) -> None:
         """Polls `blocker` until it returns "", and prints each new reason that it returns."""
@@ -86,12 +105,16 @@ class CommandContext:
         return bool(valid)
 
 
-def command(*settings: str) -> Callable[[Callable[..., Awaitable[None]]], Callable[..., None]]:
+def command(
+    *settings: str, namespaced: bool = False
+) -> Callable[[Callable[..., Awaitable[None]]], Callable[..., None]]:
     """Turns an async function into a command, for the entry-point group `kubebus.commands`.
 
     The function's first parameter receives a `CommandContext`, and typer turns the others into
     arguments and flags. The command also gets `--namespace`, `--kubeconfig`, `--context` and the
     flags of the fields of `Settings` that `settings` names.
+
+    A `namespaced` command works on users' objects, so its namespace defaults as in kubectl.
 
     ```python
     @kb.command()
@@ -103,18 +126,22 @@ def command(*settings: str) -> Callable[[Callable[..., Awaitable[None]]], Callab
 
     def decorate(function: Callable[..., Awaitable[None]]) -> Callable[..., None]:
         @functools.wraps(function)
-        def run(given: Settings, /, namespace: str, **arguments: Any) -> None:
+        def run(given: Settings, /, namespace: str | None, **arguments: Any) -> None:
             async def run_connected() -> None:
                 async with opened(given) as kube:
-                    await function(CommandContext(kube, given, namespace), **arguments)
+                    if namespace is None:
+                        await kube.version()  # its errors say what is wrong with the kubeconfig
+                    chosen = kubeconfig.default_namespace(given) if namespace is None else namespace
+                    context = CommandContext(kube, given, chosen or "default", bool(namespace))
+                    await function(context, **arguments)
 
             uvloop.run(run_connected())
 
         namespace = inspect.Parameter(
             "namespace",
             inspect.Parameter.KEYWORD_ONLY,
-            default=DEFAULT_NAMESPACE,
-            annotation=options.InstallNamespaceFlag,
+            default=None if namespaced else DEFAULT_NAMESPACE,
+            annotation=_ContextNamespaceFlag if namespaced else options.InstallNamespaceFlag,
         )
         options.set_parameters(run, [*inspect.signature(function).parameters.values(), namespace])
         return options.with_settings([*options.KUBE, *settings])(run)

@@ -2,8 +2,10 @@
 
 import asyncio
 import re
+import shutil
 import signal
 import sys
+import textwrap
 from collections.abc import Callable, Coroutine, Iterable, Sequence
 from datetime import datetime
 from typing import Any
@@ -52,11 +54,29 @@ def print_manifests(manifests: Iterable[object]) -> None:
     print("".join(f"---\n{as_yaml(each)}" for each in manifests), end="")
 
 
+def print_wrapped(label: str, text: str) -> None:
+    """Prints text beside a label. In a pipe it stays on one line, for tools such as grep."""
+    room = max(20, _terminal_width() - len(label))
+    for line in textwrap.wrap(one_line(text), room, break_on_hyphens=False) or [""]:
+        print((label + line).rstrip())
+        label = " " * len(label)
+
+
+def _terminal_width() -> int:
+    return shutil.get_terminal_size(fallback=(sys.maxsize, 0)).columns
+
+
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     lines = [list(header), *([one_line(cell) or "-" for cell in row] for row in rows)]
     widths = [max(len(line[column]) for line in lines) for column in range(len(header))]
+    # The widest column is wrapped if the table does not fit the terminal.
+    widest, excess = widths.index(max(widths)), sum(widths) + 3 * len(widths) - _terminal_width()
+    widths[widest] = min(widths[widest], max(20, widths[widest] - excess))
     for line in lines:
-        print("   ".join(map(str.ljust, line, widths)).rstrip())
+        for part in textwrap.wrap(line[widest], widths[widest], break_on_hyphens=False) or [""]:
+            line[widest] = part
+            print("   ".join(map(str.ljust, line, widths)).rstrip())
+            line = [""] * len(line)
 
 
 def age(moment: datetime) -> str:

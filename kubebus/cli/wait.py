@@ -1,6 +1,5 @@
 """`kubebus wait` waits until the status feed shows a condition, a rollout or a deletion."""
 
-import re
 import sys
 from typing import Annotated
 
@@ -10,6 +9,7 @@ from kubebus.bus.connection import kept_connected
 from kubebus.cli import options
 from kubebus.cli.options import NamespaceFlag
 from kubebus.cli.terminal import progress, run_until_stopped, say
+from kubebus.cli.times import parse_timeout
 from kubebus.feed.goals import Goal
 from kubebus.feed.wait import wait_for
 from kubebus.runtime.errors import KubebusError, one_line
@@ -22,8 +22,6 @@ _FAILURES = {
     "stuck": (3, "the rollout is stuck"),
     "stale": (4, "the feed is stale"),
 }
-_UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
-_DURATION = r"(\d+(?:\.\d+)?)(ms|s|m|h)"
 
 
 @options.with_settings(options.BUS)
@@ -46,7 +44,7 @@ def wait(
     """
     configure_logs("warning")
     resource, name = options.resource_and_name(target)
-    seconds = parse_duration(timeout)
+    seconds = parse_timeout(timeout)
     try:
         goal = Goal.parse(wanted, generation)
     except ValueError as error:
@@ -63,11 +61,3 @@ def wait(
 
     if not run_until_stopped(run()):
         raise typer.Exit(130)
-
-
-def parse_duration(text: str) -> float:
-    """Returns the seconds in a duration such as `1h30m`. A bare number means seconds."""
-    spelled = f"{text}s" if text[-1:].isdigit() and not re.search("[a-z]", text) else text
-    if not re.fullmatch(f"(?:{_DURATION})+", spelled):
-        raise KubebusError(f"--timeout cannot be {text!r}; write it like 90s, 5m or 1h30m")
-    return sum(float(number) * _UNITS[unit] for number, unit in re.findall(_DURATION, spelled))

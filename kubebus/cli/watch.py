@@ -3,7 +3,7 @@
 import contextlib
 import sys
 from collections.abc import Callable, Iterator
-from typing import Annotated
+from typing import Annotated, NoReturn
 
 import typer
 
@@ -11,9 +11,11 @@ from kubebus.bus.connection import Bus, kept_connected
 from kubebus.bus.errors import BusError
 from kubebus.cli import options
 from kubebus.cli.options import NamespaceFlag, Output
-from kubebus.cli.status_text import summary
 from kubebus.cli.terminal import print_json, progress, run_until_stopped, say
+from kubebus.cli.times import parse_since
+from kubebus.feed.history import Gap, History
 from kubebus.feed.latest import Subscriber
+from kubebus.feed.replay import Replay
 from kubebus.feed.resources import resources_on_the_feed
 from kubebus.kube.names import resolve
 from kubebus.runtime.errors import KubebusError
@@ -24,6 +26,7 @@ from kubebus.telemetry.logs import configure_logs
 from kubebus_schemas.core.objects import Api
 from kubebus_schemas.core.selectors import LabelSelector
 from kubebus_schemas.feed import StatusEvent
+from kubebus_schemas.status.display import summary
 from kubebus_schemas.wire.subjects import resource_tokens, token
 
 _NO_FEED = "there is no status feed yet; check --cluster, and that a bridge is running"
@@ -43,6 +46,10 @@ def watch(
         Output | None,
         typer.Option("--output", "-o", help="Defaults to table on a terminal, else json."),
     ] = None,
+    since: Annotated[
+        str | None,
+        typer.Option(help="Start with the changes since a duration ago, such as 1h, or a time."),
+    ] = None,
 ) -> None:
     """Follow the status feed: what is stored now, then each change."""
     configure_logs("info")
@@ -52,6 +59,7 @@ def watch(
         labels = LabelSelector.parse(selector)
     except ValueError as error:
         raise KubebusError(f"--selector: {error}") from None
+    start = None if since is None else parse_since(since)
     shown: set[tuple[str, str]] = set()
 
     def receive(show: Callable[[StatusEvent, bool], None], event: StatusEvent) -> None:
@@ -67,8 +75,11 @@ def watch(
             api = await _wait_for_resource(bus, resource) if resource else None
             kinds = resource_tokens(api.group, api.plural) if api else "*.*"
             namespace_token = token(namespace) if api and api.namespaced and not everywhere else "*"
-            with _display(output) as show:
+            with _display(output, redraws=start is None) as show:
                 subject_filter = f"{kinds}.{namespace_token}.{token(name) if name else '*'}"
+                if start:
+                    replay = Replay(History(bus, [subject_filter]), start)
+                    await _follow_replay(replay, lambda event: receive(show, event))
                 subscriber = Subscriber(bus, lambda event: receive(show, event), subject_filter)
                 async with alongside(hint_if_empty(subscriber)):
                     await subscriber.run()
@@ -80,6 +91,15 @@ def watch(
             progress("nothing on the feed matches yet; check the name, and -n or -A")
 
     run_until_stopped(follow())
+
+
+async def _follow_replay(replay: Replay, receive: Callable[[StatusEvent], None]) -> NoReturn:
+    async with alongside(replay.run()):
+        while True:
+            if isinstance(item := await replay.next(), Gap):
+                progress(f"changes may be missing: {item.reason}")
+            else:
+                receive(item)
 
 
 async def _wait_for_resource(bus: Bus, resource: str) -> Api:
@@ -98,9 +118,12 @@ async def _wait_for_resource(bus: Bus, resource: str) -> Api:
 
 
 @contextlib.contextmanager
-def _display(output: Output | None) -> Iterator[Callable[[StatusEvent, bool], None]]:
+def _display(
+    output: Output | None, *, redraws: bool
+) -> Iterator[Callable[[StatusEvent, bool], None]]:
     """Yields a function that shows an event, given whether its object has left the selection."""
-    if sys.stdout.isatty() and output is not Output.JSON:
+    output = output or (Output.TABLE if sys.stdout.isatty() else Output.JSON)
+    if output is Output.TABLE and sys.stdout.isatty() and redraws:
         from kubebus.cli.live_table import live_table  # Only here: rich is slow to import.
 
         with live_table() as show:

@@ -84,6 +84,7 @@ class BlockingContext:
     silence = _plain(Context.silence)
     order = _waits(Context.order)
     wake_on = _plain(Context.wake_on)
+    daemon = _waits(Context.daemon)
     report = _plain(Context.report)
     condition = _plain(Context.condition)
     ready = _plain(Context.ready)

@@ -12,6 +12,7 @@ from kubebus.cache.signals import Heard
 from kubebus.cache.typed import decode_object, list_objects
 from kubebus.controller.actions import RecordEvent, SetCondition
 from kubebus.controller.children import Children
+from kubebus.controller.daemons import D, DaemonContext, Daemons
 from kubebus.controller.manifests import kind_and_manifest, to_create
 from kubebus.controller.outcomes import NotOwned, Outdated
 from kubebus.controller.sources import Dependency, Memo, Sources
@@ -47,6 +48,7 @@ class Context:
         status_builder: StatusBuilder,
         recorder: Recorder,
         depend_on: Callable[[Dependency], None],
+        daemons: Daemons | None = None,
     ) -> None:
         self.now = now()
         """When this reconcile began."""
@@ -59,6 +61,8 @@ class Context:
         self._status_builder = status_builder
         self._recorder = recorder
         self._depend_on = depend_on
+        self._daemons = daemons
+        self.has_daemon = False
         self.requeue_at: datetime | None = None
         """The earliest time that `wake_at` or `wake_after` has asked for."""
 
@@ -345,6 +349,17 @@ class Context:
             raise KubebusError("wake_on needs a controller with `watches_everything`")
         self._depend_on(Dependency(changes, scope))
         return changes.version(scope)
+
+    async def daemon(self, create: Callable[[DaemonContext], D], *, restart_on: object = None) -> D:
+        """Returns the object's daemon: what `create` returned, whose `run()` is in the background.
+
+        It is replaced when `restart_on` differs. It stops when the object is gone, when this
+        replica loses the object, and when a reconcile that has not failed leaves this call out.
+        """
+        if self._daemons is None or self.has_daemon:
+            raise KubebusError("a reconcile can have one daemon; run both parts in its `run`")
+        self.has_daemon, fingerprint = True, (self._obj.metadata.uid, restart_on)
+        return await self._daemons.ensure(self._obj.key, self.kube, create, fingerprint)
 
     def report(self, status: Status) -> None:
         """Sets the status fields now, so that they are reported even if a later step fails."""

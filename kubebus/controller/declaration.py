@@ -45,6 +45,7 @@ class Controller(Generic[T]):
     - `rights`: what it does on the API server besides reading its kind and `reads`, writing its
       children and its finalizer, and recording Events.
     - `watches_everything`: allows `ctx.wake_on`, for kinds that are not known in advance.
+    - `subscribes`: its daemons may read the status feed.
     - `selector`: reconcile only the objects that match.
     - `wakes_on`: a change of the object wakes it only if it changes this function's value. By
       default any change does, except of the status that this controller writes.
@@ -72,6 +73,7 @@ class Controller(Generic[T]):
         orders: Sequence[Order[Any]] = (),
         rights: Sequence[Right] = (),
         watches_everything: bool = False,
+        subscribes: bool = False,
         selector: LabelSelector | None = None,
         wakes_on: Callable[[T], object] | None = None,
         redacted: bool = False,
@@ -95,6 +97,7 @@ class Controller(Generic[T]):
         self.orders = tuple(orders)
         self.rights = tuple(rights)
         self.watches_everything = watches_everything
+        self.subscribes = subscribes
         self.optional = optional
         self.wakes_on = wakes_on
         self.view = Watched(
@@ -126,6 +129,7 @@ class Controller(Generic[T]):
         self.reconcile: Callable[[T, Any], Any] | None = None
         self.cleanup_handler: Callable[[T, Any], Any] | None = None
         self.cleanup_location = self.location
+        self.confirm_handler: Callable[[T, Any], Any] | None = None
         self._check_finalizer_and_rights()
         self._check_status()
 
@@ -154,6 +158,20 @@ class Controller(Generic[T]):
         """Decorates the function for objects that are being deleted. Raise `Waiting` until done."""
         self._check_handler(handler, "cleanup", taken=self.cleanup_handler is not None)
         self.cleanup_handler, self.cleanup_location = handler, Location.of_caller()
+        return handler
+
+    def confirmer(self, handler: Callable[[T, Any], R]) -> Callable[[T, Any], R]:
+        """Decorates the function that `kubebus wait` consults before it succeeds.
+
+        It returns why the stored status does not describe the object's current inputs, if so. A
+        kind needs one if a change of something other than its spec starts a rollout.
+        """
+        self._check_handler(handler, "confirmer", taken=self.confirm_handler is not None)
+        if self.status_type is None:
+            raise InvalidDeclaration(
+                f"the status of {self.kind.api.kind} is not written, so it needs no confirmer"
+            )
+        self.confirm_handler = handler
         return handler
 
     def validator(self, handler: AdmissionHandler[T, R]) -> AdmissionHandler[T, R]:

@@ -99,6 +99,12 @@ def _publish_subjects(service: str, controller: Controller[Any]) -> Iterator[str
             f"{own}.>",
             *stream_api_subjects(reports, "STREAM.MSG.GET", "STREAM.PURGE"),
         )
+    if controller.subscribes:
+        for stream in (_SUBJECTS.status, _SUBJECTS.history):
+            yield from (*consumer_subjects(stream), *stream_api_subjects(stream, "STREAM.MSG.GET"))
+        yield from stream_api_subjects(_SUBJECTS.cursors, "STREAM.MSG.GET")
+        yield _SUBJECTS.cursors.subject("service", token(service), "*")
+        yield _SUBJECTS.confirmations.subject(">")
     if controller.hears:
         yield from consumer_subjects(_SUBJECTS.signals)
     for order in controller.orders:

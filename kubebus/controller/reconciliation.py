@@ -17,6 +17,7 @@ from kubebus.bus.errors import BusError
 from kubebus.cache.typed import Undecodable, ViewIncomplete
 from kubebus.controller.blocking_context import call_blocking
 from kubebus.controller.context import Context
+from kubebus.controller.daemons import Daemons
 from kubebus.controller.declaration import Controller
 from kubebus.controller.outcomes import Failed, Outdated, Stalled, Unfinished, Waiting
 from kubebus.controller.predicates import fingerprint
@@ -64,6 +65,7 @@ class Reconciliation:
     sources: Sources
     reporter: Reporter | None
     recorder: Recorder
+    daemons: Daemons
 
     async def run(
         self,
@@ -84,12 +86,17 @@ class Reconciliation:
             previous = None
         status_builder = StatusBuilder(self.controller.status, previous)
         writer = Writer(self.service, obj, self.sources, self.host.kube.guarded_by(guard), state)
-        context = Context(self.host, self.sources, writer, status_builder, self.recorder, depend_on)
+        context = Context(
+            self.host, self.sources, writer, status_builder, self.recorder, depend_on, self.daemons
+        )
         if not (await self._is_managed(obj) and (invalid or self._needs_handler(obj))):
+            self.daemons.stop(key)
             return Result()
         unfinished = invalid or await self._handle(
             _with_report(obj, previous, self.controller.status_type), context
         )
+        if not (context.has_daemon or isinstance(unfinished, Failed)):
+            self.daemons.stop(key)
         if not (self.reporter or status_builder.is_empty):
             _warn_of_unwritten_status(self.controller.kind.__name__)
         if unfinished:
@@ -98,6 +105,7 @@ class Reconciliation:
             state.problem = "", ""
         if self.reporter:
             report = status_builder.finish(self.service, obj, unfinished=unfinished)
+            report = replace(report, checks_inputs=self.controller.confirm_handler is not None)
             await self.reporter.publish(key, report, guard)
         state.seen = seen
         return Result(unfinished, context.requeue_at)

@@ -16,6 +16,8 @@ from kubebus.cache.changes import ChangeListener
 from kubebus.cache.informer import Informer
 from kubebus.cache.signals import SignalListener
 from kubebus.cache.typed import Cache
+from kubebus.controller.confirmer import answer_input_checks
+from kubebus.controller.daemons import Daemons
 from kubebus.controller.declaration import Controller
 from kubebus.controller.reconciliation import Reconciliation
 from kubebus.controller.reporter import Reporter
@@ -83,8 +85,9 @@ class Replica:
         reporter = None
         if controller.status_type:
             reporter = Reporter(self._host, self._service, controller.kind.api)
+        daemons = Daemons(self._host, self._service, controller.subscribes)
         reconciliation = Reconciliation(
-            self._host, self._service, controller, sources, reporter, self._recorder
+            self._host, self._service, controller, sources, reporter, self._recorder, daemons
         )
         return Worker(reconciliation, self.lease)
 
@@ -96,7 +99,9 @@ class Replica:
         return self._caches[-1]
 
     async def run(self) -> None:
+        by_resource = {name: worker.reconciliation for name, worker in self._by_resource.items()}
         async with alongside(
+            answer_input_checks(self._host, self._service, self.lease, by_resource),
             *(cache.informer.run() for cache in self._caches),
             *(each.run() for each in [*self._listeners.values(), self._changes] if each),
             *(worker.run() for worker in self._workers),

@@ -10,6 +10,7 @@ secret fields. Every other cause sets `ObjectState.woken`, so that the reconcile
 """
 
 import asyncio
+import contextlib
 import logging
 import math
 import time
@@ -74,6 +75,8 @@ class Worker:
         """Objects that cannot run until the lease or a view changes, and why."""
         self._primary = reconciliation.sources.primary.informer
         self._edits = EditTracker(self._primary)
+        self._daemons = reconciliation.daemons
+        self._daemons.wake = self.wake
         self._primary.on_change.append(self._object_changed)
         self._primary.on_synced.append(self._primary_synced)
         for kind, cache in reconciliation.sources.owns.items():
@@ -83,7 +86,8 @@ class Worker:
 
     async def run(self) -> NoReturn:
         reporter = self.reconciliation.reporter
-        async with alongside(*([reporter.run(self.wake)] if reporter else [])):
+        reporting = [reporter.run(self.wake)] if reporter else []
+        async with contextlib.aclosing(self._daemons), alongside(*reporting):
             with self._monitor.exporting():
                 await self.queue.run(self._process, self.reconciliation.host.settings.concurrency)
 
@@ -122,6 +126,10 @@ class Worker:
                 task.cancel()
         for key in [each for each in self._states if shard_of(each) not in self._lease.owned]:
             self._forget(key)
+        for key in self._daemons.objects():
+            if not self._lease.holds(shard_of(key)):
+                self._daemons.stop(key)
+                self._sweep(key)
         blocked, self._blocked = self._blocked, {}
         for key in blocked:
             self._sweep(key)
@@ -210,6 +218,7 @@ class Worker:
 
     def _forget(self, key: Key) -> None:
         self._forget_reads(key)
+        self._daemons.stop(key)
         self._edits.forget(key)
         self._retries.pop(key, None)
         self._monitor.loop_ended(key)

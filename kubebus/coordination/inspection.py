@@ -7,6 +7,7 @@ from datetime import datetime
 import msgspec
 
 from kubebus.bus import chunking
+from kubebus.bus.confirmations import confirm
 from kubebus.bus.connection import Bus
 from kubebus.bus.decoding import decode, reject
 from kubebus.bus.errors import BusError, NotStored
@@ -17,7 +18,7 @@ from kubebus.coordination.lease import surplus_warning
 from kubebus.coordination.peers import Peers
 from kubebus.runtime.errors import KubebusError
 from kubebus_schemas.core.objects import Api, Key, Struct
-from kubebus_schemas.feed import Confirmation, ObjectStatus
+from kubebus_schemas.feed import ObjectStatus
 from kubebus_schemas.wire.presence import (
     BRIDGE,
     Activity,
@@ -199,7 +200,8 @@ async def describe(bus: Bus, seen: Overview, api: Api, key: Key) -> Description:
         )
     if stored is None:
         return _without_status(seen, api, key, parts)
-    refusals = await _refusals(bus, api, key) if any(r.defers for r in reports.values()) else ()
+    defers = any(each.defers for each in reports.values())
+    refusals = (await confirm(bus, api, key)).refusals if defers else ()
     waiting = [*_blockers(seen, parts), *(Blocker("status", why, None, BRIDGE) for why in refusals)]
     return Description(stored, shard_of(key), parts, waiting)
 
@@ -216,17 +218,6 @@ def _without_status(seen: Overview, api: Api, key: Key, parts: list[ServicePart]
     identity = api.api_version, api.kind, key.namespace, key.name, known.uid, known.generation
     stored = ObjectStatus(*identity, resource_version="", labels={}, status={}, reporters=())
     return Description(stored, shard_of(key), parts, _blockers(seen, parts))
-
-
-async def _refusals(bus: Bus, api: Api, key: Key) -> tuple[str, ...]:
-    confirmations = Subjects(bus.settings.cluster).confirmations
-    subject = confirmations.subject(resource_tokens(api.group, api.plural), key_tokens(key))
-    try:
-        query = msgspec.json.encode(ObjectQuery(api.resource, key))
-        reply = decode(subject, await bus.connection.request(subject, query), Confirmation)
-    except BusError:
-        return ()
-    return reply.refusals if reply else ()
 
 
 async def _reports(client: StreamClient, tokens: tuple[str, str], uid: str) -> dict[str, Report]:

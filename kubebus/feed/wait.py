@@ -10,11 +10,9 @@ import time
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
-import msgspec
-
+from kubebus.bus.confirmations import confirm
 from kubebus.bus.connection import Bus
-from kubebus.bus.decoding import decode
-from kubebus.bus.errors import BusError, NoResponders
+from kubebus.bus.errors import BusError
 from kubebus.feed.goals import Goal
 from kubebus.feed.latest import Subscriber
 from kubebus.feed.resources import resources_on_the_feed
@@ -22,8 +20,7 @@ from kubebus.kube.names import resolve
 from kubebus.runtime.tasks import alongside, wait_up_to
 from kubebus_schemas.core.objects import Api, Key
 from kubebus_schemas.feed import SERVICES, Confirmation, StatusEvent
-from kubebus_schemas.wire.presence import ObjectQuery
-from kubebus_schemas.wire.subjects import Subjects, key_tokens, resource_tokens
+from kubebus_schemas.wire.subjects import object_tokens
 
 _MAX_CHECK_INTERVAL_SECONDS = 3.0
 _MIN_CHECK_INTERVAL_SECONDS = 0.25
@@ -58,7 +55,7 @@ async def wait_for(
             may_be_done.clear()
             if api is None and (api := await _resolved(bus, resource)):
                 key = key if api.namespaced else Key("", key.name)
-                subscriber = Subscriber(bus, receive, _tokens(api, key))
+                subscriber = Subscriber(bus, receive, object_tokens(api, key))
                 await stack.enter_async_context(alongside(subscriber.run()))
             result = await _check(bus, api, key, goal) if api else _not_on_the_feed(resource)
             left = deadline - time.monotonic()
@@ -87,26 +84,18 @@ async def _resolved(bus: Bus, resource: str) -> Api | None:
         return None
 
 
-def _tokens(api: Api, key: Key) -> str:
-    return f"{resource_tokens(api.group, api.plural)}.{key_tokens(key)}"
-
-
 async def _check(bus: Bus, api: Api, key: Key, goal: Goal) -> WaitResult:
-    subject = Subjects(bus.settings.cluster).confirmations.subject(_tokens(api, key))
-    try:
-        query = msgspec.json.encode(ObjectQuery(api.resource, key))
-        reply = decode(subject, await bus.connection.request(subject, query), Confirmation)
-    except NoResponders:
-        return WaitResult("stale", "no bridge is running; see `kubebus ps`")
-    except BusError as error:
-        return WaitResult("stale", f"no bridge answers: {error}")
-    if reply is None:
-        return WaitResult("stale", f"the answer is invalid; see what subscribes to {subject}")
+    result = _result_of(await confirm(bus, api, key), goal)
+    if result.outcome == "reached" and goal.is_success:  # only now, since it may take many requests
+        return _result_of(await confirm(bus, api, key, inputs=True), goal)
+    return result
+
+
+def _result_of(reply: Confirmation, goal: Goal) -> WaitResult:
     if reply.error:
         return WaitResult("stale", reply.error)
     if stuck := goal.stuck(reply.data):
         return WaitResult("stuck", stuck)
-    missing = goal.missing(reply.data, reply.desired_replicas)
-    if not missing:
-        return WaitResult("reached")
-    return WaitResult("unmet", "; ".join([missing, *reply.refusals]))
+    if missing := goal.missing(reply.data, reply.desired_replicas) or reply.outdated:
+        return WaitResult("unmet", "; ".join([missing, *reply.refusals]))
+    return WaitResult("reached")

@@ -181,14 +181,14 @@ class Kube:
         type: PatchType = "merge",
         subresource: str | None = None,
         dry_run: bool = False,
-        manager: str = "kubebus",
+        manager: str = "",
         force: bool = True,
     ) -> Json:
-        """`manager` and `force` are for server-side apply."""
+        """`force` is for server-side apply, whose `manager` is `kubebus` by default."""
         path = resource_path(api, *key, *([subresource] if subresource else []))
-        query = _dry_run_query(dry_run)
+        query = _dry_run_query(dry_run) | ({"fieldManager": manager} if manager else {})
         if type == "apply":
-            query |= {"fieldManager": manager, "force": str(force).lower()}
+            query |= {"fieldManager": manager or "kubebus", "force": str(force).lower()}
         body = msgspec.json.encode(patch)
         return await self.call(Request("PATCH", path, query, body, _PATCH_TYPES[type], api))
 

@@ -18,6 +18,7 @@ from kubebus.runtime.settings import Settings
 from kubebus_schemas.core.objects import Json
 
 _DEFAULT_PATH = "~/.kube/config"
+_POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 _FILE_FIELDS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
 _OVERRIDES_EXEC = (
     "token",
@@ -98,6 +99,13 @@ def read_context(source: Source) -> Context:
     if "tokenFile" in user and Path(user["tokenFile"]).is_file():
         user.pop("token", None)
     return Context(cluster, user, name)
+
+
+def default_namespace(settings: Settings) -> str:
+    """That of the context or of this pod, or "" if there is none."""
+    if not (source := choose(settings)).paths:
+        return _POD_NAMESPACE.read_text().strip() if _POD_NAMESPACE.is_file() else ""
+    return str(_entry(_read(source.paths), "context", source.context).get("namespace", ""))
 
 
 def impersonation(context: Context) -> list[tuple[str, str]]:

@@ -1,5 +1,6 @@
 """KusionStack's CollaSet and ResourceContext (`apps.kusionstack.io/v1alpha1`)."""
 
+import math
 from datetime import datetime
 from typing import Annotated, ClassVar, Literal
 
@@ -78,7 +79,20 @@ _CLAIM_TEMPLATE_SCHEMA = {
 class ByPartition(Struct):
     """Updates all but a number of pods."""
 
-    partition: Annotated[Count, Meta(description="How many replicas stay on old revisions.")] = 0
+    partition: Annotated[
+        Count | Annotated[str, Meta(max_length=4, pattern="^([1-9]?[0-9]|100)%$")],
+        Meta(
+            description="How many replicas stay on old revisions: a count, or a percentage such as "
+            "80%. A percentage is rounded up, but one below 100% leaves a pod to update."
+        ),
+    ] = 0
+
+    def kept(self, replicas: int) -> int:
+        """How many of that many replicas stay on old revisions."""
+        if isinstance(self.partition, int):
+            return self.partition
+        percent = int(self.partition.partition("%")[0])
+        return max(0, min(math.ceil(replicas * percent / 100), replicas - (percent < 100)))
 
 
 class ByLabel(Struct):

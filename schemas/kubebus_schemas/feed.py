@@ -87,6 +87,8 @@ class Confirmation(Struct, omit_defaults=True):
     """The `spec.replicas` of that generation."""
     refusals: tuple[str, ...] = ()
     """Why reports on the object are not stored."""
+    outdated: str = ""
+    """Why a controller does not confirm that the status describes the object's current inputs."""
 
 
 def confirmation(document: Json | None, data: ObjectStatus | None) -> Confirmation:

@@ -13,7 +13,7 @@ from kubebus.bus.streams import StreamClient
 from kubebus.runtime.tasks import alongside
 from kubebus.testing import eventually
 from kubebus_schemas.kinds import Pod
-from kubebus_schemas.wire.subjects import Stream
+from kubebus_schemas.wire.subjects import POSITION_SUFFIX, Stream
 from kubebus_services.collaset.scale.service import controller
 from tests.support.junk import BODIES, HEADERS, TOKENS, publish_raw
 from tests.support.widgets import WidgetStatus
@@ -41,7 +41,7 @@ async def publish_junk(world, space, valid, first):
         *(SUBJECTS.reports.subject(here, "absent", each) for each in (SCALE, *odd)),
         *(SUBJECTS.history.subject(here, each) for each in ("web", *odd)),
         *(SUBJECTS.presence.subject(each, "replica", "junk") for each in (SCALE, BRIDGE)),
-        SUBJECTS.cursors.subject(space.namespace),
+        SUBJECTS.cursors.subject(space.namespace + POSITION_SUFFIX),
         SUBJECTS.signals.subject("node", "signal", space.namespace, "web", 0),
         SUBJECTS.confirmations.subject(here, "web"),
         SUBJECTS.report_requests(SCALE),

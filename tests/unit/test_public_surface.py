@@ -18,6 +18,7 @@ LIBRARY = """
     Struct Update Waiting Watched WorkQueue alongside apply_if_changed dry_run explain follow
     redact_error retry_delay subscribe together wait_up_to CommandContext LocalRun command
     AdmissionContext BlockingContext Condition Denied ObjectMeta ServiceContext Version
+    DaemonContext
 """
 TESTING = "Cluster crash_after_every_write eventually"
 SCHEMAS = {

@@ -127,8 +127,8 @@ class Consumers:
             ]
         ):
             raise Refused(
-                f"the credential {grant.name} has its {MAX_PULL_CONSUMERS} pull consumers and "
-                "durable subscribers; issue another"
+                f"the credential {grant.name} has its {MAX_PULL_CONSUMERS} pull consumers; "
+                "issue another"
             )
         return free[0]
 

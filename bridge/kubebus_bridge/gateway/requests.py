@@ -5,19 +5,23 @@ to deliver to.
 """
 
 import itertools
+import re
 
 import msgspec
 
-from kubebus.bus.connection import Bus, Message
+from kubebus.bus.connection import Bus, Message, body_of
 from kubebus.bus.decoding import decode, decode_reply, reject
 from kubebus.bus.errors import Refused
+from kubebus.bus.requests import MAX_REQUEST_BYTES
 from kubebus.bus.streams import StreamClient
 from kubebus_bridge.gateway.consumers import Consumers, allowed_filters, forward
 from kubebus_schemas.core.objects import Json, Struct
 from kubebus_schemas.wire.grants import Grant
-from kubebus_schemas.wire.subjects import Stream, Subjects, is_well_formed
+from kubebus_schemas.wire.subjects import POSITION_SUFFIX, Stream, Subjects, is_well_formed
 
-_MAX_CURSOR_BYTES = 256
+_MAX_POSITION_BYTES = 128 * 1024
+_MAX_DURABLE_NAMES = 16
+_EXPECTED_SEQUENCE = "Nats-Expected-Last-Subject-Sequence"
 _INFO_OVERHEAD_BYTES = 16384
 
 
@@ -32,12 +36,17 @@ def grant_of(message: Message) -> str:
     return message.subject.split(".")[3]
 
 
+def max_bytes(message: Message) -> int:
+    is_position = message.subject.split(".")[4:5] == ["CURSOR"]
+    return _MAX_POSITION_BYTES if is_position else MAX_REQUEST_BYTES
+
+
 async def answer(bus: Bus, message: Message) -> bytes:
     _, _, _, grant, *tokens = message.subject.split(".")
     if (request := decode(message.subject, message.data or b"{}", _Request)) is None:
         return msgspec.json.encode(_invalid("it is not JSON of a form that JetStream's API takes"))
     try:
-        reply = await _Handler(bus, Grant.parse(grant)).answer(tokens, request, message.data)
+        reply = await _Handler(bus, Grant.parse(grant)).answer(tokens, request, message)
     except Refused as error:
         reply = {"error": {"code": 403, "description": str(error)}}
     except msgspec.ValidationError as error:
@@ -56,18 +65,18 @@ class _Handler:
         self._subjects = Subjects(bus.settings.cluster)
         self._readable = grant.readable_subjects(self._subjects)
 
-    async def answer(self, tokens: list[str], request: _Request, body: bytes) -> Json:
+    async def answer(self, tokens: list[str], request: _Request, message: Message) -> Json:
         cursors = self._subjects.cursors
         match tokens:
             case ["INFO"]:
                 return {"type": "io.nats.jetstream.api.v1.account_info_response", "limits": {}}
             case ["STREAM", "INFO", cursors.name]:
-                return await forward(self._bus, f"STREAM.INFO.{cursors.name}", {})
+                return await self._cursors_info()
             case ["STREAM", "MSG", "GET", cursors.name]:
                 wanted = self._cursor(request.last_by_subj.removeprefix(f"{cursors.prefix}."))
                 return await self._last(cursors.name, wanted)
             case ["CURSOR", durable]:
-                return await self._store_cursor(durable, body)
+                return await self._store_cursor(durable, message)
             case ["STREAM", "INFO", stream] if stream in self._readable:
                 return await self._info(stream, request)
             case ["STREAM", "MSG", "GET", stream] if stream in self._readable:
@@ -113,11 +122,31 @@ class _Handler:
         own = self._subjects.cursors.subject(self._grant.name, "*")
         return allowed_filters(self._grant, own.removesuffix("*") + durable, [own])[0]
 
-    async def _store_cursor(self, durable: str, body: bytes) -> Json:
-        known = await self._consumers(self._subjects.history.name).forward_by_name("INFO", durable)
-        if "error" in known:
-            return known
-        if len(body) > _MAX_CURSOR_BYTES or not known["config"].get("durable_name"):
-            raise Refused("that is not a durable subscriber's cursor")
+    async def _cursors_info(self) -> Json:
+        """Lists only the credential's own positions, on the subjects that its clients use."""
+        cursors = self._subjects.cursors
+        own = {"subjects_filter": self._cursor("*")}
+        info = await forward(self._bus, f"STREAM.INFO.{cursors.name}", own)
+        if "state" in info:
+            listed = info["state"].get("subjects") or ()
+            info["state"]["subjects"] = {cursors.subject(s.rpartition(".")[2]): 1 for s in listed}
+        return info
+
+    async def _store_cursor(self, durable: str, message: Message) -> Json:
         subject = self._cursor(durable)
-        return decode_reply(subject, await self._bus.connection.request(subject, body))
+        expected = (message.headers or {}).get(_EXPECTED_SEQUENCE, "")
+        if not (is_well_formed(subject) and re.fullmatch("[0-9]{0,19}", expected)):
+            raise Refused("that is not a durable subscriber's position")
+        if not int(expected or 0):  # any other write can only replace a position
+            info = await self._cursors_info()
+            if "error" in info:
+                return info
+            tokens = [durable, *(each.rpartition(".")[2] for each in info["state"]["subjects"])]
+            if len({each.removesuffix(POSITION_SUFFIX) for each in tokens}) > _MAX_DURABLE_NAMES:
+                raise Refused(
+                    f"the credential {self._grant.name} has its {_MAX_DURABLE_NAMES} durable "
+                    "subscribers; issue another"
+                )
+        headers = {_EXPECTED_SEQUENCE: expected} if expected else None
+        reply = await self._bus.connection.send(subject, message.data, headers)
+        return decode_reply(subject, await body_of(reply))

@@ -72,7 +72,16 @@ class Gateway:
         async def lead() -> None:
             subject, answer = host.subjects.gateway.subject(">"), partial(requests.answer, host.bus)
             # One request per grant at a time, so that two cannot pick the same consumer name.
-            work = [answer_requests(host.bus, subject, requests.grant_of, answer, concurrency=1)]
+            work = [
+                answer_requests(
+                    host.bus,
+                    subject,
+                    requests.grant_of,
+                    answer,
+                    concurrency=1,
+                    max_bytes=requests.max_bytes,
+                )
+            ]
             if options.system_credentials:
                 work.append(upload_accounts(host, options.home, Path(options.system_credentials)))
             if key:

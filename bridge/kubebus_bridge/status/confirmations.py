@@ -4,18 +4,22 @@ from collections.abc import Callable, Mapping
 from typing import NoReturn
 
 import msgspec
+from msgspec.structs import replace
 
 from kubebus.bus.connection import Message
 from kubebus.bus.decoding import decode
-from kubebus.bus.requests import answer_requests
+from kubebus.bus.errors import BusError
+from kubebus.bus.requests import ANSWER_SECONDS, answer_requests
 from kubebus.host.process import Host
+from kubebus.runtime.tasks import together
 from kubebus_bridge.status.writer import StatusWriter
 from kubebus_schemas.feed import Confirmation
-from kubebus_schemas.wire.presence import ObjectQuery
-from kubebus_schemas.wire.subjects import key_tokens, resource_tokens
+from kubebus_schemas.wire.presence import InputCheck, ObjectQuery
+from kubebus_schemas.wire.subjects import key_tokens, resource_tokens, token
 
 # Kept low, so that outside tools cannot starve status writes or other resources' queries.
 _CONCURRENCY_PER_RESOURCE = 2
+_CHANGED = "its status changed while it was being checked"
 
 
 async def answer_confirmations(
@@ -65,4 +69,23 @@ async def _answer(
         return Confirmation("the question is not about its subject")
     if bool(key.namespace) != api.namespaced:
         return Confirmation(f"{key} cannot name a {api.kind}; check the namespace")
-    return await writer.confirm(key)
+    services = writer.services_that_check_inputs(key) if query.inputs else []
+    checks = await together(*(_check_inputs(host, each, query) for each in services))
+    answer = await writer.confirm(key)
+    if query.inputs and writer.services_that_check_inputs(key) != services:
+        return replace(answer, outdated=_CHANGED)
+    version = int(answer.data.resource_version) if checks and answer.data else 0
+    reasons = (c.outdated or (_CHANGED if version > c.resource_version else "") for c in checks)
+    return replace(answer, outdated=next(filter(None, reasons), ""))
+
+
+async def _check_inputs(host: Host, service: str, query: ObjectQuery) -> InputCheck:
+    subject = host.subjects.input_checks(token(service))
+    try:
+        body = await host.bus.connection.request(
+            subject, msgspec.json.encode(query), ANSWER_SECONDS - 2
+        )
+    except BusError:
+        body = None
+    silent = InputCheck(f"{service} has not confirmed that the status is current; see `kubebus ps`")
+    return (body and decode(subject, body, InputCheck)) or silent

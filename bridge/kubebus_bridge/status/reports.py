@@ -107,6 +107,10 @@ class ReportCache:
                 reports.append(report)
         return reports
 
+    def accepted(self, key: Key) -> list[Report]:
+        """What `reports` last returned for the object."""
+        return list(filter(None, map(self._accepted.get, self.messages(key))))
+
     def messages(self, key: Key) -> dict[str, Received]:
         return dict(self._received.get(key, {}))
 

@@ -110,6 +110,9 @@ class StatusWriter:
         self.queue.add(key, Priority.EDIT)  # a user is waiting
         return await answer
 
+    def services_that_check_inputs(self, key: Key) -> list[str]:
+        return sorted(each.service for each in self._reports.accepted(key) if each.checks_inputs)
+
     def _report_changed(self, key: Key, trace: str) -> None:
         self._causes.add(key, trace)
         self._debouncer.record_report(key, time.monotonic())

@@ -21,6 +21,7 @@ bridge:
   - kubebus.changes.CLUSTER
   - kubebus.inspect.CLUSTER.*.reports
   - kubebus.inspect.CLUSTER.*.refusals
+  - kubebus.inspect.CLUSTER.*.inputs
   subscribe:
   - _INBOX_bridge.>
   - kubebus.confirm.CLUSTER.>
@@ -689,6 +690,90 @@ multiclusterservice:
   subscribe:
   - _INBOX_multiclusterservice.>
   - kubebus.inspect.CLUSTER.multiclusterservice.*
+notifier:
+  role: service
+  rules:
+  - apiGroups:
+    - ''
+    resources:
+    - events
+    verbs:
+    - create
+    - get
+  - apiGroups:
+    - ''
+    resources:
+    - secrets
+    verbs:
+    - get
+  - apiGroups:
+    - kubebus.dev
+    resources:
+    - deliverycheckpoints
+    verbs:
+    - create
+    - get
+    - update
+  - apiGroups:
+    - kubebus.dev
+    resources:
+    - statussubscriptions
+    verbs:
+    - get
+  bridgeRules:
+  - apiGroups:
+    - kubebus.dev
+    resources:
+    - statussubscriptions
+    verbs:
+    - get
+    - list
+    - patch
+    - watch
+  - apiGroups:
+    - kubebus.dev
+    resources:
+    - statussubscriptions/status
+    verbs:
+    - patch
+  limitable: true
+  crds:
+  - statussubscriptions.kubebus.dev
+  - deliverycheckpoints.kubebus.dev
+  publish:
+  - $JS.API.CONSUMER.CREATE.kubebus_history_CLUSTER
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_statussubscriptions-e6b3494017be
+  - $JS.API.CONSUMER.CREATE.kubebus_presence_CLUSTER
+  - $JS.API.CONSUMER.CREATE.kubebus_status_CLUSTER
+  - $JS.API.INFO
+  - $JS.API.STREAM.CREATE.kubebus_presence_CLUSTER
+  - $JS.API.STREAM.CREATE.kubebus_report_CLUSTER
+  - $JS.API.STREAM.INFO.kubebus_history_CLUSTER
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_statussubscriptions-e6b3494017be
+  - $JS.API.STREAM.INFO.kubebus_presence_CLUSTER
+  - $JS.API.STREAM.INFO.kubebus_report_CLUSTER
+  - $JS.API.STREAM.INFO.kubebus_status_CLUSTER
+  - $JS.API.STREAM.MSG.DELETE.kubebus_presence_CLUSTER
+  - $JS.API.STREAM.MSG.GET.kubebus_cursor_CLUSTER
+  - $JS.API.STREAM.MSG.GET.kubebus_history_CLUSTER
+  - $JS.API.STREAM.MSG.GET.kubebus_presence_CLUSTER
+  - $JS.API.STREAM.MSG.GET.kubebus_report_CLUSTER
+  - $JS.API.STREAM.MSG.GET.kubebus_status_CLUSTER
+  - $JS.API.STREAM.PURGE.kubebus_report_CLUSTER
+  - $JS.FC.kubebus_history_CLUSTER.>
+  - $JS.FC.kubebus_mirror_CLUSTER_statussubscriptions-e6b3494017be.>
+  - $JS.FC.kubebus_presence_CLUSTER.>
+  - $JS.FC.kubebus_status_CLUSTER.>
+  - kubebus.confirm.CLUSTER.>
+  - kubebus.cursor.CLUSTER.service.notifier.*
+  - kubebus.presence.CLUSTER.notifier.>
+  - kubebus.report.CLUSTER.kubebus_dev.statussubscriptions.*.*.notifier
+  - kubebus.report.CLUSTER.kubebus_dev.statussubscriptions.*.*.notifier.>
+  - kubebus.wake.CLUSTER.notifier
+  subscribe:
+  - _INBOX_notifier.>
+  - kubebus.inspect.CLUSTER.notifier.*
+  - kubebus.wake.CLUSTER.notifier
 placement:
   role: service
   rules:

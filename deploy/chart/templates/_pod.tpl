@@ -65,6 +65,9 @@ spec:
         {{- range .hostFolders }}
         - {{ printf "--allow=%s" . | quote }}
         {{- end }}
+        {{- range .allowedSinks }}
+        - {{ printf "--allowed-sinks=%s" . | quote }}
+        {{- end }}
         {{- range .args }}
         - {{ quote . }}
         {{- end }}

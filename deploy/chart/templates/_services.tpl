@@ -38,6 +38,7 @@
   "replicas" (not $agent)
   "autoscaling" (not (or $agent (has .name (list "bridge" "gateway"))))
   "hostNetwork" $onNodes
+  "allowedSinks" (eq .name "notifier")
   "hostFolders" (eq .name "sedna-agent")
   "credentialsSecret" $ownNats
   "passwordSecret" $ownNats -}}

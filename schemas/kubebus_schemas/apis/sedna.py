@@ -6,6 +6,7 @@ from typing import Annotated, ClassVar
 from msgspec import Meta, field
 
 from kubebus_schemas.core.objects import Api, Json, Object, Status, Struct
+from kubebus_schemas.core.status_rules import StatusRules, condition, count, text
 from kubebus_schemas.core.upstreams import Upstream
 from kubebus_schemas.crd_hints import Column, Rule
 
@@ -258,6 +259,37 @@ class FederatedLearningJob(Object):
     status: FederatedLearningJobStatus = field(default_factory=FederatedLearningJobStatus)
 
 
+_STARTING = ("WorkersStarting", "WorkersRestarting")
+
 UPSTREAM = Upstream(
-    "Sedna", groups=r"^sedna\.io$", images=r"(^|/)sedna-(gm|lc)\b", webhooks="sedna"
+    "Sedna",
+    groups=r"^sedna\.io$",
+    images=r"(^|/)sedna-(gm|lc)\b",
+    webhooks="sedna",
+    statuses={
+        "JointInferenceService.sedna.io": StatusRules(
+            conditions=("Running",),
+            neutral_conditions=("Running",),
+            progress_reasons=_STARTING,
+            columns={
+                "RUNNING": condition("Running"),
+                "ACTIVE": count("active"),
+                "FAILED": count("failed"),
+            },
+            plotted=("active", "failed"),
+        ),
+        "FederatedLearningJob.sedna.io": StatusRules(
+            one_of=("Running", "Complete"),
+            stuck={"Failed": ""},
+            neutral_conditions=("Running", "Training", "Complete"),
+            progress_reasons=_STARTING,
+            columns={"PHASE": text("phase")}
+            | {name.upper(): count(name) for name in ("active", "succeeded", "failed")},
+            plotted=("active", "succeeded", "failed"),
+        ),
+        "Dataset.sedna.io": StatusRules(
+            fields=("numberOfSamples",), columns={"SAMPLES": text("numberOfSamples")}
+        ),
+        "Model.sedna.io": StatusRules(needs_report=True, columns={"UPDATED": text("updateTime")}),
+    },
 )

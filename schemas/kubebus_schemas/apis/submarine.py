@@ -9,6 +9,7 @@ from typing import Annotated, ClassVar
 from msgspec import Meta, field
 
 from kubebus_schemas.core.objects import SECRET, Api, Object, Status, Struct
+from kubebus_schemas.core.status_rules import StatusRules, count, text
 from kubebus_schemas.core.upstreams import Upstream
 from kubebus_schemas.crd_hints import Column
 
@@ -239,6 +240,21 @@ class Submarine2021(Object):
     status: SubmarineStatus = field(default_factory=SubmarineStatus)
 
 
+_STATUS = StatusRules(
+    conditions=("Ready",),
+    progress_reasons=("Creating",),
+    columns={
+        "STATE": text("submarineState", "state"),
+        "SERVERS": count("availableServerReplicas"),
+        "DATABASES": count("availableDatabaseReplicas"),
+    },
+    plotted=("availableServerReplicas", "availableDatabaseReplicas"),
+)
+
 UPSTREAM = Upstream(
-    "Submarine", groups=r"^submarine\.", images="submarine[-:]operator", webhooks="submarine"
+    "Submarine",
+    groups=r"^submarine\.",
+    images="submarine[-:]operator",
+    webhooks="submarine",
+    statuses={f"Submarine.{each.api.group}": _STATUS for each in (Submarine, Submarine2021)},
 )

@@ -88,7 +88,7 @@ def _field_schema(field: types.Field, outer: _Place) -> Json:
 
 
 def _is_value(default: object) -> bool:
-    return default is not msgspec.UNSET and default not in (None, "", (), [], {}, set())
+    return default is not msgspec.UNSET and default not in (None, "", b"", (), [], {}, set())
 
 
 def _schema(info: types.Type, place: _Place) -> Json:

@@ -12,23 +12,9 @@ from functools import cache
 from importlib.metadata import entry_points
 from typing import TypeAlias
 
+from kubebus_schemas.core.status_rules import StatusRules
+
 FieldPath: TypeAlias = tuple[str, ...]
-
-
-@dataclass(frozen=True)
-class RolloutCheck:
-    """How `kubebus wait --for rollout` reads the status of a workload kind."""
-
-    at_desired: tuple[str, ...]
-    """The counts that must equal the desired replicas."""
-    at_zero: tuple[str, ...] = ()
-    """The counts that must be zero."""
-    conditions: tuple[str, ...] = ()
-    """The conditions that must be True."""
-    optional_conditions: tuple[str, ...] = ()
-    """The conditions that must be True if they are present."""
-    stuck_reason: str = ""
-    """The reason of the `Progressing` condition that ends the wait early."""
 
 
 @dataclass(frozen=True)
@@ -48,8 +34,8 @@ class Upstream:
     """Annotations that hold an object's content or a hash of it. They never cross the bus."""
     public_annotations: tuple[str, ...] = ()
     """Annotations that may cross the bus even on an object with secret fields."""
-    rollouts: Mapping[str, RolloutCheck] = field(default_factory=dict)
-    """For each workload kind, when its rollout is complete."""
+    statuses: Mapping[str, StatusRules] = field(default_factory=dict)
+    """How to read each kind's status, by `<kind>.<group>`."""
 
 
 @cache

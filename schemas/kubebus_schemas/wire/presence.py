@@ -94,11 +94,22 @@ class ShardTable(Struct, omit_defaults=True):
         return self.replicas + self.further
 
 
-class ObjectQuery(Struct):
+class ObjectQuery(Struct, omit_defaults=True):
     """A request about one object: for a replica's `Progress`, or the bridge's `Confirmation`."""
 
     resource: str
     key: Key
+    inputs: bool = False
+    """For the bridge: also get an `InputCheck` from each service whose report offers one."""
+
+
+class InputCheck(Struct):
+    """The reply of a controller's confirmer."""
+
+    outdated: str
+    """Why the stored status does not describe the object's current inputs. It is "" if it does."""
+    resource_version: int = 0
+    """That of the object which was checked."""
 
 
 class Progress(Struct, omit_defaults=True):

@@ -36,6 +36,8 @@ class Report(Struct, omit_defaults=True):
     """Store its conditions last and in this order, for clients that read only the last one."""
     defers: bool = False
     """Store none of it while it would overwrite what another field manager has written."""
+    checks_inputs: bool = False
+    """`kubebus wait` succeeds only once the service has confirmed the object's inputs."""
 
     def at_generation(self, generation: int) -> "Report":
         """The same report, about a later generation in which nothing has changed for it."""

@@ -4,7 +4,10 @@ import hashlib
 import re
 from dataclasses import dataclass
 
-from kubebus_schemas.core.objects import Key
+from kubebus_schemas.core.objects import Api, Key
+
+POSITION_SUFFIX = "%v2"
+"""It follows a durable subscriber's name in the subject of its position. No name has a `%`."""
 
 _UNSAFE = re.compile(r"[^A-Za-z0-9.-]")
 # RBAC names have no length limit, but NATS closes a connection whose control line passes 4 KiB.
@@ -39,6 +42,10 @@ def key_tokens(key: Key) -> str:
 
 def resource_tokens(group: str, plural: str) -> str:
     return f"{token(group or 'core')}.{token(plural)}"
+
+
+def object_tokens(api: Api, key: Key) -> str:
+    return f"{resource_tokens(api.group, api.plural)}.{key_tokens(key)}"
 
 
 def is_well_formed(subject: str) -> bool:
@@ -95,7 +102,10 @@ class Subjects:
 
     @property
     def cursors(self) -> Stream:
-        """`<name>`: a durable subscriber's position in `history`."""
+        """`<name>`: a durable subscriber's position in `history`.
+
+        The gateway puts `<credential>` before the name, and a service `service.<service>`.
+        """
         return self._stream("cursor")
 
     @property
@@ -149,6 +159,10 @@ class Subjects:
     def report_refusals(self, service: str) -> str:
         """The subject on which the bridge says why it does not store a report of that service."""
         return self.inspections.subject(service, "refusals")
+
+    def input_checks(self, service: str) -> str:
+        """The subject on which the bridge asks a service whether a status is still current."""
+        return self.inspections.subject(service, "inputs")
 
     def wakes(self, service: str) -> str:
         """The subject on which a replica asks its peers to reconcile an object."""

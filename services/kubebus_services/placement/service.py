@@ -22,7 +22,7 @@ from kubebus_schemas.apis.fleet.snapshots import (
     ClusterResourceSnapshot,
     ClusterSchedulingPolicySnapshot,
 )
-from kubebus_schemas.apis.fleet.work import PLACEMENT_LABEL, WORK_FINALIZER, Work
+from kubebus_schemas.apis.fleet.work import PLACEMENT_LABEL, WORK_FINALIZER, Work, parse_number
 from kubebus_schemas.wire.permissions import EVERYTHING
 from kubebus_services.placement import children, status
 from kubebus_services.placement.policy_snapshots import ensure_policy_snapshot, policy_hash
@@ -105,6 +105,15 @@ async def reconcile(placement: ClusterResourcePlacement, ctx: kb.Context) -> Non
     fields, conditions = status.placement_status(placement, snapshot, picks, results, ctx.now)
     ctx.report(fields)
     ctx.record(*conditions)
+
+
+@controller.confirmer
+async def confirm(placement: ClusterResourcePlacement, ctx: kb.Context) -> str:
+    """An edit of a placed object changes no generation, and gets its snapshot only later."""
+    index = parse_number(placement.status.observed_resource_index)
+    if await Snapshots(ctx, placement).is_current(index):
+        return ""
+    return "the hub's content has changed since the snapshot that its status describes"
 
 
 @controller.cleanup

@@ -96,6 +96,13 @@ class Snapshots:
         unchanged = last and last.digest == digest(manifests)
         return await self._create(stored, index if unchanged else index + 1, manifests)
 
+    async def is_current(self, index: int) -> bool:
+        """Whether that snapshot has what the placement selects now. It reads both afresh."""
+        name = snapshot_names(self._placement.name, index)[0]
+        master = await self._ctx.fetch(ClusterResourceSnapshot, name)
+        wanted = digest(await Selection(self._ctx, self._placement).manifests())
+        return master is not None and master.metadata.annotations.get(HASH_ANNOTATION) == wanted
+
     async def content(self, index: int) -> Parts | None:
         """The manifests of each part, or `None` if any part is missing."""
         async with self._fetching:

@@ -58,9 +58,7 @@ async def test_watch_selects_by_label_and_removes_control_characters(world, widg
         await eventually(lambda: "[bold]" in watching.log.read_text())
         await watching.stop()
     (line,) = [each for each in watching.log.read_text().splitlines() if "widget" in each]
-    assert line.endswith(
-        "/labelled  Ready=False Stalled=True observedGeneration=1 (Odd:  [2Jfirst second [bold])"
-    )
+    assert line.endswith("/labelled  ready=False (Odd:  [2Jfirst second [bold])")
 
 
 async def test_ps_shows_replicas_shards_and_views_and_marks_a_dead_replica_as_silent(world):
@@ -127,7 +125,7 @@ async def test_describe_shows_each_report_its_holder_the_last_error_and_the_next
         assert f"Replica:     {holder.name}" in scale
         assert "Last error:  ScaleOutFailed: pods" in scale
         assert "Next retry:  in " in scale
-        assert "Update=True Updated" in update
+        assert "Update=True (Updated)" in update
         assert "instance/1   its pod cannot be created" in update
 
     await eventually(check)

@@ -6,6 +6,7 @@ import json
 import os
 import secrets
 
+import aiohttp
 import msgspec
 import pytest
 import yaml
@@ -17,11 +18,15 @@ from kubebus.auth.setup import TlsOptions, ensure_installation, refresh_accounts
 from kubebus.bus import jetstream
 from kubebus.bus.connection import connected
 from kubebus.bus.credentials import UserCredentials, payload_of
-from kubebus.bus.errors import BusError, Refused
+from kubebus.bus.errors import BusError, Refused, SequenceMismatch
 from kubebus.bus.streams import StreamClient
+from kubebus.feed.position import Position
+from kubebus.feed.position_store import PositionStore, all_positions
 from kubebus.local.directory import write_private
 from kubebus.packaging.manifests import Deployed
+from kubebus.runtime.clock import now
 from kubebus.testing import eventually
+from kubebus.ui.server import serving
 from kubebus_schemas.kinds import Secret
 from kubebus_schemas.wire.grants import intersect_filters
 from kubebus_schemas.wire.permissions import inbox_prefix
@@ -98,6 +103,54 @@ async def test_wait_needs_a_subscribers_credential_and_ps_an_operators(hub):
     for command in (["ps"], ["describe", *target]):
         shown = await hub.kubebus("operator", *command)
         assert (shown.returncode, hub.widgets.tag in shown.stdout) == (0, True), shown.stderr
+
+
+async def test_the_page_and_the_history_show_only_what_a_credential_may_read(hub):
+    async def read(credential, path):
+        async with (
+            connected(hub.settings(credential), "tests") as bus,
+            serving(bus, "127.0.0.1", 0, "token") as port,
+            aiohttp.ClientSession(headers={"Authorization": "Bearer token"}) as session,
+        ):
+
+            async def get(path):
+                response = await session.get(f"http://127.0.0.1:{port}/api/{path}")
+                return await response.json() if response.ok else response.status
+
+            async def is_ready():
+                services = await get("services")
+                return not services["stale"] and "not answered yet" not in services["note"]
+
+            await eventually(is_ready)
+            return await get("objects"), await get("services"), await get(f"objects/{path}")
+
+    resource = hub.widgets.api.resource
+    objects, services, hidden = await read("limited", f"{resource}/{hub.namespace}-hidden/hidden")
+    assert ({each["namespace"] for each in objects["objects"]}, hidden) == ({hub.namespace}, 404)
+    assert {each["replicas"] for each in services["services"]} == {None}
+    _, services, shown = await read("operator", f"{resource}/{hub.namespace}-hidden/hidden")
+    assert (services["note"], bool(shown["timeline"])) == ("", True)
+    own, other = await asyncio.gather(
+        hub.kubebus("limited", "history", f"{resource}/a", "-n", hub.namespace, "--since=1h"),
+        hub.kubebus("limited", "history", f"{resource}/hidden", "-n", f"{hub.namespace}-hidden"),
+    )
+    assert ("size" in own.stdout, "does not cover" in other.stderr) == (True, True), (own, other)
+
+
+async def test_a_credential_sees_only_its_own_durable_subscribers_and_has_at_most_16(hub):
+    await hub.issue("many", "subscriber")
+    position = Position.at([">"], now(), 0)
+    async with (
+        connected(hub.settings("many"), "tests") as bus,
+        connected(hub.settings("operator"), "tests") as other,
+    ):
+        revisions = [await PositionStore(bus, f"n{n}").write(position, 0) for n in range(16)]
+        with pytest.raises(Refused, match="its 16 durable subscribers"):
+            await PositionStore(bus, "more").write(position, 0)
+        await PositionStore(bus, "n0").write(position, revisions[0])
+        with pytest.raises(SequenceMismatch):
+            await PositionStore(bus, "n0").write(position, revisions[0])
+        assert (len(await all_positions(bus)), await all_positions(other)) == (16, {})
 
 
 async def test_the_node_js_example_runs_on_an_issued_credential(hub, tmp_path):

@@ -6,6 +6,7 @@ import contextlib
 import pytest
 
 import kubebus as kb
+from kubebus.feed.position_store import PositionStore
 from kubebus.runtime.tasks import alongside
 from kubebus.testing import eventually
 from tests.support.watches import bridge_watches
@@ -43,12 +44,14 @@ async def resize(widgets, tap, name, size):
 
 
 async def all_acknowledged(world, name):
-    async def check():
-        async with world.stream(SUBJECTS.history) as client:
-            info = await client.consumer_info(name)
-        assert (info.num_pending, info.num_ack_pending) == (0, 0)
+    async with world.stream(SUBJECTS.history) as client:
 
-    await eventually(check)
+        async def check():
+            _, position = await PositionStore(client.bus, name).read()
+            assert all(each.listed is None for each in position.shards)
+            assert not any(each.handling for each in position.processes.values())
+
+        await eventually(check)
 
 
 @pytest.mark.smoke
@@ -66,10 +69,7 @@ async def test_a_late_subscriber_gets_current_status_then_changes(world, widgets
             await eventually(lambda: "the feed was interrupted" in seen)
 
 
-@pytest.mark.parametrize("lose_consumer", [False, True])
-async def test_a_durable_subscriber_resumes_and_gets_a_gap_when_history_ran_out(
-    world, widgets, lose_consumer
-):
+async def test_a_durable_subscriber_resumes_and_gets_a_gap_when_history_ran_out(world, widgets):
     async with tapped(world) as tap, world.running(widgets.service()):
         await resize(widgets, tap, "a", 1)
         async with listening(widgets, [], widgets.tag) as seen:
@@ -78,9 +78,6 @@ async def test_a_durable_subscriber_resumes_and_gets_a_gap_when_history_ran_out(
         for size in (2, 3):
             await resize(widgets, tap, "a", size)
         async with world.stream(SUBJECTS.history) as history:
-            if lose_consumer:
-                with history.manager() as manager:
-                    await manager.delete_consumer(history.stream.name, widgets.tag)
             async with listening(widgets, [], widgets.tag) as seen:
                 await eventually(lambda: seen == [("a", 2), ("a", 3)])
                 await all_acknowledged(world, widgets.tag)

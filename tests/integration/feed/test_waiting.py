@@ -179,9 +179,9 @@ async def test_watch_is_a_table_on_a_terminal_and_json_lines_in_a_pipe(space, wo
         return text in drawn
 
     try:
-        await eventually(lambda: shows(b"availableReplicas=1") and lines.stat().st_size > 0)
+        await eventually(lambda: shows(b" 1/1 ") and lines.stat().st_size > 0)
         await space.edit(replicas=2)
-        await eventually(lambda: shows(b"availableReplicas=2"))
+        await eventually(lambda: shows(b" 2/2 "))
     finally:
         for each in (table, piped):
             each.kill()

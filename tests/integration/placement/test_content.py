@@ -267,6 +267,35 @@ async def test_late_repeated_and_reordered_reports_never_count_for_the_new_index
     assert list(await app.copies(name="more")) == ["m1"]
 
 
+async def test_wait_passes_only_for_the_hubs_current_content_and_describe_fits(role, service):
+    async def wait(goal, timeout="0"):
+        flags = f"--for={goal}", f"--timeout={timeout}"
+        done = await role.world.kubebus("wait", f"crp/{role.name}", *flags)
+        return done.returncode, done.stderr
+
+    await service.start(Options(snapshot_delay_seconds=3600, snapshot_interval_seconds=0))
+    await role.running(on=["m1"], policy=pick_fixed("m1"))
+    assert (await wait("rollout", "1m"))[0] == 0
+    await role.configure("second")
+    *results, described = await asyncio.gather(
+        wait("rollout"),
+        wait("condition=ClusterResourcePlacementAvailable"),
+        role.world.kubebus("describe", f"crp/{role.name}", env={"COLUMNS": "80"}),
+    )
+    for code, said in results:
+        assert (code, "the hub's content has changed" in said) == (3, True), said
+    lines = described.stdout.splitlines()
+    assert (max(map(len, lines)) <= 80, "{'" in described.stdout) == (True, False), lines
+    assert "Stored: available=1/1 scheduled=True index=0" in lines
+    assert ["m1", "healthy", "-"] in map(str.split, lines)
+    await service.start()
+    assert (await wait("rollout", "1m"))[0] == 0
+    assert await role.values() == {"m1": "second"}
+    await service.stop()
+    code, said = await wait("rollout")
+    assert (code, "placement has not confirmed" in said) == (3, True), said
+
+
 async def test_changes_that_come_close_together_share_a_snapshot(role, service):
     await service.start(Options(snapshot_delay_seconds=3600, snapshot_interval_seconds=0))
     await role.running(on=["m1"], policy=pick_fixed("m1"))

@@ -95,22 +95,6 @@ async def test_consumers_have_the_servers_defaults_for_all_other_fields(client):
     )
     assert ordered["config"] | {"name": ""} == reference | {"name": ""}
 
-    durable = {
-        "durable_name": "mine",
-        "filter_subjects": filters,
-        "deliver_policy": "last",
-        "ack_policy": "explicit",
-        "ack_wait": 6 * SECOND,
-        "max_ack_pending": 1,
-        "inactive_threshold": 60 * SECOND,
-    }
-    reference = await config_of(durable, "mine")
-    options = {"start_sequence": None, "ack_seconds": 6, "inactive_seconds": 60}
-    await client.create_durable_consumer("mine", filters, **options)
-    assert (await request(client, "CONSUMER.INFO", consumer="mine"))["config"] == reference
-    with pytest.raises(BusError, match="already exists"):
-        await client.create_durable_consumer("mine", [client.stream.subject("other")], **options)
-
 
 @pytest.fixture(scope="module")
 async def nats(session_world):

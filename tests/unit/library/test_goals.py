@@ -1,7 +1,8 @@
 import pytest
 
-from kubebus.cli.wait import parse_duration
+from kubebus.cli.times import parse_timeout
 from kubebus.feed.goals import Goal
+from kubebus.registry.services import kinds_of
 from kubebus.runtime.errors import KubebusError
 from kubebus_schemas.feed import ObjectStatus, Reporter
 
@@ -10,7 +11,10 @@ DONE = {"observedGeneration": 2, "replicas": 3, "updatedReplicas": 3, "available
 
 
 def stored(kind, status, *reporters):
-    return ObjectStatus("v1", kind, "a", "b", "uid", 2, "9", {}, status, reporters)
+    kind, _, group = {"CollaSet": "CollaSet.apps.kusionstack.io"}.get(kind, kind).partition(".")
+    return ObjectStatus(
+        f"{group}/v1".lstrip("/"), kind, "a", "b", "uid", 2, "9", {}, status, reporters
+    )
 
 
 @pytest.mark.parametrize(
@@ -41,6 +45,15 @@ def stored(kind, status, *reporters):
         ("rollout", stored("CollaSet", DONE | {"updatedAvailableReplicas": 3}), 3, "no condition"),
         ("rollout", stored("DaemonSet", DONE | {"desiredNumberScheduled": 1}), None, "Scheduled"),
         ("rollout", stored("Site", {}), None, "no condition Ready"),
+        ("condition=Ready", stored("Site", READY | {"observedGeneration": "2"}), None, ""),
+        ("condition=Ready", stored("Site", READY | {"observedGeneration": "1"}), None, "of gen"),
+        ("condition=Ready", stored("Site", READY | {"observedGeneration": "5d7f9c"}), None, ""),
+        (
+            "condition=Ready",
+            stored("Site", {"conditions": [READY["conditions"][0] | {"observedGeneration": "2"}]}),
+            None,
+            "",
+        ),
         ("delete", stored("Site", {}), None, "still exists"),
         ("delete", None, None, ""),
     ],
@@ -72,6 +85,52 @@ def test_only_the_current_generations_deadline_makes_a_rollout_stuck():
     assert Goal.parse("condition=Available").stuck(collaset(exceeded)) == ""
 
 
+def holding(*types, **fields):
+    return fields | {"conditions": [{"type": type, "status": "True"} for type in types]}
+
+
+PLACED = ["Scheduled", "RolloutStarted", "Overridden", "WorkSynchronized", "Applied", "Available"]
+COMPLETE = {
+    "CollaSet": holding("Scale", "Update", observedGeneration=2),
+    "PodTransitionRule": holding("Ready"),
+    "JointInferenceService": holding("Running"),
+    "FederatedLearningJob": holding("Complete"),
+    "Dataset": {"numberOfSamples": 0},
+    "Submarine": holding("Ready"),
+    "ClusterResourcePlacement": holding(*(f"ClusterResourcePlacement{each}" for each in PLACED)),
+    "ClusterSchedulingPolicySnapshot": holding("Scheduled"),
+    "ClusterResourceBinding": holding("Applied", "Available"),
+    "Work": holding("Applied", "Available"),
+    "MemberCluster": holding("Joined", "Healthy"),
+    "Cluster": holding("Ready"),
+    "MultiClusterService": holding("ServiceApplied"),
+    "StatusSubscription": holding("Ready"),
+    # These have nothing to roll out.
+    **{
+        k: {} for k in ("Model", "ResourceContext", "ClusterResourceSnapshot", "DeliveryCheckpoint")
+    },
+}
+
+
+@pytest.mark.parametrize("api", [k.api for k in kinds_of([])], ids=lambda api: api.resource)
+def test_every_kind_that_is_served_has_a_rollout(api):
+    def missing(status, generation=2):
+        data = stored(f"{api.kind}.{api.group}", status, Reporter("a", generation))
+        return Goal.parse("rollout").missing(data, 0)
+
+    assert missing(COMPLETE[api.kind]) == ""
+    assert "generation 1" in missing(COMPLETE[api.kind], generation=1)
+    assert bool(missing({})) == bool(COMPLETE[api.kind])
+
+
+def test_a_failed_job_is_not_waited_for_and_a_placement_needs_its_services_report():
+    failed = {"conditions": [{"type": "Failed", "status": "True", "message": "why"}]}
+    assert Goal.parse("rollout").stuck(stored("FederatedLearningJob.sedna.io", failed)) == "why"
+    kind = "ClusterResourcePlacement"
+    unreported = stored(f"{kind}.placement.kubernetes-fleet.io", COMPLETE[kind])
+    assert "no service has reported" in Goal.parse("rollout").missing(unreported)
+
+
 @pytest.mark.parametrize("text", ["", "ready", "condition=", "condition=A=maybe", "rollout=1"])
 def test_an_invalid_goal_is_refused(text):
     with pytest.raises(ValueError, match="write condition=TYPE"):
@@ -79,7 +138,7 @@ def test_an_invalid_goal_is_refused(text):
 
 
 def test_durations():
-    assert [parse_duration(each) for each in ("0", "1.5", "500ms", "1h30m")] == [0, 1.5, 0.5, 5400]
+    assert [parse_timeout(each) for each in ("0", "1.5", "500ms", "1h30m")] == [0, 1.5, 0.5, 5400]
     for wrong in ("", "-1", "1m30", "soon", "inf"):
         with pytest.raises(KubebusError, match="--timeout cannot be"):
-            parse_duration(wrong)
+            parse_timeout(wrong)

@@ -23,13 +23,14 @@ from kubebus.bus.streams import StoredMessage, StreamClient
 from kubebus.cache.changes import ChangeListener
 from kubebus.cache.informer import Informer
 from kubebus.cache.signals import SignalListener
-from kubebus.cli.status_text import summary
+from kubebus.cli.live_table import table_lines
 from kubebus.cli.terminal import age
 from kubebus.cli.watch import _format_line
 from kubebus.feed.goals import Goal
 from kubebus.feed.latest import Subscriber
 from kubebus.kube import nesting
 from kubebus.runtime.settings import Settings
+from kubebus.ui.store import Item
 from kubebus_bridge.feed import liveness
 from kubebus_bridge.feed.publisher import FeedPublisher
 from kubebus_bridge.gateway import requests
@@ -37,6 +38,7 @@ from kubebus_bridge.mirror.index import MirrorIndex
 from kubebus_bridge.status.reports import ReportCache
 from kubebus_schemas.feed import Confirmation, ObjectStatus, Reporter, status_event
 from kubebus_schemas.kinds import Pod
+from kubebus_schemas.status.display import changes, counts_of
 from kubebus_schemas.wire.changes import ChangeHint, ChangeScope
 from kubebus_schemas.wire.channels import Chunk, ChunkAssembler, encode_chunks
 from kubebus_schemas.wire.limits import MAX_CHUNKS, MAX_MESSAGE_BYTES, MAX_MESSAGE_DEPTH
@@ -225,7 +227,9 @@ def test_an_event_that_is_kept_can_be_shown_judged_and_followed_by_another(body)
     feed.put(ON_STATUS, 1, encode(EVENT))
     feed.put(ON_STATUS, 2, body)
     for event in events:
-        assert all([_format_line(event), summary(event.data), age(event.time), encode(event)])
+        assert all([_format_line(event), age(event.time), encode(Item.of(event))])
+        assert table_lines([event], 80, 24)
+        assert encode([changes(EVENT, event), counts_of(event.data)])
         assert event.data.key == KEY
         check_goals(event.data)
     assert feed.last(KEY) == (events[0].data if events else DATA)

@@ -44,12 +44,14 @@ def test_help_describes_every_command_without_importing_any():
         "kubebus.runtime.errors",
         # Finding a command's source imports the packages above it.
         "kubebus_services",
+        "kubebus_services.collaset",
+        "kubebus_services.collaset.rollout",
         "kubebus_services.membership",
         "kubebus_services.membership.commands",
     }
     rows = [line.split(maxsplit=1) for line in output.partition("Commands:\n")[2].splitlines()]
     summaries = dict(rows)
-    assert len(summaries) == 20
+    assert len(summaries) == 24
     assert summaries["down"] == "Stop the local cluster."
     assert summaries["leave"] == "Remove a member from the hub."
     assert summaries["credentials"] == "Issue, list and revoke credentials for NATS."

@@ -17,6 +17,7 @@ from kubebus.cache.shard_consumer import Change
 from kubebus.cache.store import CachedObject
 from kubebus.cache.typed import Cache, ViewIncomplete
 from kubebus.cli.describe import progress_rows
+from kubebus.controller.daemons import Daemons
 from kubebus.controller.reconciliation import Result
 from kubebus.controller.sources import Sources
 from kubebus.controller.worker import Worker
@@ -50,6 +51,7 @@ class Harness:
         self.lease = SimpleNamespace(owned=ALL_SHARDS, active=ALL_SHARDS, valid=True)
         self.lease.guard, self.lease.holds = lambda shard: None, lambda shard: self.lease.valid
         self.lease.retainer = lambda resource, key: ""
+        self.daemons = Daemons(self.host, "service", subscribes=False)
         self.worker = Worker(self, self.lease)
 
     async def run(self, key, state, guard, depend_on):

@@ -184,10 +184,14 @@ spec:
                         description: Updates all but a number of pods.
                         properties:
                           partition:
-                            type: integer
+                            x-kubernetes-int-or-string: true
                             minimum: 0
                             maximum: 2147483647
-                            description: How many replicas stay on old revisions.
+                            maxLength: 4
+                            pattern: ^([1-9]?[0-9]|100)%$
+                            description: 'How many replicas stay on old revisions: a count, or a percentage
+                              such as 80%. A percentage is rounded up, but one below 100% leaves a pod
+                              to update.'
                             default: 0
                         default: {}
                       byLabel:

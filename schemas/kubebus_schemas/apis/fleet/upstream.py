@@ -1,5 +1,7 @@
-"""How to recognise Fleet's hub agent, and which fields of Fleet's kinds can hold a Secret."""
+"""How to recognise Fleet's hub agent, its kinds' secret fields, and their status."""
 
+from kubebus_schemas.core.objects import Json
+from kubebus_schemas.core.status_rules import StatusRules, condition, objects_at, text
 from kubebus_schemas.core.upstreams import Upstream
 
 _GROUP = "placement.kubernetes-fleet.io"
@@ -7,6 +9,29 @@ _SELECTED = (("spec", "selectedResources"),)
 _OVERRIDE_VALUE = ("policy", "overrideRules", "jsonPatchOverrides", "value")
 _OVERRIDE = (("spec", *_OVERRIDE_VALUE),)
 _OVERRIDE_SNAPSHOT = (("spec", "overrideSpec", *_OVERRIDE_VALUE), ("spec", "overrideHash"))
+_STEPS = ("Scheduled", "RolloutStarted", "Overridden", "WorkSynchronized", "Applied", "Available")
+_UNDER_WAY = (
+    *("RolloutNotStartedYet", "ResourceNotAvailableYet", "NotAllWorkAreAvailable"),
+    *("SomeManifestsAreNotAvailable", "Deleting"),
+)
+_WORK = StatusRules(
+    conditions=("Applied", "Available"),
+    progress_reasons=_UNDER_WAY,
+    columns={"APPLIED": condition("Applied"), "AVAILABLE": condition("Available")},
+)
+
+
+def _clusters(status: Json) -> dict[str, list[Json]]:
+    entries = objects_at(status, "placementStatuses")
+    named = {text("clusterName")(each): objects_at(each, "conditions") for each in entries}
+    return {name: conditions for name, conditions in named.items() if name}
+
+
+def _available_clusters(status: Json) -> str:
+    clusters = _clusters(status).values()
+    available = sum(condition("Available")({"conditions": each}) == "True" for each in clusters)
+    return f"{available}/{len(clusters)}"
+
 
 UPSTREAM = Upstream(
     "Fleet",
@@ -35,4 +60,32 @@ UPSTREAM = Upstream(
         "kubernetes-fleet.io/parent-resource-snapshot-name",
         "kubernetes-fleet.io/subindex-of-resource-snapshot",
     ),
+    statuses={
+        f"ClusterResourcePlacement.{_GROUP}": StatusRules(
+            conditions=tuple(f"ClusterResourcePlacement{each}" for each in _STEPS),
+            # Only the service can tell whether the hub's content has changed since.
+            needs_report=True,
+            progress_reasons=_UNDER_WAY,
+            columns={
+                "AVAILABLE": _available_clusters,
+                "SCHEDULED": condition("ClusterResourcePlacementScheduled"),
+                "INDEX": text("observedResourceIndex"),
+            },
+            clusters=_clusters,
+        ),
+        f"ClusterResourceBinding.{_GROUP}": _WORK,
+        f"Work.{_GROUP}": _WORK,
+        f"ClusterResourceSnapshot.{_GROUP}": StatusRules(),
+        f"ClusterSchedulingPolicySnapshot.{_GROUP}": StatusRules(conditions=("Scheduled",)),
+        "MemberCluster.cluster.kubernetes-fleet.io": StatusRules(
+            conditions=("Joined", "Healthy"),
+            progress_reasons=("Leaving",),
+            failure_reasons=("MemberAgentSilent",),
+            columns={
+                "JOINED": condition("Joined"),
+                "HEALTHY": condition("Healthy"),
+                "NODES": text("properties", "kubernetes-fleet.io/node-count", "value"),
+            },
+        ),
+    },
 )

@@ -1,5 +1,6 @@
-"""How to recognise Karmada's controllers, and which fields of its kinds can hold a Secret."""
+"""How to recognise Karmada's controllers, its kinds' secret fields, and their status."""
 
+from kubebus_schemas.core.status_rules import StatusRules, condition, text
 from kubebus_schemas.core.upstreams import Upstream
 
 UPSTREAM = Upstream(
@@ -15,4 +16,25 @@ UPSTREAM = Upstream(
         "work.karmada.io/name",
         "work.karmada.io/namespace",
     ),
+    statuses={
+        "MultiClusterService.networking.karmada.io": StatusRules(
+            conditions=("ServiceApplied",),
+            optional_conditions=("EndpointSliceDispatched",),
+            progress_reasons=("Withdrawing",),
+            columns={
+                "APPLIED": condition("ServiceApplied"),
+                "DISPATCHED": condition("EndpointSliceDispatched"),
+            },
+        ),
+        "Cluster.cluster.karmada.io": StatusRules(
+            conditions=("Ready",),
+            neutral_conditions=("CompleteAPIEnablements",),
+            progress_reasons=("Leaving",),
+            failure_reasons=("ClusterStatusUnknown",),
+            columns={"READY": condition("Ready"), "VERSION": text("kubernetesVersion")},
+        ),
+        "Work.work.karmada.io": StatusRules(
+            conditions=("Applied",), columns={"APPLIED": condition("Applied")}
+        ),
+    },
 )

@@ -11,9 +11,10 @@ from kubebus import Json
 from kubebus_schemas.collaset import DEADLINE_EXCEEDED, CollaSet
 from kubebus_schemas.kinds import ControllerRevision
 from kubebus_services.collaset.model.canonical import canonical_digest, objects_in, short_hash
-from kubebus_services.collaset.model.labels import REVISION_HASH, ROLLED_BACK
+from kubebus_services.collaset.model.labels import CHANGE_CAUSE, REVISION_HASH, ROLLED_BACK
 
 _DEFAULT_HISTORY_LIMIT = 20
+_MAX_CAUSE_LENGTH = 1024
 
 
 def revision_data(collaset: CollaSet) -> Json:
@@ -40,7 +41,10 @@ def revision_manifest(collaset: CollaSet, collisions: int, number: int) -> Json:
     digest = short_hash(identity + str(collisions).encode())
     name = f"{collaset.name.replace('.', '-')[: 62 - len(digest)]}-{digest}"
     labels = collaset.spec.selector.match_labels | {REVISION_HASH: digest}
-    return {"metadata": {"name": name, "labels": labels}, "data": data, "revision": number}
+    metadata: Json = {"name": name, "labels": labels}
+    if cause := collaset.metadata.annotations.get(CHANGE_CAUSE):
+        metadata["annotations"] = {CHANGE_CAUSE: cause[:_MAX_CAUSE_LENGTH]}
+    return {"metadata": metadata, "data": data, "revision": number}
 
 
 class History:

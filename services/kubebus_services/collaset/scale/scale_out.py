@@ -85,7 +85,8 @@ def add_instances(state: ScaleState) -> None:
     rolling, status = spec.update_strategy.rolling_update, state.collaset.status
     # A scale-out during a stuck rollout should add pods that work.
     stuck = history.is_stuck() and status.updated_ready_replicas < status.updated_replicas
-    wanted = 0 if rolling.by_label or stuck else state.replicas - rolling.by_partition.partition
+    kept = rolling.by_partition.kept(state.replicas)
+    wanted = 0 if rolling.by_label or stuck else state.replicas - kept
     revisions = replica_revisions(state.instances).values()
     updated = sum(any(map(history.is_updated, each)) for each in revisions)
     for rank, id in enumerate(reversed(new_ids), start=missing - count):

@@ -6,9 +6,10 @@ import kubebus as kb
 from kubebus_schemas.apis.kusionstack import pod_lifecycle as lifecycle
 from kubebus_schemas.collaset import INSTANCE_ID
 from kubebus_schemas.core.patches import merge_patch
+from kubebus_schemas.core.status_rules import text
 from kubebus_schemas.kinds import ContainerStatus, Pod
 from kubebus_services.collaset.model.canonical import cached_by_digest, canonical, objects_in
-from kubebus_services.collaset.model.labels import LAST_POD_STATUS, REVISION
+from kubebus_services.collaset.model.labels import LAST_POD_STATUS, RESTARTED_AT, REVISION
 from kubebus_services.collaset.model.podutil import revision_of
 from kubebus_services.collaset.model.revisions import History
 
@@ -26,7 +27,10 @@ class _LastPodStatus(kb.Struct, omit_defaults=True):
 
 
 def is_possible(history: History, revision: str) -> bool:
-    """Whether a revision differs from the updated one only in metadata and container images."""
+    """Whether a revision differs from the updated one only in metadata and container images.
+
+    The annotation that asks for a restart is no such metadata.
+    """
     if revision not in history:
         return False
     return _fits(msgspec.json.encode([history.spec(revision), history.spec(history.updated)]))
@@ -45,7 +49,7 @@ def _immutable_part(spec: kb.Json) -> kb.Json:
     containers = [each | {"image": None} for each in _containers(template)]
     pod_spec = (template.get("spec") or {}) | {"containers": containers}
     fixed: kb.Json = canonical(spec | {"template": {"spec": pod_spec}})
-    return fixed
+    return fixed | {RESTARTED_AT: text("metadata", "annotations", RESTARTED_AT)(template)}
 
 
 def _containers(template: kb.Json) -> list[kb.Json]:

@@ -79,7 +79,7 @@ class Scope:
             id for id, pod in self.pods.items() if pod.name in names and not self.is_origin(id)
         }
         ids = sorted((self.instances.keys() | self.pods.keys()) - excluded)
-        kept = rolling.by_partition.partition
+        kept = rolling.by_partition.kept(self.replicas)
         if kept or len(ids) > self.replicas or not all(map(self.is_updated, ids)):
             ids.sort(key=self._order)  # otherwise all are included, and none has to move
         if rolling.by_label:
@@ -134,8 +134,8 @@ class Scope:
             return "spec.paused"
         if rolling.by_label:
             return f"the label {labels.UPDATE_INCLUDED}"
-        if partition := rolling.by_partition.partition:
-            return f"the partition ({partition})"
+        if rolling.by_partition.kept(self.replicas):
+            return f"the partition ({rolling.by_partition.partition})"
         return "a scale-in or an exclusion"
 
 

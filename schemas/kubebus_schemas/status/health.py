@@ -1,0 +1,68 @@
+"""Tells a failure from work that is under way, for one condition and for a whole object."""
+
+from collections.abc import Iterable
+from enum import StrEnum
+from typing import NamedTuple
+
+from kubebus_schemas.core.objects import Json
+from kubebus_schemas.core.status_rules import StatusRules, text
+from kubebus_schemas.feed import ObjectStatus
+from kubebus_schemas.status.rollout import missing_counts, outdated
+from kubebus_schemas.status.rules import rules_of
+
+# True is the abnormal status of these, by the conventions of Kubernetes and kstatus.
+_WORK_UNDER_WAY = ("Reconciling", "Terminating")
+_PROBLEMS = (
+    *("Stalled", "Failed", "FailureTarget", "Degraded", "ReplicaFailure", "Pending"),
+    *("NeedsAttention", "NetworkUnavailable", "MemoryPressure", "DiskPressure", "PIDPressure"),
+)
+
+
+class State(StrEnum):
+    """The worst comes first."""
+
+    FAILING = "failing"
+    PROGRESSING = "progressing"
+    HEALTHY = "healthy"
+
+
+class Health(NamedTuple):
+    state: State
+    cause: str = ""
+
+
+def state_of(condition: Json, rules: StatusRules) -> State:
+    type, status, reason = (condition.get(each) for each in ("type", "status", "reason"))
+    if type in _WORK_UNDER_WAY:
+        return State.PROGRESSING if status == "True" else State.HEALTHY
+    if type in rules.neutral_conditions or status == ("False" if type in _PROBLEMS else "True"):
+        return State.HEALTHY
+    if status in ("True", "False"):
+        return State.PROGRESSING if reason in rules.progress_reasons else State.FAILING
+    return State.FAILING if reason in rules.failure_reasons else State.PROGRESSING
+
+
+def cause_of(condition: Json) -> str:
+    """Such as `QuotaExceeded: the namespace has no room`."""
+    reason, message, type, status = (
+        text(each)(condition) for each in ("reason", "message", "type", "status")
+    )
+    return ": ".join(filter(None, [reason or f"{type} is {status}", message]))
+
+
+def health_of_conditions(conditions: Iterable[Json], rules: StatusRules) -> Health:
+    found = [(state_of(each, rules), each) for each in conditions]
+    for state in (State.FAILING, State.PROGRESSING):
+        if worst := next((each for its, each in found if its is state), None):
+            return Health(state, cause_of(worst))
+    return Health(State.HEALTHY)
+
+
+def health_of(data: ObjectStatus) -> Health:
+    rules = rules_of(data)
+    health = health_of_conditions(data.conditions, rules)
+    if health.state is not State.HEALTHY:
+        return health
+    # `Ready` already allows for the pods that a partition holds back.
+    cause = outdated(data) or ("" if data.condition("Ready") else missing_counts(data, rules))
+    return Health(State.PROGRESSING, cause) if cause else health

@@ -1,0 +1,1 @@
+"""`kubebus rollout`: what `kubectl rollout` does for a Deployment, for a CollaSet."""

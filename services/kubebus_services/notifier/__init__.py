@@ -1,0 +1,1 @@
+"""The `notifier` service, which posts status changes as StatusSubscriptions ask."""
