@@ -16,10 +16,12 @@ from bench import (
     large_set,
     operators,
     overload,
+    page,
     planners,
     rest,
     scaling,
     starved,
+    subscribers,
 )
 from bench.harness import Plan
 
@@ -32,6 +34,8 @@ BENCHMARKS = {
     "bridges": bridges.one_and_two,
     "bridge-failover": bridges.failover,
     "events": events.cost_and_latency,
+    "durable": subscribers.throughput,
+    "page": page.with_many_objects,
     "isolation": isolation.update_amid_failures,
     "overload": overload.others_amid_overload,
     "starved": starved.converge_after_starving,

@@ -311,6 +311,7 @@ class Member:
             shard.owner, shard.crashed = self.name, False
 
     def _take_back(self, position: Position) -> None:
+        sets_aside = self._sets_aside and not position.is_failing
         returned, position.returned = position.returned, []
         for cursor in returned:
             shard, subject = position.shard_of(cursor.subject), cursor.subject
@@ -319,7 +320,7 @@ class Member:
             elif not cursor.sequence:
                 shard.set_aside.pop(subject, None)
                 shard.deferred.setdefault(subject, Cursor(subject, shard.done + 1, listed=True))
-            elif self._sets_aside and cursor.tries >= MAX_TRIES and not position.is_failing:
+            elif sets_aside and cursor.tries >= MAX_TRIES:
                 shard.set_aside[subject] = cursor
             else:
                 shard.deferred[subject] = cursor

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from kubebus.bus.connection import Bus
 from kubebus.coordination import inspection
-from kubebus.coordination.inspection import Overview
+from kubebus.coordination.inspection import Blocker, Overview
 from kubebus.feed.timeline import Step, timeline_of
 from kubebus.runtime.errors import KubebusError
 from kubebus.ui.store import Item
@@ -26,7 +26,7 @@ async def details_of(bus: Bus, item: Item, overview: Overview | None) -> Json:
     """What cannot be read while NATS is down is left out, and `note` says so."""
     event, data, api = item.event, item.event.data, _api_of(item.event)
     steps, note = list[Step](), ""
-    waiting: list[Json] = [{"subject": "", "blocker": item.row.cause}] if item.row.cause else []
+    waiting: list[Json] = [{"subjects": [], "blocker": item.row.cause}] if item.row.cause else []
     try:
         steps = (await timeline_of(bus, api, data.key, _MAX_STEPS)).steps
     except KubebusError as error:
@@ -34,17 +34,16 @@ async def details_of(bus: Bus, item: Item, overview: Overview | None) -> Json:
     if overview and not note:
         with contextlib.suppress(KubebusError):
             blockers = (await inspection.describe(bus, overview, api, data.key)).waiting
-            waiting += [
-                {"subject": b.subject, "blocker": b.blocker, "since": b.since} for b in blockers
-            ]
+            waiting += _grouped(blockers)
+    conditions = [
+        {name: text(name)(each) for name in _CONDITION_FIELDS}
+        | {"health": state_of(each, rules_of(data))}
+        for each in data.conditions
+    ]
     return {
         "object": item.row,
         "event": event,
-        "conditions": [
-            {name: text(name)(each) for name in _CONDITION_FIELDS}
-            | {"health": state_of(each, rules_of(data))}
-            for each in data.conditions
-        ],
+        "conditions": sorted(conditions, key=lambda each: list(State).index(each["health"])),
         "fields": fields_of(data.status),
         "clusters": [
             {"name": name, "health": state, "cause": cause}
@@ -61,6 +60,21 @@ async def details_of(bus: Bus, item: Item, overview: Overview | None) -> Json:
         ],
         "note": note,
     }
+
+
+def _grouped(blockers: Iterable[Blocker]) -> list[Json]:
+    """Many pods wait for the same thing. What holds up the fewest is often the cause."""
+    groups: defaultdict[str, list[Blocker]] = defaultdict(list)
+    for each in blockers:
+        groups[each.blocker].append(each)
+    return [
+        {
+            "subjects": [each.subject for each in alike],
+            "blocker": blocker,
+            "since": min((each.since for each in alike if each.since), default=None),
+        }
+        for blocker, alike in sorted(groups.items(), key=lambda group: len(group[1]))
+    ]
 
 
 def last_rollout(steps: Sequence[Step]) -> list[StatusEvent]:

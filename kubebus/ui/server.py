@@ -18,7 +18,7 @@ from kubebus.runtime.tasks import alongside, wait_up_to
 from kubebus.ui.details import by_cluster, details_of
 from kubebus.ui.services import Services
 from kubebus.ui.store import Item, Store
-from kubebus_schemas.core.objects import Json
+from kubebus_schemas.core.objects import Json, Key
 from kubebus_schemas.status.health import State
 
 _STATIC = {
@@ -86,13 +86,14 @@ class _Server:
 
     async def _objects(self, request: web.Request) -> web.Response:
         matches, order = _filter(request, _FILTERS), list(State)
-        rows = [each.row for each in self.store.items.values() if matches(each)]
+        rows = [each.row for each in self.store.objects() if matches(each)]
         return self._json(objects=sorted(rows, key=lambda row: (order.index(row.health), row.id)))
 
     async def _object(self, request: web.Request) -> web.Response:
         _filter(request, ())
-        resource, _, key = request.match_info["id"].partition("/")
-        if (item := self.store.items.get(f"{resource}/{key if '/' in key else f'/{key}'}")) is None:
+        resource, _, rest = request.match_info["id"].partition("/")
+        namespace, _, name = rest.rpartition("/")
+        if (item := self.store.get(resource, Key(namespace, name))) is None:
             raise web.HTTPNotFound(text="the feed has no such object; see /api/objects")
         async with self._reading_details:
             return self._json(**await details_of(self._bus, item, self.services.overview))
@@ -103,7 +104,7 @@ class _Server:
 
     async def _clusters(self, request: web.Request) -> web.Response:
         _filter(request, ())
-        return self._json(clusters=by_cluster(self.store.items.values()))
+        return self._json(clusters=by_cluster(self.store.objects()))
 
     async def _events(self, request: web.Request) -> web.StreamResponse:
         """For tools: each object's CloudEvent, and then every change."""
@@ -122,7 +123,7 @@ class _Server:
         """For the page: batches of rows."""
 
         def events(items: list[Item], is_list: bool) -> _Events:
-            last = {each.row.id: each for each in items if not each.is_service}.values()
+            last = {each.row.id: each for each in items}.values()
             rows = [each.row for each in last if not each.event.deleted]
             removed = [each.row.id for each in last if each.event.deleted]
             if last or is_list:
@@ -152,7 +153,7 @@ class _Server:
                 while True:
                     listener.arrived.clear()
                     is_list, listener.must_list = listener.must_list, False
-                    items = list(self.store.items.values() if is_list else listener.changes)
+                    items = self.store.objects() if is_list else list(listener.changes)
                     listener.changes.clear()
                     batch = list(events(items, is_list))
                     if is_list or time.monotonic() >= state_due:

@@ -45,7 +45,7 @@ class Services:
         if self.overview:
             services = list(map(_with_replicas, self.overview.services))
         else:
-            rows = (each.row for each in self._store.items.values() if each.is_service)
+            rows = (each.row for each in self._store.services())
             services = [
                 {"name": row.name, "health": row.health, "cause": row.cause, "replicas": None}
                 | {"count": int(row.columns.get("REPLICAS", 0))}

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime
 from typing import NamedTuple, NoReturn
 
@@ -12,13 +12,14 @@ from kubebus.bus.connection import Bus
 from kubebus.bus.reflector import Reflector
 from kubebus.bus.status_events import decode_event
 from kubebus.bus.streams import StreamClient
+from kubebus.feed.resources import BRIDGE_LIVENESS
 from kubebus.runtime.clock import now
-from kubebus_schemas.core.objects import Struct
+from kubebus.runtime.tasks import alongside
+from kubebus_schemas.core.objects import Key, Struct
 from kubebus_schemas.feed import SERVICES, StatusEvent
 from kubebus_schemas.status.display import columns_of
 from kubebus_schemas.status.health import State, health_of
-from kubebus_schemas.wire.presence import BRIDGE
-from kubebus_schemas.wire.subjects import Subjects
+from kubebus_schemas.wire.subjects import Subjects, key_tokens, resource_tokens
 
 SILENT_SECONDS = 25
 """The bridge renews its event every 10 s."""
@@ -54,10 +55,6 @@ class Item(NamedTuple):
             event, Row(*identity, state, cause[:_MAX_CAUSE_LENGTH], columns_of(data), event.time)
         )
 
-    @property
-    def is_service(self) -> bool:
-        return self.row.resource == SERVICES.resource
-
 
 class Listener:
     def __init__(self) -> None:
@@ -76,20 +73,65 @@ class Listener:
         self.arrived.set()
 
 
+class _Part:
+    """Follows either the objects or the services.
+
+    For a credential that is limited to namespaces, one consumer may not get both.
+    """
+
+    def __init__(self, bus: Bus, tell: Callable[[Item | None], None], of_services: bool) -> None:
+        stream = Subjects(bus.settings.cluster).status
+        wanted = f"{resource_tokens(SERVICES.group, SERVICES.plural)}.>" if of_services else ">"
+        self.reflector = Reflector(StreamClient(bus, stream), self, [stream.subject(wanted)])
+        self.items: dict[str, Item] = {}
+        """By subject."""
+        self.is_synced = False
+        self._tell, self._of_services = tell, of_services
+
+    def put(self, subject: str, sequence: int, body: bytes) -> None:
+        event = decode_event(subject, body)
+        if event is None or (event.resource == SERVICES.resource) != self._of_services:
+            return
+        item = self.items[subject] = Item.of(event)
+        if event.deleted:
+            self.remove(subject)
+        if self.is_synced:
+            self._tell(item)
+
+    def remove(self, subject: str) -> None:
+        self.items.pop(subject, None)
+
+    def caught_up(self, last_sequence: int) -> None:
+        self.is_synced = True
+        self._tell(None)
+
+    def interrupted(self) -> None:
+        self.is_synced = False
+
+
 class Store:
     def __init__(self, bus: Bus) -> None:
-        stream = Subjects(bus.settings.cluster).status
-        self.items: dict[str, Item] = {}
-        """By the ID of their row."""
         self._bus = bus
-        self._ids: dict[str, str] = {}
+        self._stream = Subjects(bus.settings.cluster).status
         self._listeners: set[Listener] = set()
-        self._reflector = Reflector(StreamClient(bus, stream), self, [stream.subject(">")])
-        self._is_synced = False
+        self._objects = _Part(bus, self._tell, of_services=False)
+        self._services = _Part(bus, self._note_service, of_services=True)
         self._renewed_at = 0.0
 
     async def run(self) -> NoReturn:
-        await self._reflector.run()
+        async with alongside(self._services.reflector.run()):
+            await self._objects.reflector.run()
+
+    def objects(self) -> list[Item]:
+        return list(self._objects.items.values())
+
+    def services(self) -> list[Item]:
+        return list(self._services.items.values())
+
+    def get(self, resource: str, key: Key) -> Item | None:
+        plural, _, group = resource.partition(".")
+        subject = self._stream.subject(resource_tokens(group, plural), key_tokens(key))
+        return self._objects.items.get(subject)
 
     @contextlib.contextmanager
     def listening(self) -> Iterator[Listener]:
@@ -101,40 +143,24 @@ class Store:
 
     def staleness(self) -> str:
         """Why the events may be out of date, if so."""
-        if not self._is_synced:
-            cause = next(iter(self._bus.unready()), self._reflector.last_error)
-            return str(cause or "the feed is being read")
-        bridge = self.items.get(f"{SERVICES.resource}//{BRIDGE}")
-        if bridge is None or bridge.row.health is not State.HEALTHY:
+        for part in (self._objects, self._services):
+            if not part.is_synced:
+                cause = next(iter(self._bus.unready()), part.reflector.last_error)
+                return str(cause or "the feed is being read")
+        if (bridge := self._bridge()) is None or bridge.row.health is not State.HEALTHY:
             return "no bridge is running"
         if time.monotonic() - self._renewed_at > SILENT_SECONDS:
             return f"no bridge has been heard from for over {SILENT_SECONDS} s"
         return ""
 
-    def put(self, subject: str, sequence: int, body: bytes) -> None:
-        if (event := decode_event(subject, body)) is None:
-            return
-        item = Item.of(event)
-        if event.deleted:
-            self.remove(subject)
-        else:
-            self.items[item.row.id], self._ids[subject] = item, item.row.id
-        if item.is_service and item.row.name == BRIDGE:
-            # Only a stored event is dated by the bridge's clock, which may differ from ours.
-            age = 0.0 if self._is_synced else max(0.0, (now() - event.time).total_seconds())
+    def _bridge(self) -> Item | None:
+        return self._services.items.get(self._stream.subject(BRIDGE_LIVENESS))
+
+    def _note_service(self, item: Item | None) -> None:
+        """Only a stored event is dated by the bridge's clock, which may differ from ours."""
+        if (bridge := self._bridge()) and item in (None, bridge):
+            age = 0.0 if item else max(0.0, (now() - bridge.event.time).total_seconds())
             self._renewed_at = time.monotonic() - age
-        if self._is_synced:
-            self._tell(item)
-
-    def remove(self, subject: str) -> None:
-        self.items.pop(self._ids.pop(subject, ""), None)
-
-    def caught_up(self, last_sequence: int) -> None:
-        self._is_synced = True
-        self._tell(None)
-
-    def interrupted(self) -> None:
-        self._is_synced = False
 
     def _tell(self, item: Item | None) -> None:
         for listener in self._listeners:

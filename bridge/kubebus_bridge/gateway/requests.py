@@ -16,7 +16,7 @@ from kubebus.bus.requests import MAX_REQUEST_BYTES
 from kubebus.bus.streams import StreamClient
 from kubebus_bridge.gateway.consumers import Consumers, allowed_filters, forward
 from kubebus_schemas.core.objects import Json, Struct
-from kubebus_schemas.wire.grants import Grant
+from kubebus_schemas.wire.grants import Grant, surely_replayed
 from kubebus_schemas.wire.subjects import POSITION_SUFFIX, Stream, Subjects, is_well_formed
 
 _MAX_POSITION_BYTES = 128 * 1024
@@ -106,7 +106,9 @@ class _Handler:
         if not request.subjects_filter or "error" in info:
             return info
         filters = allowed_filters(self._grant, request.subjects_filter, self._readable[stream])
-        listing = await StreamClient(self._bus, Stream(stream, "")).list_subjects(filters)
+        listing = await StreamClient(self._bus, Stream(stream, "")).list_subjects(
+            surely_replayed(filters)
+        )
         listed = sorted(filter(is_well_formed, listing.subjects))
         rest = listed[max(request.offset, 0) :]
         # The server's responses may exceed max_payload but the gateway's may not, so it pages more.

@@ -15,6 +15,9 @@ const cause = (text) => html("span", { class: "cause" }, text);
 const fullName = (row) => (row.namespace ? `${row.namespace}/${row.name}` : row.name);
 const plural = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
 
+const stateRow = (each, name) =>
+  html("li", {}, badge(each.health), html("span", { class: "name" }, name), each.cause && cause(each.cause));
+
 export const pathOf = (id) => `objects/${id.split("/").filter(Boolean).map(encodeURIComponent).join("/")}`;
 
 function facts(values) {
@@ -38,6 +41,8 @@ export function totals(counts, chosen) {
 
 export function objects(rows, limit, hasAny, services) {
   const failing = services.filter((service) => service.health !== "healthy");
+  const link = html("a", { href: "#/services" }, plural(failing.length, "service"));
+  const names = failing.map((service) => service.name).join(", ");
   const items = rows.slice(0, limit).map((row) =>
     html(
       "li",
@@ -51,14 +56,13 @@ export function objects(rows, limit, hasAny, services) {
   );
   const empty = hasAny ? "No object matches." : "The status feed has no objects yet.";
   return [
-    html("div", {}, failing.length > 0 && list("services", failing.map((each) => serviceRow(each, false)))),
+    html("div", {}, failing.length > 0 && list("short", [stateRow({ health: "failing", cause: names }, link)])),
     items.length ? list("objects", items) : note(empty),
     rows.length > limit && html("button", { id: "more" }, `Show more of ${(rows.length - limit).toLocaleString()}`),
   ];
 }
 
-function serviceRow(service, withReplicas) {
-  const replicas = (withReplicas && service.replicas) || [];
+function serviceRow(service) {
   const line = (replica) =>
     html(
       "span",
@@ -75,8 +79,8 @@ function serviceRow(service, withReplicas) {
     "li",
     { "data-service": service.name },
     badge(service.health),
-    html("span", { class: "name" }, html("a", { href: "#/services" }, service.name), muted(plural(service.count, "replica"))),
-    html("span", { class: "replicas" }, replicas.map(line)),
+    html("span", { class: "name" }, service.name, muted(plural(service.count, "replica"))),
+    html("span", { class: "replicas" }, (service.replicas ?? []).map(line)),
     service.cause && cause(service.cause),
   );
 }
@@ -92,13 +96,10 @@ export function services(feed) {
       each.message && cause(each.message),
     );
   return [
-    section("Services", note(feed.note), list("services", feed.services.map((each) => serviceRow(each, true)))),
+    section("Services", note(feed.note), list("services", feed.services.map(serviceRow))),
     feed.views.length > 0 && section("Mirrored views", list("services", feed.views.map(view))),
   ];
 }
-
-const stateRow = (each, name) =>
-  html("li", {}, badge(each.health), html("span", { class: "name" }, name), each.cause && cause(each.cause));
 
 export function clusters({ clusters }) {
   if (!clusters.length) return [note("No placement on the feed has picked a cluster.")];
@@ -119,8 +120,14 @@ export function object(details, width) {
       { health: each.health, cause: [each.reason, each.message].filter(Boolean).join(": ") },
       [`${each.type}=${each.status}`, each.lastTransitionTime && muted(`for ${age(each.lastTransitionTime)}`)],
     );
-  const wait = (each) =>
-    html("li", {}, each.subject && html("strong", {}, `${each.subject}: `), each.blocker, each.since && muted(` for ${age(each.since)}`));
+  const wait = ({ subjects, blocker, since }) =>
+    html(
+      "li",
+      { title: subjects.join(", ") },
+      subjects.length > 0 && html("strong", {}, subjects[0], subjects.length > 1 && ` and ${subjects.length - 1} more`, ": "),
+      blocker,
+      since && muted(` for ${age(since)}`),
+    );
   const step = (each) =>
     html(
       "li",
@@ -148,7 +155,7 @@ export function object(details, width) {
       section(
         "Timeline",
         steps.length ? html("ol", { class: "timeline" }, steps.map(step)) : note("The history has no change of it."),
-        details.timeline.length > MAX_TIMELINE && note("`kubebus history` shows earlier changes."),
+        details.timeline.length > MAX_TIMELINE && note("The command kubebus history shows earlier changes."),
       ),
     ),
   ];

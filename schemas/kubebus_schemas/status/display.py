@@ -77,10 +77,11 @@ def _brief(value: Any) -> str:
     return shown if len(shown) <= _MAX_VALUE_LENGTH else f"{shown[: _MAX_VALUE_LENGTH - 1]}…"
 
 
-def condition_text(condition: Json) -> str:
-    shown = f"{text('type')(condition)}={text('status')(condition)}"
-    has_cause = condition.get("reason") or condition.get("message")
-    return f"{shown} ({cause_of(condition)})" if has_cause else shown
+def condition_text(*conditions: Json) -> str:
+    """Several conditions must have the same reason and message, which it gives once."""
+    shown = " ".join(f"{text('type')(each)}={text('status')(each)}" for each in conditions)
+    has_cause = conditions[0].get("reason") or conditions[0].get("message")
+    return f"{shown} ({cause_of(conditions[0])})" if has_cause else shown
 
 
 def changes(before: StatusEvent | None, after: StatusEvent) -> list[str]:
@@ -100,7 +101,11 @@ def _differences(old: ObjectStatus, new: ObjectStatus) -> Iterator[str]:
     yield from _changed("label ", old.labels, new.labels)
     yield from _changed("", *(_tracked_fields(each) for each in (old, new)))
     before, after = ({text("type")(c): condition_text(c) for c in d.conditions} for d in (old, new))
-    yield from (shown for type, shown in after.items() if before.get(type) != shown)
+    by_cause: dict[str, list[Json]] = {}
+    for each in new.conditions:
+        if before.get(text("type")(each)) != condition_text(each):
+            by_cause.setdefault(cause_of(each), []).append(each)
+    yield from (condition_text(*alike) for alike in by_cause.values())
     yield from (f"{type} removed" for type in before if type not in after)
     clusters = ({name: h.state for name, h in clusters_of(d).items()} for d in (old, new))
     yield from _changed("cluster ", *clusters)

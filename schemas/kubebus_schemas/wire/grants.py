@@ -4,7 +4,7 @@ Each has an account of its own. That account's imports put the grant into the su
 request to the gateway, so the client cannot forge it.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Literal, Self
 
 from kubebus_schemas.core.objects import Struct
@@ -56,6 +56,20 @@ class Grant(Struct):
 def intersect_filters(wanted: str, allowed: Iterable[str]) -> list[str]:
     """Returns filters for the subjects that match both `wanted` and one of `allowed`."""
     return [both for each in allowed if (both := _intersection(wanted, each))]
+
+
+def surely_replayed(filters: Sequence[str]) -> list[str]:
+    """Those of a consumer's filters whose stored messages NATS is sure to deliver.
+
+    Where one filter has `*` and another a literal token, NATS 2.10.27 may skip the stored messages
+    of the latter. So no client may wait for those.
+    """
+
+    def shadows(one: str, other: str) -> bool:
+        pairs = zip(one.split("."), other.split("."), strict=False)
+        return next((mine for mine, theirs in pairs if mine != theirs), "") == "*"
+
+    return [each for each in filters if not any(shadows(one, each) for one in filters)]
 
 
 def _intersection(one: str, other: str) -> str:

@@ -60,7 +60,7 @@ async def test_a_broken_rollout_is_followed_listed_undone_and_shown_in_the_histo
         history("--since=0s"),
     )
     assert (pinned[0], "another revision than 2" in pinned[1]) == (1, True)
-    story = ["spec edited (generation 2)", "availableReplicas 2 → 1", "Progressing=False (Progress"]
+    story = ["spec edited (generation 2)", "availableReplicas 2 → 1", "Progressing=False"]
     story += ["spec edited (generation 4)", "availableReplicas 1 → 2"]
     places = [table.stdout.rindex(each) for each in story]
     assert places == sorted(places)

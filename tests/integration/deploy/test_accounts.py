@@ -19,6 +19,7 @@ from kubebus.bus import jetstream
 from kubebus.bus.connection import connected
 from kubebus.bus.credentials import UserCredentials, payload_of
 from kubebus.bus.errors import BusError, Refused, SequenceMismatch
+from kubebus.bus.ordered_consumer import read_all
 from kubebus.bus.streams import StreamClient
 from kubebus.feed.position import Position
 from kubebus.feed.position_store import PositionStore, all_positions
@@ -94,6 +95,18 @@ async def test_a_subscriber_reads_the_feed_of_its_namespaces(hub, durable):
     assert ("a" in limited, "hidden" in limited) == (True, False)
 
 
+async def test_a_limited_credential_gets_a_snapshot_of_all_kinds(hub):
+    """Its consumer has a filter with wildcards and one without, which NATS replays badly."""
+    async with kb.subscribe(durable="all-kinds", settings=hub.settings("limited")) as feed:
+        names = (item.key.name async for item in feed if not isinstance(item, kb.Gap))
+        async with asyncio.timeout(90):
+            while await anext(names) != "a":
+                pass
+    async with connected(hub.settings("limited"), "tests") as bus, asyncio.timeout(90):
+        stored = await read_all(StreamClient(bus, SUBJECTS.status), [SUBJECTS.status.subject(">")])
+    assert hub.widgets.subject() in stored
+
+
 async def test_wait_needs_a_subscribers_credential_and_ps_an_operators(hub):
     target = [f"{hub.widgets.api.resource}/a", "-n", hub.namespace]
     waited = await hub.kubebus("limited", "wait", *target, "--for=condition=Ready")
@@ -119,7 +132,7 @@ async def test_the_page_and_the_history_show_only_what_a_credential_may_read(hub
 
             async def is_ready():
                 services = await get("services")
-                return not services["stale"] and "not answered yet" not in services["note"]
+                assert (services["stale"], "not answered yet" in services["note"]) == ("", False)
 
             await eventually(is_ready)
             return await get("objects"), await get("services"), await get(f"objects/{path}")

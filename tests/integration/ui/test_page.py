@@ -3,22 +3,19 @@
 Set KUBEBUS_TEST_SCREENSHOTS to a folder to keep a picture of each view, at two widths.
 """
 
-import contextlib
 import json
 import os
-import re
 import shutil
-import sys
 
 import aiohttp
 import pytest
 from playwright.async_api import async_playwright, expect
 
-from kubebus.testing import eventually
 from kubebus_schemas.apis.fleet.placement import ClusterResourcePlacement
 from kubebus_schemas.collaset import CollaSet
 from kubebus_schemas.feed import SERVICES, Reporter
 from tests.support.feeds import THINGS, own_feed
+from tests.support.pages import running_ui
 from tests.support.sets import template
 from tests.support.world import BRIDGE
 
@@ -27,19 +24,6 @@ DESKTOP, PHONE = {"width": 1200, "height": 860}, {"width": 375, "height": 760}
 TOKEN = "0123456789abcdef"
 
 expect.set_options(timeout=60_000)
-
-
-@contextlib.asynccontextmanager
-async def running_ui(world, address="127.0.0.1:0", env=None):
-    """Yields the URL that it prints."""
-    command = [sys.executable, "-m", "kubebus", "ui", f"--address={address}"]
-    env = world.cluster.environment() | {"KUBECONFIG": "/dev/null"} | (env or {})
-    child = world.cluster.group.spawn(f"ui-{os.urandom(3).hex()}", command, env)
-    try:
-        await eventually(lambda: "Open http" in child.log.read_text())
-        yield re.search(r"Open (\S+)", child.log.read_text())[1]
-    finally:
-        await child.stop()
 
 
 @pytest.fixture(scope="module")

@@ -305,3 +305,13 @@ def test_a_hand_edited_record_of_failures_is_ignored(running, seen_at):
     sim.store.patch("user", CONTEXTS, "web", {"spec": {"contexts": contexts}})
     sim.store.delete("user", PODS, entry["PodName"])
     assert len(serving(sim.settle())) == 1
+
+
+@pytest.mark.parametrize(
+    ("replicas", "kept", "updated"),
+    [(8, "75%", 2), (8, "70%", 2), (8, "99%", 1), (8, "100%", 0), (8, "0%", 8), (1, "50%", 1)],
+)
+def test_a_partition_that_is_a_percentage(running, replicas, kept, updated):
+    sim = running(replicas=replicas, updateStrategy=partition(kept))
+    sim.edit(template=template("app:v2"))
+    assert len(serving(sim.settle(), "app:v2")) == updated
