@@ -103,8 +103,8 @@ async def alternating(
 def summary(label: str, values: Sequence[float], unit: str = "s") -> float:
     """Prints the median and the spread, and returns the former."""
     middle = statistics.median(values)
-    spread = f"{min(values):.4g} to {max(values):.4g}, {len(values)} runs"
-    print(f"{label:<44}median {middle:.4g} {unit} ({spread})", flush=True)
+    spread = f"{min(values):.5g} to {max(values):.5g}, {len(values)} runs"
+    print(f"{label:<44}median {middle:.5g} {unit} ({spread})", flush=True)
     return middle
 
 

@@ -3,6 +3,8 @@
     python alerter.py collasets.apps.kusionstack.io Available,Progressing \\
         https://hooks.example/x alerts.db
 
+A StatusSubscription does this without code. This shows how a tool of your own can.
+
 For a CollaSet those two tell of an outage and of a stuck rollout, and a slow one is no failure.
 
 Run as many as you like on one database. What has been posted is kept there and not on the bus,

@@ -122,6 +122,10 @@ class Declarations:
         views = (each for each in self.views.values() if each.api.resource == resource)
         return tuple(path for view in views for path in view.secret_paths)
 
+    def has_controller(self, view: View) -> bool:
+        """Whether a service declares the view, and not only `--feed`."""
+        return view.name not in self._configured_only
+
     def is_running(self, service: str) -> bool:
         return any(each.state is ReplicaPhase.RUNNING for each in self._peers.replicas(service))
 

@@ -7,6 +7,7 @@ the meantime. `Reflector` then starts a new one.
 
 import asyncio
 import contextlib
+import re
 import time
 from collections.abc import AsyncIterator, Callable
 from datetime import datetime
@@ -49,6 +50,8 @@ class OrderedConsumer:
         """It starts at the sequence or the time `start`, or else at the first message."""
         self.drained = asyncio.Event()
         """Set once nothing is unread. See `caught_up` for a stream that overwrites messages."""
+        self.on_idle: Callable[[int], None] = lambda sequence: None
+        """Called at each heartbeat, with the sequence through which nothing more matches."""
         self._start = start
         self._stream_created: datetime | None = None
         self.unread = 0
@@ -211,6 +214,8 @@ class OrderedConsumer:
         else:
             self.unread, self._caught_up_at = 0, time.monotonic()
             self.drained.set()
+            if re.fullmatch("[0-9]{1,18}", scanned := headers.get("Nats-Last-Stream", "")):
+                self.on_idle(int(scanned))
 
     async def _raise_failure(self) -> NoReturn:
         raise await self._failure

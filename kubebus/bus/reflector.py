@@ -68,6 +68,15 @@ class Reflector:
         if self._consumer:
             self._consumer.sequences.pop(subject, None)
 
+    def forget_soon(self, subject: str, sequence: int) -> None:
+        """Like `forget`, for `put`, after which the sequence is recorded. A later one is kept."""
+
+        def forget() -> None:
+            if self._consumer and self._consumer.sequences.get(subject) == sequence:
+                self.forget(subject)
+
+        asyncio.get_running_loop().call_soon(forget)
+
     async def run(self) -> NoReturn:
         while True:
             self._relist_requested.clear()

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import time
 from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
@@ -24,6 +25,8 @@ from kubebus_schemas.feed import Confirmation
 from kubebus_schemas.wire.subjects import token
 
 log = logging.getLogger(__name__)
+
+_MAX_RETRY_SECONDS = 30
 
 
 class Daemon(Protocol):
@@ -110,7 +113,8 @@ class Daemons:
             daemon: D = same.daemon
             return daemon
         self.stop(key)
-        await cancel(*(task for task, its in self._stopping.items() if its == key))
+        if stopping := [task for task, its in self._stopping.items() if its == key]:
+            await asyncio.wait(stopping)
         context = DaemonContext(
             self._host, self._service, kube, lambda: self.wake(key), self._subscribes
         )
@@ -120,16 +124,20 @@ class Daemons:
         return daemon
 
     def stop(self, key: Key) -> None:
-        if (running := self._running.pop(key, None)) and running.task.cancel():
-            self._stopping[running.task] = key
-            running.task.add_done_callback(self._stopping.pop)
+        if running := self._running.pop(key, None):
+            # It cancels again if the daemon, or a library in it, swallows the cancellation.
+            stopping = asyncio.create_task(cancel(running.task))
+            self._stopping[stopping] = key
+            stopping.add_done_callback(self._stopping.pop)
 
     async def aclose(self) -> None:
         for key in self.objects():
             self.stop(key)
-        await cancel(*self._stopping)
+        if self._stopping:
+            await asyncio.wait(self._stopping)
 
     async def _run(self, key: Key, daemon: Daemon) -> None:
+        began = time.monotonic()
         try:
             await daemon.run()
         except Exception as error:
@@ -138,7 +146,9 @@ class Daemons:
                 return
             if not isinstance(error, KubebusError | NotHolder):
                 log.exception("the daemon of %s raised", key)
-            running.error, running.failures = explain(error), running.failures + 1
+            was_healthy = time.monotonic() - began > 2 * _MAX_RETRY_SECONDS
+            running.error = explain(error)
+            running.failures = 1 if was_healthy else running.failures + 1
             self.wake(key)
-            await asyncio.sleep(retry_delay(running.failures, 0.2, 30))
+            await asyncio.sleep(retry_delay(running.failures, 0.2, _MAX_RETRY_SECONDS))
             asyncio.get_running_loop().call_soon(self.wake, key)

@@ -7,8 +7,10 @@ few times a second. If an event may be one that kills the process, it stores tha
 import asyncio
 import bisect
 import contextlib
+import itertools
 import logging
 import math
+import threading
 import time
 from collections import deque
 from collections.abc import AsyncIterator
@@ -53,10 +55,11 @@ class DurableSubscriber:
         self._store = PositionStore(history.bus, name)
         self._member = Member(sets_aside)
         self._stored: StoredPosition | None = None
-        self._lock = asyncio.Lock()
+        self._task_lock, self._thread_lock = asyncio.Lock(), threading.Lock()
         self._changed = asyncio.Event()
         self._must_read_again = asyncio.Event()
-        self._snapshot: deque[Entry] | None = None
+        self._ready: deque[Entry] | None = None
+        """The snapshot, and after that the next few entries of the tail."""
         self._tail: Tail | None = None
         self._backlog: _Backlog | None = None
         self._ran_out_in = ""
@@ -78,7 +81,7 @@ class DurableSubscriber:
                 yield
         finally:
             with contextlib.suppress(BusError, TimeoutError):
-                async with asyncio.timeout(3), self._lock:
+                async with asyncio.timeout(3), self._locked():
                     await self._leave()
 
     def record_failure(self, error: BaseException) -> None:
@@ -89,19 +92,50 @@ class DurableSubscriber:
     async def next(self) -> StatusEvent | Gap:
         """Acknowledges the last item, and waits for another."""
         item: StatusEvent | Gap | None = None
-        async with self._lock:
+        async with self._locked():
             self._acknowledge()
         while True:
             self._changed.clear()
             if self._failure:
                 raise self._failure
-            async with self._lock:
+            async with self._locked():
                 with contextlib.suppress(BusError):
                     item = await self._offer(item if self._member.handling else None)
                 if item and self._member.handling and self._may_hand_out():
                     self._handed_out_at = time.monotonic()
                     return item
             await wait_up_to(self._changed, _HEARTBEAT_SECONDS)
+
+    def poll(self) -> StatusEvent | None:
+        """Like `next`, for another thread, but only if no I/O is needed.
+
+        Waking this subscriber's thread for each event would take most of the time.
+        """
+        if not self._thread_lock.acquire(blocking=False):
+            return None
+        try:
+            self._acknowledge()
+            member, ready = self._member, self._ready
+            needs_save = (
+                self._save_each or self._unsaved >= _MAX_UNSAVED or not self._may_hand_out()
+            )
+            if needs_save or not member.position or member.position.gap or member.deferred():
+                return None
+            while ready:
+                if member.take(entry := ready.popleft()):
+                    if event := self._history.event_of(entry):
+                        self._handed_out_at = time.monotonic()
+                        return event
+                    member.acknowledge()
+            return None
+        finally:
+            self._thread_lock.release()
+
+    @contextlib.asynccontextmanager
+    async def _locked(self) -> AsyncIterator[None]:
+        async with self._task_lock:
+            with self._thread_lock:
+                yield
 
     def _acknowledge(self) -> None:
         self._handed_out_at = math.inf
@@ -156,14 +190,15 @@ class DurableSubscriber:
         return None
 
     def _next_entry(self, position: Position) -> Entry | None:
-        if self._snapshot is None or self._tail is None:
+        ready, tail = self._ready, self._tail
+        if ready is None or tail is None:
             return None
-        if self._snapshot:
-            return self._snapshot.popleft()
-        self._member.end_snapshot()
-        if (entry := self._tail.pop()) is None and self._tail.ran_out:
+        if not ready:
+            self._member.end_snapshot()
+            ready.extend(itertools.islice(iter(tail.pop, None), _MAX_UNSAVED))
+        if not ready and tail.ran_out:
             self._ran_out_in = position.epoch
-        return entry
+        return ready.popleft() if ready else None
 
     async def _take_deferred(self, position: Position, cursor: Cursor) -> Entry | None:
         backlog, done = self._backlog, position.shard_of(cursor.subject).done
@@ -198,7 +233,7 @@ class DurableSubscriber:
                 await asyncio.sleep(min(left, _SAVE_SECONDS))
                 continue
             try:
-                async with self._lock:
+                async with self._locked():
                     await self._save()
                 backoff.reset()
             except BusError as error:
@@ -234,7 +269,7 @@ class DurableSubscriber:
         self._saved_at, self._unsaved = began, 0
         self._save_each = _MAX_UNSAVED if member.inherited_crash else self._save_each
         if not resumes:
-            self._snapshot = self._tail = self._backlog = None
+            self._ready = self._tail = self._backlog = None
             self._must_read_again.set()
         self._changed.set()
 
@@ -285,8 +320,10 @@ class DurableSubscriber:
         tail = Tail(self._history, position.history, after, self._changed.set)
         async with alongside(tail.run()):
             entries = [] if listing_at is None else await self._history.snapshot(listing_at)
+            if tail.ran_out:  # a gap is next, and its own snapshot
+                entries = []
             if not self._must_read_again.is_set():
-                self._snapshot = deque(sorted(entries, key=lambda each: rank_of(each.subject)))
+                self._ready = deque(sorted(entries, key=lambda each: rank_of(each.subject)))
                 self._tail = tail
                 self._changed.set()
             await asyncio.Future()

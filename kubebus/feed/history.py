@@ -15,16 +15,17 @@ from kubebus.bus.errors import BusError
 from kubebus.bus.ordered_consumer import OrderedConsumer, read_all
 from kubebus.bus.status_events import decode_event
 from kubebus.bus.streams import StreamClient, creation_time
-from kubebus.feed.resources import BRIDGE_LIVENESS
 from kubebus.runtime.clock import now
 from kubebus_schemas.feed import StatusEvent
-from kubebus_schemas.wire.grants import intersect_filters
 from kubebus_schemas.wire.subjects import Subjects, is_well_formed
 
 RAN_OUT = "the history ran out"
 TOO_SHORT = "the history does not reach back that far"
 
 _BUFFER_BYTES = 2 * 2**20
+_ENTRY_OVERHEAD_BYTES = 200
+# In a backlog, waking the reader of the buffer for each event would cost more than the event.
+_GATHER_SECONDS = 0.01
 # The bridge stores an event in the history first. If it then crashes, the object's latest status
 # lacks that event until the next bridge has started.
 _IN_FLIGHT_EVENTS = 2048
@@ -41,7 +42,7 @@ class Entry(NamedTuple):
     sequence: int
     """Its place in the history. It is 0 for an object's latest status."""
     subject: str
-    """`<group>.<plural>.<namespace>.<name>`"""
+    """`<group>.<plural>.<namespace>.<name>`. It is empty if the entry only marks progress."""
     body: bytes
 
 
@@ -63,15 +64,14 @@ class History:
         self.filters = sorted(set(filters))
         self._history = StreamClient(bus, subjects.history)
         self._latest = StreamClient(bus, subjects.status)
-        self._wants_liveness = bool(intersect_filters(BRIDGE_LIVENESS, filters))
 
     async def extent(self) -> Extent:
         info = await self._history.info()
         return Extent(creation_time(info), info.state.first_seq, info.state.last_seq)
 
     def event_of(self, entry: Entry) -> StatusEvent | None:
-        """Returns `None` for an invalid event, and for one that the filters do not ask for."""
-        if entry.subject == BRIDGE_LIVENESS and not self._wants_liveness:
+        """Returns `None` for an invalid event, and for an entry that only marks progress."""
+        if not entry.subject:
             return None
         client = self._history if entry.sequence else self._latest
         return decode_event(client.stream.subject(entry.subject), entry.body)
@@ -87,11 +87,6 @@ class History:
             start=start,
         )
 
-    @property
-    def filters_with_liveness(self) -> list[str]:
-        """The bridge's periodic event moves an idle reader on, so that it never falls behind."""
-        return self.filters if self._wants_liveness else [*self.filters, BRIDGE_LIVENESS]
-
     async def scan(
         self, start: int | datetime, receive: Callable[[Entry], None], subject: str = ""
     ) -> None:
@@ -103,8 +98,20 @@ class History:
     async def before(self, moment: datetime) -> tuple[Extent, int, bool]:
         """Returns the last sequence before `moment`, and whether the history reaches back to it."""
         extent, found = await self.extent(), list[int]()
-        await self.scan(moment, lambda entry: None if found else found.append(entry.sequence))
-        return extent, found[0] - 1 if found else extent.last, await self.begins() <= moment
+
+        def receive(entry: Entry) -> None:
+            found.append(entry.sequence)
+            consumer.drained.set()  # the rest is not needed
+
+        consumer = self.consumer(self.filters, moment, receive)
+        async with consumer.running(extent.created):
+            await consumer.drained.wait()
+        sequence = found[0] - 1 if found else extent.last
+        if await self.begins() <= moment:
+            return extent, sequence, True
+        # A full history keeps dropping its oldest events, so a reader needs a head start.
+        head_start = (extent.last - extent.first) // 100 if extent.first > 1 else 0
+        return extent, max(sequence, extent.first - 1 + head_start), False
 
     async def begins(self) -> datetime:
         """The history has every event from this time on."""
@@ -114,8 +121,9 @@ class History:
         return (await self._history.message_times())[0] if extent.first <= extent.last else now()
 
     async def latest(self, subject: str) -> Entry | None:
+        """An object's status, or else its last event, which may be an old deletion."""
         stored = await self._latest.last(self._latest.stream.subject(subject))
-        return await self._valid(Entry(0, subject, stored.body)) if stored else None
+        return await self._valid(Entry(0, subject, stored.body if stored else b""))
 
     async def snapshot(self, at: int) -> list[Entry]:
         """The latest status of each object that has no event after the sequence `at`.
@@ -155,7 +163,7 @@ class History:
 
     async def _valid(self, latest: Entry) -> Entry | None:
         """In place of an invalid status, it returns the object's last event in the history."""
-        if self.event_of(latest):
+        if latest.body and self.event_of(latest):
             return latest
         subject = self._history.stream.subject(latest.subject)
         stored = await self._history.last(subject) if is_well_formed(subject) else None
@@ -183,7 +191,7 @@ class Tail:
         if not self._buffer:
             return None
         entry = self._buffer.popleft()
-        self._bytes -= len(entry.body)
+        self._bytes -= _size_of(entry)
         if self._bytes < _BUFFER_BYTES / 2:
             self._has_room.set()
         return entry
@@ -208,19 +216,26 @@ class Tail:
             received.append(entry)
             arrived.set()
 
-        filters = self._history.filters_with_liveness
-        consumer = self._history.consumer(filters, self._after + 1, receive)
+        def note_idle(sequence: int) -> None:
+            """Without this, a reader of a quiet kind would seem to have fallen off the history."""
+            if sequence > (received[-1].sequence if received else self._after):
+                receive(Entry(sequence, "", b""))
+
+        consumer = self._history.consumer(self._history.filters, self._after + 1, receive)
+        consumer.on_idle = note_idle
         async with consumer.running(self._created):
             while self._bytes < _BUFFER_BYTES:
                 await arrived.wait()
+                if consumer.unread:
+                    await asyncio.sleep(_GATHER_SECONDS)
                 arrived.clear()
                 batch, received = received, []
                 consumer.sequences.clear()  # or it would grow with every name that is ever used
-                skips = batch[-1].sequence - self._after > len(batch)
+                skips = batch[-1].sequence - self._after > sum(bool(e.subject) for e in batch)
                 if skips and await self._has_run_out():
                     return
                 self._buffer.extend(batch)
-                self._bytes += sum(len(each.body) for each in batch)
+                self._bytes += sum(map(_size_of, batch))
                 self._after = batch[-1].sequence
                 self._on_change()
             self._has_room.clear()
@@ -228,3 +243,7 @@ class Tail:
     async def _has_run_out(self) -> bool:
         self.ran_out = not (await self._history.extent()).continues(self._created, self._after)
         return self.ran_out
+
+
+def _size_of(entry: Entry) -> int:
+    return len(entry.body) + _ENTRY_OVERHEAD_BYTES

@@ -41,6 +41,8 @@ class Subscriber:
         stale_deletion = event.deleted and known is None and not self.synced.is_set()
         if event.id != known and not stale_deletion:
             self._receive(event)
+        if event.deleted and self.synced.is_set():
+            self._reflector.forget_soon(subject, sequence)
 
     def remove(self, subject: str) -> None:
         """Keeps the event's ID, so that an unchanged object is not delivered again after a wipe."""

@@ -27,6 +27,8 @@ LEASE_SECONDS = 6.0
 MAX_TRIES = 5
 MAX_FAILING = 50
 """So many failing objects mean an outage. They are then retried first, and none is set aside."""
+MAX_SET_ASIDE = 50
+"""Past this many, one that is set aside takes the place of its shard's oldest."""
 
 _Count = Annotated[int, Meta(ge=0, le=2**62)]
 
@@ -125,7 +127,7 @@ class Position(msgspec.Struct, rename="camel", omit_defaults=True):
 
     @property
     def is_failing(self) -> bool:
-        return len(self.retrying) + len(self.set_aside) >= MAX_FAILING
+        return len(self.retrying) >= MAX_FAILING
 
     def requeue_set_aside(self) -> None:
         self.returned += [Cursor(each.subject, listed=True) for each in self.set_aside]
@@ -204,7 +206,9 @@ class Member:
         elif is_new := shard is not None and shard.listed is not None and rank > shard.listed:
             assert shard
             shard.listed = rank
-        if not (shard and is_new) or entry.subject in shard.deferred:
+        if not (shard and is_new and is_well_formed(entry.subject)):
+            return False
+        if entry.subject in shard.deferred:
             return False
         cursor = Cursor(entry.subject, entry.sequence or shard.done + 1, listed)
         if self._is_handled_elsewhere(entry.subject):
@@ -321,6 +325,8 @@ class Member:
                 shard.set_aside.pop(subject, None)
                 shard.deferred.setdefault(subject, Cursor(subject, shard.done + 1, listed=True))
             elif sets_aside and cursor.tries >= MAX_TRIES:
+                if shard.set_aside and len(position.set_aside) >= MAX_SET_ASIDE:
+                    del shard.set_aside[next(iter(shard.set_aside))]
                 shard.set_aside[subject] = cursor
             else:
                 shard.deferred[subject] = cursor

@@ -12,6 +12,7 @@ from kubebus.bus.errors import NotStored, SequenceMismatch
 from kubebus.bus.streams import StreamClient
 from kubebus.feed.history import History
 from kubebus.feed.position import Cursor, Position
+from kubebus.feed.resources import BRIDGE_LIVENESS
 from kubebus.runtime.errors import KubebusError
 from kubebus_schemas.core.objects import Struct
 from kubebus_schemas.wire.subjects import POSITION_SUFFIX, Subjects
@@ -27,8 +28,13 @@ class StoredPosition(NamedTuple):
 class _SerialPosition(Struct):
     """Format 1, in which the processes of a name handled one event at a time."""
 
-    history: Annotated[datetime, Meta(tz=True)]
+    history: str
+    """The stream's creation time in nanoseconds, which msgspec would round and nats-py cuts."""
     sequence: Annotated[int, Meta(ge=1, le=2**62)]
+
+    def __post_init__(self) -> None:
+        if datetime.fromisoformat(self.history).tzinfo is None:
+            raise ValueError("its time has no zone")
 
 
 class PositionStore:
@@ -60,10 +66,11 @@ class PositionStore:
         except NotStored:
             pass
         else:
-            filters = {stream.subject(each) for each in history.filters_with_liveness}
-            if set(consumer.config.filter_subjects or ()) != filters:
+            liveness = {stream.subject(BRIDGE_LIVENESS)}  # that format also followed this
+            filters = {stream.subject(each) for each in history.filters}
+            if set(consumer.config.filter_subjects or ()) - liveness != filters:
                 raise self.name_taken()
-        return Position.at(history.filters, old.history, old.sequence)
+        return Position.at(history.filters, datetime.fromisoformat(old.history), old.sequence)
 
     def name_taken(self) -> KubebusError:
         return KubebusError(

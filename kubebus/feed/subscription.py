@@ -188,10 +188,17 @@ async def _in_thread(
 
     async with alongside(run_in_thread(f"kubebus-{name}", serve)):
         loop, subscriber = await asyncio.wrap_future(started)
-        try:
-            yield lambda: asyncio.wrap_future(
+
+        async def next_item() -> StatusEvent | Gap:
+            if event := subscriber.poll():
+                await asyncio.sleep(0)  # a long backlog must not starve the program's other tasks
+                return event
+            return await asyncio.wrap_future(
                 asyncio.run_coroutine_threadsafe(subscriber.next(), loop)
             )
+
+        try:
+            yield next_item
         except BaseException as error:
             subscriber.record_failure(error)
             raise

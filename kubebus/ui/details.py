@@ -14,8 +14,7 @@ from kubebus_schemas.core.objects import Api, Json
 from kubebus_schemas.core.status_rules import text
 from kubebus_schemas.feed import StatusEvent
 from kubebus_schemas.status.display import clusters_of, counts_of, fields_of
-from kubebus_schemas.status.health import State, health_of, state_of
-from kubebus_schemas.status.rules import rules_of
+from kubebus_schemas.status.health import State, health_of, states_of
 
 _MAX_STEPS = 500
 _MAX_OBJECTS_OF_A_CLUSTER = 100
@@ -36,9 +35,8 @@ async def details_of(bus: Bus, item: Item, overview: Overview | None) -> Json:
             blockers = (await inspection.describe(bus, overview, api, data.key)).waiting
             waiting += _grouped(blockers)
     conditions = [
-        {name: text(name)(each) for name in _CONDITION_FIELDS}
-        | {"health": state_of(each, rules_of(data))}
-        for each in data.conditions
+        {name: text(name)(each) for name in _CONDITION_FIELDS} | {"health": state}
+        for state, each in states_of(data)
     ]
     return {
         "object": item.row,

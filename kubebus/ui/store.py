@@ -97,6 +97,8 @@ class _Part:
             self.remove(subject)
         if self.is_synced:
             self._tell(item)
+            if event.deleted:
+                self.reflector.forget_soon(subject, sequence)
 
     def remove(self, subject: str) -> None:
         self.items.pop(subject, None)

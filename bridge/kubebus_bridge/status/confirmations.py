@@ -74,6 +74,8 @@ async def _answer(
     answer = await writer.confirm(key)
     if query.inputs and writer.services_that_check_inputs(key) != services:
         return replace(answer, outdated=_CHANGED)
+    if query.inputs and answer.data and writer.awaits_first_report(answer.data):
+        return replace(answer, outdated="no service has reported on it; see `kubebus ps`")
     version = int(answer.data.resource_version) if checks and answer.data else 0
     reasons = (c.outdated or (_CHANGED if version > c.resource_version else "") for c in checks)
     return replace(answer, outdated=next(filter(None, reasons), ""))

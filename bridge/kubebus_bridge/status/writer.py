@@ -39,6 +39,7 @@ from kubebus_bridge.status.reports import ReportCache
 from kubebus_schemas.core.objects import Json, Key
 from kubebus_schemas.core.patches import merge_patch
 from kubebus_schemas.feed import Confirmation, ObjectStatus, confirmation
+from kubebus_schemas.status.rules import rules_of
 from kubebus_schemas.wire.redaction import project
 from kubebus_schemas.wire.reports import Refusal, Report, contested, merge
 from kubebus_schemas.wire.subjects import token
@@ -59,6 +60,7 @@ class StatusWriter:
         declared: Declarations,
     ) -> None:
         self._retired, self._is_running = declared.is_retired, declared.is_running
+        self._has_controller = declared.has_controller
         self.queue: WorkQueue[Key] = WorkQueue(lambda key: key.namespace)
         self._monitor = OverloadMonitor(view.api, "status write")
         self._host = host
@@ -112,6 +114,11 @@ class StatusWriter:
 
     def services_that_check_inputs(self, key: Key) -> list[str]:
         return sorted(each.service for each in self._reports.accepted(key) if each.checks_inputs)
+
+    def awaits_first_report(self, data: ObjectStatus) -> bool:
+        """After a wipe, no report says yet that the object's inputs have to be checked."""
+        is_ours = rules_of(data).has_inputs and self._has_controller(self.view)
+        return is_ours and not self._reports.accepted(data.key)
 
     def _report_changed(self, key: Key, trace: str) -> None:
         self._causes.add(key, trace)

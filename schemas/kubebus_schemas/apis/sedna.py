@@ -290,6 +290,6 @@ UPSTREAM = Upstream(
         "Dataset.sedna.io": StatusRules(
             fields=("numberOfSamples",), columns={"SAMPLES": text("numberOfSamples")}
         ),
-        "Model.sedna.io": StatusRules(needs_report=True, columns={"UPDATED": text("updateTime")}),
+        "Model.sedna.io": StatusRules(columns={"UPDATED": text("updateTime")}),
     },
 )

@@ -29,11 +29,15 @@ class StatusRules:
     """The fields that must be present."""
     stuck: Mapping[str, str] = field(default_factory=dict)
     """Conditions that end a wait early, each with that reason, or else with the status True."""
-    needs_report: bool = False
-    """Its status counts only once one of our services has reported on it."""
+    has_inputs: bool = False
+    """If one of our services reconciles it, no wait succeeds until that has confirmed it."""
 
+    knows_all_conditions: bool = True
+    """Otherwise False may be the good status of a condition, so only the usual ones count."""
     neutral_conditions: tuple[str, ...] = ()
     """Conditions for which False is no problem."""
+    healthy_reasons: tuple[str, ...] = ()
+    """With these reasons, an unmet condition is no problem."""
     progress_reasons: tuple[str, ...] = ()
     """With these reasons, an unmet condition is work under way and no failure."""
     failure_reasons: tuple[str, ...] = ()

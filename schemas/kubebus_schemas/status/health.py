@@ -1,6 +1,6 @@
 """Tells a failure from work that is under way, for one condition and for a whole object."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ _PROBLEMS = (
     *("Stalled", "Failed", "FailureTarget", "Degraded", "ReplicaFailure", "Pending"),
     *("NeedsAttention", "NetworkUnavailable", "MemoryPressure", "DiskPressure", "PIDPressure"),
 )
+_USUAL = ("Ready", "Available", "Progressing", "Healthy", "Synced", *_WORK_UNDER_WAY, *_PROBLEMS)
 
 
 class State(StrEnum):
@@ -31,11 +32,13 @@ class Health(NamedTuple):
     cause: str = ""
 
 
-def state_of(condition: Json, rules: StatusRules) -> State:
+def _state_of(condition: Json, rules: StatusRules) -> State:
     type, status, reason = (condition.get(each) for each in ("type", "status", "reason"))
     if type in _WORK_UNDER_WAY:
         return State.PROGRESSING if status == "True" else State.HEALTHY
     if type in rules.neutral_conditions or status == ("False" if type in _PROBLEMS else "True"):
+        return State.HEALTHY
+    if reason in rules.healthy_reasons:
         return State.HEALTHY
     if status in ("True", "False"):
         return State.PROGRESSING if reason in rules.progress_reasons else State.FAILING
@@ -50,8 +53,26 @@ def cause_of(condition: Json) -> str:
     return ": ".join(filter(None, [reason or f"{type} is {status}", message]))
 
 
+def states_of(data: ObjectStatus, named: Collection[str] = ()) -> list[tuple[State, Json]]:
+    """Each condition's state. One that a user has `named` always counts."""
+    rules = rules_of(data)
+    # One of our controllers that has no `Ready` reports its failures in a condition of its own.
+    all_count = rules.knows_all_conditions or (data.reporters and not data.condition("Ready"))
+    counted = (*_USUAL, *named)
+    return [
+        (
+            _state_of(each, rules) if all_count or each.get("type") in counted else State.HEALTHY,
+            each,
+        )
+        for each in data.conditions
+    ]
+
+
 def health_of_conditions(conditions: Iterable[Json], rules: StatusRules) -> Health:
-    found = [(state_of(each, rules), each) for each in conditions]
+    return _worst([(_state_of(each, rules), each) for each in conditions])
+
+
+def _worst(found: list[tuple[State, Json]]) -> Health:
     for state in (State.FAILING, State.PROGRESSING):
         if worst := next((each for its, each in found if its is state), None):
             return Health(state, cause_of(worst))
@@ -60,7 +81,7 @@ def health_of_conditions(conditions: Iterable[Json], rules: StatusRules) -> Heal
 
 def health_of(data: ObjectStatus) -> Health:
     rules = rules_of(data)
-    health = health_of_conditions(data.conditions, rules)
+    health = _worst(states_of(data))
     if health.state is not State.HEALTHY:
         return health
     # `Ready` already allows for the pods that a partition holds back.

@@ -8,8 +8,6 @@ from kubebus_schemas.status.rules import rules_of
 def outdated(data: ObjectStatus) -> str:
     """Why the status is not of the object's current generation."""
     rules = rules_of(data)
-    if rules.needs_report and not data.reporters:
-        return "no service has reported on it"
     # A later generation comes from a backup, restored with its status into a new object.
     behind = [each for each in data.reporters if each.generation != data.generation]
     seen = [each.generation for each in behind]

@@ -34,8 +34,12 @@ _BUILT_IN = {
         columns={name.upper(): count(name) for name in ("active", "succeeded", "failed")},
         plotted=("active", "succeeded", "failed"),
     ),
+    "Pod.": StatusRules(
+        conditions=("Ready",), knows_all_conditions=False, healthy_reasons=("PodCompleted",)
+    ),
     "Node.": StatusRules(
         conditions=("Ready",),
+        knows_all_conditions=False,
         failure_reasons=("NodeStatusUnknown", "NodeStatusNeverUpdated"),
         columns={"READY": condition("Ready")},
     ),
@@ -54,7 +58,7 @@ _BUILT_IN = {
 _BY_KIND_ALONE = {
     kind: _BUILT_IN[f"{kind}.apps"] for kind in ("Deployment", "StatefulSet", "DaemonSet")
 }
-DEFAULT_RULES = StatusRules(conditions=("Ready",))
+_DEFAULT = StatusRules(conditions=("Ready",), knows_all_conditions=False)
 
 
 def rules_of(data: ObjectStatus) -> StatusRules:
@@ -65,4 +69,4 @@ def rules_of(data: ObjectStatus) -> StatusRules:
 def _rules(kind: str, group: str) -> StatusRules:
     name = f"{kind}.{group}"
     declared = (each.statuses[name] for each in upstreams_of(group) if name in each.statuses)
-    return _BUILT_IN.get(name) or next(declared, _BY_KIND_ALONE.get(kind, DEFAULT_RULES))
+    return _BUILT_IN.get(name) or next(declared, _BY_KIND_ALONE.get(kind, _DEFAULT))

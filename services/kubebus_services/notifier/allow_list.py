@@ -21,15 +21,20 @@ class _Entry(NamedTuple):
     any_port: bool
 
     def allows(self, url: URL) -> bool:
-        host, own = url.raw_host or "", self.url.raw_host
+        host, own = url.raw_host or "", self.url.raw_host or ""
         prefix = self.url.raw_path.rstrip("/")
         return (
             url.scheme == self.url.scheme
-            and (host.endswith(f".{own}") if self.any_subdomain else host == own)
+            and (_is_subdomain(host, own) if self.any_subdomain else host == own)
             and (self.any_port or url.port == self.url.port)
             and f"{url.raw_path}/".startswith(f"{prefix}/")
             and not (prefix and _AMBIGUOUS_PATH.search(unquote(url.raw_path[len(prefix) :])))
         )
+
+
+def _is_subdomain(host: str, domain: str) -> bool:
+    """The suffix alone is not enough: an IPv6 address can end in a zone of that name."""
+    return re.fullmatch(rf"([-a-z0-9_]+\.)+{re.escape(domain)}", host) is not None
 
 
 class AllowList:

@@ -6,6 +6,7 @@ So each is sent at least once, whatever becomes of the replica or of the bus.
 
 import asyncio
 import contextlib
+import logging
 import math
 import time
 from collections.abc import Callable
@@ -23,6 +24,8 @@ from kubebus_services.notifier.checkpoint import Checkpoint
 from kubebus_services.notifier.endpoint import Endpoint
 from kubebus_services.notifier.outbox import Schedule
 from kubebus_services.notifier.state import Notification, State, digest, object_of
+
+log = logging.getLogger(__name__)
 
 SINK_FAILING = "SinkFailing"
 
@@ -81,13 +84,19 @@ class Delivery:
         self._state = tracker.state_for(self._subscription, stored, _now())
         if self._state is not stored:
             await self._save()
-        self._unconfirmed, self._saved_outbox = set(self._state.failing), bool(self._state.outbox)
+        self._saved_outbox = bool(self._state.outbox)
         ready = self._subscription.status.condition("Ready")
         if ready and ready.reason == SINK_FAILING and (self._state.outbox or self._resends):
             self._schedule = Schedule(ready.message)
         async with (
             sender.new_session() as session,
-            kb.alongside(self._send(session), self._keep_saved(), self._check_feed(), self._wake()),
+            kb.alongside(
+                self._send(session),
+                self._keep_saved(),
+                self._check_feed(),
+                self._confirm_failing(),
+                self._wake(),
+            ),
         ):
             await self._read_feed()
 
@@ -99,16 +108,18 @@ class Delivery:
         ) as feed:
             async for item in feed:
                 if isinstance(item, kb.Gap):
-                    self._unconfirmed.update(state.digests)
+                    self._unconfirmed.update(state.digests, state.failing)
                     self._notify()
                     continue
                 await self._until(self._has_room)
                 self._unconfirmed.discard(object_of(item.event))
                 queued = len(state.outbox)
                 if tracker.observe(subscription.spec, state, item.event):
+                    added = state.outbox[queued:]
+                    self._skip_superseded()
                     self._note_change()
-                    if len(state.outbox) > queued:
-                        await self._secure(state.outbox[-1])
+                    for each in added:
+                        await self._secure(each)
 
     def _has_room(self) -> bool:
         outbox = self._state.outbox
@@ -116,13 +127,16 @@ class Delivery:
 
     async def _secure(self, notification: Notification) -> None:
         """A plain change that is delivered at once needs no write of its own. A transition does."""
-        outbox = self._state.outbox
-        if not self.failure:
-            await self._until(lambda: not outbox or bool(self.failure), _DELIVERY_WAIT_SECONDS)
+        outbox, object = self._state.outbox, object_of(notification.event)
+        await self._until(
+            lambda: notification not in outbox or self._schedule.holds_up(object),
+            _DELIVERY_WAIT_SECONDS,
+        )
         is_transition = tracker.watched_conditions(
             self._subscription.spec, notification.event.resource
         )
-        if outbox or is_transition or notification.problems or notification.resolved:
+        is_alert = notification.problems or notification.resolved
+        if is_transition or is_alert or notification in outbox:
             await self._save()
 
     async def _send(self, session: aiohttp.ClientSession) -> NoReturn:
@@ -150,14 +164,27 @@ class Delivery:
         self._daemon.kube.guard()
         failure = await sender.post(session, self._endpoint, self._allowed, request)
         self._schedule.record(sent, failure, time.monotonic())
+        self._skip_superseded()
         if sent and not failure:
-            state.outbox.remove(sent)
+            state.outbox[:] = [each for each in state.outbox if each is not sent]
             self.last_delivery = _now().replace(microsecond=0)
             self._note_change()
         if self.failure != before:
             self._daemon.wake()
             self._notify()
         return failure is None
+
+    def _skip_superseded(self) -> None:
+        outbox = self._state.outbox
+        if skipped := len(outbox) - len(kept := self._schedule.without_superseded(outbox)):
+            log.warning(
+                "%s: skipped %d notifications, since %s",
+                self._subscription.key,
+                skipped,
+                self.failure,
+            )
+            outbox[:] = kept
+            self._note_change()
 
     def _note_change(self) -> None:
         self._is_saved = False
@@ -212,6 +239,13 @@ class Delivery:
             await asyncio.sleep(_RECHECK_SECONDS)
             await self._forget_deleted()
 
+    async def _confirm_failing(self) -> None:
+        """The last daemon may have stopped just after a gap. The feed's backlog goes first."""
+        failing = set(self._state.failing)
+        await asyncio.sleep(_RESEND_SECONDS)
+        self._unconfirmed |= failing & self._state.failing.keys()
+        self._notify()
+
     def _report_missing(self, missing: str) -> None:
         if missing != self.missing_resources or not self.started.is_set():
             self.missing_resources = missing
@@ -223,7 +257,9 @@ class Delivery:
         state, namespace = self._state, self._subscription.metadata.namespace
         for object in sorted(self._unconfirmed):
             resource, _, name = object.partition("/")
-            if state.outbox or object not in self._unconfirmed:
+            if not self._has_room():
+                return
+            if object not in self._unconfirmed:
                 continue
             is_followed, is_gone = resource in self._subscription.spec.resources, True
             if is_followed:

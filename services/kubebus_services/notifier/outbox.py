@@ -9,6 +9,7 @@ from kubebus_services.notifier.state import Notification, object_of
 
 _FIRST_RETRY_SECONDS = 0.5
 _MAX_RETRY_SECONDS = 60.0
+_REFUSALS_BEFORE_SKIPPING = 3
 
 
 class _Backoff(NamedTuple):
@@ -33,6 +34,19 @@ class Schedule:
     @property
     def sink_ready_at(self) -> float:
         return self._sink.until
+
+    def holds_up(self, object: str) -> bool:
+        return bool(self._sink.message) or object in self._refused
+
+    def without_superseded(self, outbox: Sequence[Notification]) -> list[Notification]:
+        """An object that keeps being refused keeps only its last, or it would fill the outbox."""
+        last = {object_of(each.event): each for each in outbox}
+        return [
+            each
+            for each in outbox
+            if last[object := object_of(each.event)] is each
+            or self._refused.get(object, _Backoff()).failures < _REFUSALS_BEFORE_SKIPPING
+        ]
 
     def next(self, outbox: Sequence[Notification]) -> tuple[Notification, float]:
         """Returns the first of those that can be tried soonest, and its time."""

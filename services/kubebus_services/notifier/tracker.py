@@ -10,7 +10,6 @@ from kubebus_schemas.apis.notifications import StatusSubscription, StatusSubscri
 from kubebus_schemas.core.status_rules import text
 from kubebus_schemas.feed import CHANGED, DELETED, ObjectStatus, StatusEvent, truncate_status
 from kubebus_schemas.status import health
-from kubebus_schemas.status.rules import rules_of
 from kubebus_services.notifier.state import (
     Failing,
     Notification,
@@ -48,7 +47,7 @@ def observe(spec: StatusSubscriptionSpec, state: State, event: StatusEvent) -> b
     conditions = [each for each in data.conditions if not types or each.get("type") in types]
     before, after = state.digests.get(object), None
     was = state.failing[object].problems if object in state.failing else {}
-    problems = {} if is_gone else _problems(event, conditions, was)
+    problems = {} if is_gone else _problems(event, types, was)
     if not is_gone:
         parts = ("type", "status", "lastTransitionTime")
         transitions = sorted([text(part)(each) for part in parts] for each in conditions)
@@ -109,10 +108,17 @@ def _transition_time(condition: kb.Json) -> datetime | None:
 
 
 def _problems(
-    event: StatusEvent, conditions: list[kb.Json], earlier: dict[str, Problem]
+    event: StatusEvent, types: Sequence[str], earlier: dict[str, Problem]
 ) -> dict[str, Problem]:
-    rules, problems = rules_of(event.data), {}
-    failing = [each for each in conditions if health.state_of(each, rules) is health.State.FAILING]
+    """A failure lasts until its condition is healthy, and not only until work on it has begun."""
+    problems = {}
+    failing = [
+        each
+        for state, each in health.states_of(event.data, types)
+        if not types or each.get("type") in types
+        if state is health.State.FAILING
+        or (state is health.State.PROGRESSING and text("type")(each) in earlier)
+    ]
     for each in failing[:_MAX_PROBLEMS]:
         type, reason, message = (
             text(part)(each)[:_MAX_TEXT_LENGTH] for part in ("type", "reason", "message")

@@ -9,6 +9,7 @@ from collections import defaultdict
 import pytest
 
 import kubebus as kb
+from kubebus.feed.history import History
 from kubebus.feed.position import MAX_TRIES
 from kubebus.feed.position_store import PositionStore
 from kubebus.runtime.clock import now
@@ -156,6 +157,7 @@ async def test_an_event_that_keeps_failing_is_set_aside_and_holds_up_no_other(fe
         ]
         assert "hunter2" not in listed + caplog.text
         mended = True
+        await feed.latest.purge()  # as for an object that has long been deleted
         assert "of 1 objects" in await subscribers("--retry", "tool")
         await seen.ends_at(-1, ["bad"])
     (subscriber,) = json.loads(await subscribers("-o", "json"))
@@ -201,6 +203,29 @@ async def test_a_slow_subscriber_that_fell_off_a_moving_history_catches_up_after
     changing = seen.numbers.pop(NAMES[0])
     assert changing == sorted(set(changing))
     assert seen.numbers == {name: [0] for name in NAMES[1:]}
+
+
+async def test_a_subscriber_of_a_quiet_namespace_keeps_up_with_the_history(feed):
+    async with kb.alongside(follow(feed, seen := Seen(), namespace="quiet")):
+        await shared_by(feed, 1)
+        await feed.count(NAMES, [1])
+
+        async def has_passed_them():
+            return min(each.done for each in (await position(feed)).shards) == len(NAMES)
+
+        await eventually(has_passed_them)
+        await feed.history.purge()
+        await feed.publish("a", {"n": 1}, namespace="quiet")
+        await seen.ends_at(1, "a")
+    assert (seen.gaps, seen.numbers) == ([FIRST_RUN], {"a": [1]})
+
+
+@pytest.mark.parametrize("nanoseconds", ["123456001", "123456999"])
+async def test_the_time_in_a_position_of_format_1_is_not_rounded(feed, nanoseconds):
+    old = {"history": f"2026-01-01T00:00:00.{nanoseconds}Z", "sequence": 1, "replayedThrough": 1}
+    await feed.cursors.put(feed.cursors.stream.subject("tool"), json.dumps(old).encode())
+    migrated = await PositionStore(feed.bus, "tool").migrated(History(feed.bus, [">"]))
+    assert migrated.history.microsecond == 123456
 
 
 async def test_a_snapshot_has_an_event_that_a_crashed_bridge_left_only_in_the_history(feed):

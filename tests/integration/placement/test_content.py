@@ -51,7 +51,7 @@ from tests.integration.placement.hub import (
     uid_of,
 )
 from tests.support.sets import conditions, labels_of, name_of
-from tests.support.world import BRIDGE
+from tests.support.world import BRIDGE, SUBJECTS
 
 JOBS = Api("batch", "v1", "Job", "jobs")
 API_SERVICES = Api("apiregistration.k8s.io", "v1", "APIService", "apiservices", namespaced=False)
@@ -294,6 +294,11 @@ async def test_wait_passes_only_for_the_hubs_current_content_and_describe_fits(r
     await service.stop()
     code, said = await wait("rollout")
     assert (code, "placement has not confirmed" in said) == (3, True), said
+    async with role.world.stream(SUBJECTS.reports) as reports:
+        await reports.purge(reports.stream.subject("*", "*", "_", role.name, ">"))
+    await role.world.stop(BRIDGE)
+    await role.world.start(BRIDGE)
+    assert (await wait("rollout"))[0] != 0
 
 
 async def test_changes_that_come_close_together_share_a_snapshot(role, service):

@@ -123,12 +123,9 @@ def test_every_kind_that_is_served_has_a_rollout(api):
     assert bool(missing({})) == bool(COMPLETE[api.kind])
 
 
-def test_a_failed_job_is_not_waited_for_and_a_placement_needs_its_services_report():
+def test_a_failed_job_is_not_waited_for():
     failed = {"conditions": [{"type": "Failed", "status": "True", "message": "why"}]}
     assert Goal.parse("rollout").stuck(stored("FederatedLearningJob.sedna.io", failed)) == "why"
-    kind = "ClusterResourcePlacement"
-    unreported = stored(f"{kind}.placement.kubernetes-fleet.io", COMPLETE[kind])
-    assert "no service has reported" in Goal.parse("rollout").missing(unreported)
 
 
 @pytest.mark.parametrize("text", ["", "ready", "condition=", "condition=A=maybe", "rollout=1"])

@@ -11,7 +11,9 @@ from kubebus.feed.history import Entry
 from kubebus.feed.position import (
     LEASE_SECONDS,
     MAX_FAILING,
+    MAX_SET_ASIDE,
     MAX_TRIES,
+    SHARDS,
     Member,
     Position,
     rank_of,
@@ -164,3 +166,15 @@ def test_an_outage_of_the_handler_sets_nothing_aside_and_loses_nothing():
     group.poison = lambda entry: False
     group.run(len(subjects) + 2)
     assert group.handled.keys() == set(subjects)
+
+
+def test_bad_events_that_add_up_over_time_stop_nothing_and_stay_bounded():
+    group = Group([], [], lambda entry: "bad" in entry.subject)
+    group.join()
+    for subject in [*(f"g.p.ns.bad{n}" for n in range(90)), "g.p.ns.a:b", "g.p.ns.good"]:
+        group.history.append(Entry(len(group.history) + 1, subject, b""))
+        group.leave(*group.queues)
+        group.join()
+        group.run(MAX_TRIES * 2 + 3)
+    assert (list(group.handled), set(group.tries.values())) == (["g.p.ns.good"], {MAX_TRIES})
+    assert MAX_SET_ASIDE <= len(group.position.set_aside) <= MAX_SET_ASIDE + SHARDS

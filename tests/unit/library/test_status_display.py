@@ -14,7 +14,7 @@ from kubebus_schemas.apis.fleet.placement import ClusterResourcePlacement
 from kubebus_schemas.apis.sedna import JointInferenceService
 from kubebus_schemas.collaset import CollaSet
 from kubebus_schemas.feed import Reporter
-from kubebus_schemas.kinds import Deployment
+from kubebus_schemas.kinds import Deployment, Pod
 from kubebus_schemas.status.display import changes, summary
 from kubebus_schemas.status.health import health_of
 from tests.support.feeds import THINGS, event_of, stored
@@ -67,6 +67,9 @@ def test_the_tables_fit_the_terminal_and_keep_the_kind_and_its_first_column(widt
         (MemberCluster.api, having("Healthy Unknown MemberAgentSilent"), "failing"),
         (THINGS, having("Ready Unknown"), "progressing"),
         (THINGS, having("Ready True", "Degraded True"), "failing"),
+        (THINGS, having("AbleToScale True", "ScalingLimited False"), "healthy"),
+        (Pod.api, having("Ready False PodCompleted", "ContainersReady False"), "healthy"),
+        (Pod.api, having("Ready False ContainersNotReady"), "failing"),
         (THINGS, {}, "healthy"),
     ],
 )

@@ -87,6 +87,7 @@ def test_a_start_is_no_alert_until_it_is_an_outage_and_leaving_the_selector_reso
     its, labels = Subscribed("Alertmanager", selector={"matchLabels": {"a": "b"}}), {"a": "b"}
     assert not its.sends(available(False, reason="ReplicasStarting", labels=labels))
     (firing,) = its.sends(available(False, labels=labels))
+    its.sends(available(False, reason="ReplicasStarting", labels=labels))
     (again,) = json.loads(formats.firing_alerts(its.subscription, its.state.failing, now()).body)
     (resolved,) = its.sends(available(False))
     assert firing["labels"] == again["labels"] == resolved["labels"]
@@ -129,3 +130,11 @@ def test_an_outage_backs_everything_off_and_a_refusal_only_its_own_object():
     assert (schedule.next([a1, a2])[0], "refused for" in schedule.failure) == (a1, True)
     schedule.record(a1, None, 301)
     assert (schedule.next([a2]), schedule.failure) == ((a2, 0), "")
+
+
+def test_an_object_that_keeps_being_refused_keeps_only_its_latest_notification():
+    outbox, schedule = [Notification(available(True, name=name)) for name in "abab"], Schedule()
+    for _ in range(3):
+        assert schedule.without_superseded(outbox) == outbox
+        schedule.record(outbox[0], Failure("refused", is_about_content=True), 0)
+    assert schedule.without_superseded(outbox) == outbox[1:]

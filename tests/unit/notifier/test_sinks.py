@@ -30,6 +30,7 @@ def test_allowed(url):
         *("http://hooks.example/team", "https://hooks.example:444/team", "https://chat.example"),
         *("https://hooks.example/teams", "https://hooks.example/?/team", "https://xchat.example"),
         *("https://hooks.example.other.example/team", "https://hooks.example@other.example/team"),
+        *("https://[::1%25.chat.example]/", "https://127.0.0.1%00.chat.example/"),
         *("https://other.example/.chat.example", "https://other.example#.chat.example"),
         *(
             f"https://hooks.example/team/{up}x"

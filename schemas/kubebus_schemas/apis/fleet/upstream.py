@@ -64,7 +64,7 @@ UPSTREAM = Upstream(
         f"ClusterResourcePlacement.{_GROUP}": StatusRules(
             conditions=tuple(f"ClusterResourcePlacement{each}" for each in _STEPS),
             # Only the service can tell whether the hub's content has changed since.
-            needs_report=True,
+            has_inputs=True,
             progress_reasons=_UNDER_WAY,
             columns={
                 "AVAILABLE": _available_clusters,
