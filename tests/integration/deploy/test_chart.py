@@ -303,3 +303,11 @@ async def test_printed_manifests_meet_the_restricted_level_and_follow_their_flag
     assert container["envFrom"] == [{"secretRef": {"name": "database"}}]
     login = spec["template"]["spec"]["volumes"][1]["secret"]["secretName"]
     assert (spec["replicas"], login) == (3, "bus")
+
+
+@pytest.mark.parametrize("sinks", [[], ["https://*.example.com", "http://[::1]:*"]])
+async def test_the_notifier_is_allowed_only_the_sinks_that_the_values_list(sinks):
+    given = {"enabled": True} | ({"allowedSinks": sinks} if sinks else {})
+    objects = await rendered("home", {"services": {"notifier": given}})
+    flags = container_of(named(objects, "Deployment", "kubebus-notifier"))["args"]
+    assert [each for each in flags if "sinks" in each] == [f"--allowed-sinks={s}" for s in sinks]

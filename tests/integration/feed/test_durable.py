@@ -3,12 +3,15 @@
 import asyncio
 import contextlib
 import json
+import re
 import sys
 from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 import kubebus as kb
+from kubebus.bus.connection import connected
 from kubebus.feed.history import History
 from kubebus.feed.position import MAX_TRIES
 from kubebus.feed.position_store import PositionStore
@@ -125,6 +128,25 @@ async def test_a_handler_that_hangs_holds_up_only_its_own_object(feed):
         released.set()
         await seen.ends_at(3)
     assert seen.numbers == {name: [0, 1, 2, 3] for name in NAMES}
+
+
+async def test_a_handler_that_blocks_its_event_loop_keeps_renewing_its_lease(feed):
+    async def until_it_says_that_it_is_slow():
+        async with connected(feed.settings, "tests") as bus:
+
+            async def check():
+                _, stored = await PositionStore(bus, "tool").read()
+                return [each.slow for each in stored.processes.values()] == [True]
+
+            await eventually(check)
+
+    async def block(item):
+        with ThreadPoolExecutor() as pool:
+            pool.submit(asyncio.run, until_it_says_that_it_is_slow()).result()
+
+    await feed.count("a", [1])
+    async with kb.alongside(follow(feed, seen := Seen(), block)):
+        await seen.ends_at(1, "a")
 
 
 async def test_an_event_that_keeps_failing_is_set_aside_and_holds_up_no_other(feed, world, caplog):
@@ -275,6 +297,17 @@ async def test_a_subscriber_can_start_from_a_time(feed, durable, reaches_back):
     else:
         assert seen.gaps == ["the history does not reach back that far"]
         assert seen.numbers == {"a": [3, 4, 5], "b": [1], "c": [2]}
+
+
+async def test_watch_can_start_from_a_time(feed, session_world):
+    await feed.count("a", [1])
+    flags = ["-A", "-o=table", f"--since={now().isoformat()}"]
+    await feed.count("a", [2, 0])
+    command = [sys.executable, "-m", "kubebus", "watch", *flags]
+    watching = session_world.cluster.group.spawn("watch-since", command, feed.environment())
+    await eventually(lambda: "n=0" in watching.log.read_text())
+    await watching.stop()
+    assert re.findall(r"thing ns/a  (\S+)", watching.log.read_text()) == ["n=2", "n=0"]
 
 
 def test_a_time_without_a_zone_is_refused():
