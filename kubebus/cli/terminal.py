@@ -63,7 +63,7 @@ def print_wrapped(label: str, text: str) -> None:
 
 
 def _terminal_width() -> int:
-    return shutil.get_terminal_size(fallback=(sys.maxsize, 0)).columns
+    return shutil.get_terminal_size().columns if sys.stdout.isatty() else sys.maxsize
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -6,6 +6,7 @@ import dataclasses
 import itertools
 import json
 import os
+import pty
 import shutil
 import signal
 import subprocess
@@ -250,6 +251,21 @@ class World:
 
     async def kubebus(self, *arguments, env=None):
         return await self.run(sys.executable, "-m", "kubebus", *arguments, env=env)
+
+    async def kubebus_on_a_terminal(self, columns, *arguments):
+        """Returns the lines that it prints."""
+        screen, terminal = pty.openpty()
+        env = self.cluster.environment() | {"COLUMNS": str(columns)}
+        with os.fdopen(screen, "rb", buffering=0) as output:
+            command = [sys.executable, "-m", "kubebus", *arguments]
+            process = await asyncio.create_subprocess_exec(*command, stdout=terminal, env=env)
+            os.close(terminal)
+            printed = b""
+            with contextlib.suppress(OSError):  # Linux ends a terminal's output with EIO
+                while chunk := await asyncio.to_thread(output.read, 2**16):
+                    printed += chunk
+        assert await process.wait() == 0
+        return printed.decode().splitlines()
 
     async def run(self, *command, stdin=None, env=None):
         return await run(*command, stdin=stdin, env=self.cluster.environment() | (env or {}))

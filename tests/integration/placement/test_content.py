@@ -277,15 +277,14 @@ async def test_wait_passes_only_for_the_hubs_current_content_and_describe_fits(r
     await role.running(on=["m1"], policy=pick_fixed("m1"))
     assert (await wait("rollout", "1m"))[0] == 0
     await role.configure("second")
-    *results, described = await asyncio.gather(
+    *results, lines = await asyncio.gather(
         wait("rollout"),
         wait("condition=ClusterResourcePlacementAvailable"),
-        role.world.kubebus("describe", f"crp/{role.name}", env={"COLUMNS": "80"}),
+        role.world.kubebus_on_a_terminal(80, "describe", f"crp/{role.name}"),
     )
     for code, said in results:
         assert (code, "the hub's content has changed" in said) == (3, True), said
-    lines = described.stdout.splitlines()
-    assert (max(map(len, lines)) <= 80, "{'" in described.stdout) == (True, False), lines
+    assert (max(map(len, lines)) <= 80, "{'" in "".join(lines)) == (True, False), lines
     assert "Stored: available=1/1 scheduled=True index=0" in lines
     assert ["m1", "healthy", "-"] in map(str.split, lines)
     await service.start()
