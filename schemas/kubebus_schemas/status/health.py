@@ -73,6 +73,8 @@ def health_of_conditions(conditions: Iterable[Json], rules: StatusRules) -> Heal
 
 
 def _worst(found: list[tuple[State, Json]]) -> Health:
+    """`Ready` sums the other conditions up, so its cause is preferred."""
+    found = sorted(found, key=lambda each: each[1].get("type") != "Ready")
     for state in (State.FAILING, State.PROGRESSING):
         if worst := next((each for its, each in found if its is state), None):
             return Health(state, cause_of(worst))

@@ -3,6 +3,7 @@
 import contextlib
 import math
 from collections import Counter, defaultdict
+from functools import partial
 
 from kubebus.kube.client import version_of
 from kubebus.runtime.tasks import alongside
@@ -46,15 +47,19 @@ class History:
             yield self
 
     async def catch_up(self):
-        """Waits until it has seen what the hub holds now."""
-        for kind, recorder in self.recorders.items():
+        """Waits until it has seen what the hub holds now.
+
+        It lists for each attempt: a watch that a replaced CRD has ended never sees an object that
+        was deleted before its relist.
+        """
+
+        async def has_seen(kind, recorder):
             newest = max(map(version_of, await self.kube.list(kind.api)), default=0)
-            if newest > self._since:
-                await eventually(
-                    lambda events=recorder.events, newest=newest: (
-                        bool(events) and version_of(events[-1][1]) >= newest
-                    )
-                )
+            seen = version_of(recorder.events[-1][1]) if recorder.events else 0
+            return newest <= max(seen, self._since)
+
+        for kind, recorder in self.recorders.items():
+            await eventually(partial(has_seen, kind, recorder))
 
     def events(self, *kinds):
         chosen = (self.recorders[kind].events for kind in kinds or RECORDED)
