@@ -81,6 +81,8 @@ class Reconciliation:
         obj, invalid = await self._read(key, previous)
         if obj is None:
             return None
+        if state.is_discarded:  # the handler would run once more than it has to
+            raise Outdated("a cache was synced, or the object replaced, as the reconcile began")
         seen = None if invalid else self._fingerprint(obj)
         if previous and previous.uid != obj.metadata.uid:
             previous = None

@@ -87,6 +87,8 @@ class ObjectState:
 
     verified: bool = False
     """The cache is known to hold every write that any replica has made for this object."""
+    is_discarded: bool = False
+    """The worker has dropped this state, so what a reconcile records in it is lost."""
     is_new: bool = False
     """The object has just been created, and no reconcile of it has ended yet."""
     unverified_since: float = field(default_factory=time.monotonic)

@@ -225,7 +225,8 @@ class Worker:
 
     def _forget_reads(self, key: Key) -> None:
         self._blocked.pop(key, None)
-        self._states.pop(key, None)
+        if state := self._states.pop(key, None):
+            state.is_discarded = True
         self._dependencies.forget(key)
         if self.reconciliation.reporter:
             self.reconciliation.reporter.forget(key)
