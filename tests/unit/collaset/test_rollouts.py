@@ -315,3 +315,14 @@ def test_a_partition_that_is_a_percentage(running, replicas, kept, updated):
     sim = running(replicas=replicas, updateStrategy=partition(kept))
     sim.edit(template=template("app:v2"))
     assert len(serving(sim.settle(), "app:v2")) == updated
+
+
+def test_a_pod_is_not_deleted_as_the_duplicate_of_one_that_only_the_cache_still_has(running):
+    sim = running(replicas=1)
+    (pod,) = sim.pods()
+    older = {"name": "older", "uid": "older", "creationTimestamp": "2000-01-01T00:00:00Z"}
+    sim.store.put("user", PODS, "older", pod | {"metadata": pod["metadata"] | older})
+    sim.actors["scale"].catch_up_fully()
+    sim.store.put("user", PODS, "older", None)
+    sim._loop.run_until_complete(sim.actors["scale"].work(10_000))
+    assert sim.pods() == [pod]

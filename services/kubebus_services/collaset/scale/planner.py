@@ -86,6 +86,7 @@ def _match_pods_to_ids(state: ScaleState) -> None:
         kept = next((pod for pod in tied if pod.name == recorded), group[0])
         _assign(state, id, kept)
         state.plan.pod_deletions += [pod for pod in group if pod is not kept]
+        state.plan.deletes_duplicates |= len(group) > 1
     named = {state.instances[id].pod_name: id for id in reversed(state.ids_without_pod())}
     for pod in without_id:
         _renumber(state, pod, named.get(pod.name))

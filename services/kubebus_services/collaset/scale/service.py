@@ -115,7 +115,8 @@ async def _plan(ctx: kb.Context, inputs: ScaleInputs) -> tuple[ScaleInputs, Scal
     """Plans from the cache, and again from the API server wherever a stale cache could do harm."""
     collaset, history, plan = inputs.collaset, inputs.history, await _call_planner(inputs)
     # The cache may not show yet which pods a rollout has taken down, and those must go first.
-    if plan.drains_serving_pods and not history.is_updated(history.current):
+    amid_rollout = plan.drains_serving_pods and not history.is_updated(history.current)
+    if amid_rollout or plan.deletes_duplicates:
         inputs = replace(inputs, pods=await ctx.children(Pod, uncached=True))
         plan = await _call_planner(inputs)
     if still_active := await _confirm_gone(ctx, collaset, plan.presumed_gone):

@@ -66,6 +66,8 @@ class ScalePlan(Plan):
     """Further instances or pods are left for the next step."""
     presumed_gone: list[str] = field(default_factory=list)
     """The pods that the plan takes to be gone only because the cache lacks them."""
+    deletes_duplicates: bool = False
+    """A pod goes because an older one has its ID, which is wrong if that one is gone already."""
     presumes_no_claims: bool = False
     """The plan takes an instance to lack a claim, but the cache omits claims without an owner."""
     drains_serving_pods: bool = False
