@@ -78,9 +78,10 @@ async def names_seen(hub, credential, last, durable=None):
     """Creates the widget `last`, and returns the names seen on the feed until it appears."""
     names, settings = set(), hub.settings(credential)
     async with kb.subscribe(hub.widgets.kind, durable=durable, settings=settings) as feed:
-        await hub.widgets.create(last)
         async for item in feed:
             if not isinstance(item, kb.Gap):
+                if not names:  # the current statuses have no order, but this change follows them
+                    await hub.widgets.create(last)
                 names.add(item.key.name)
             if last in names:
                 break
