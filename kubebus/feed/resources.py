@@ -13,15 +13,13 @@ from kubebus.bus.status_events import decode_event
 from kubebus.bus.streams import StreamClient
 from kubebus_schemas.core.objects import Api, Key
 from kubebus_schemas.feed import SERVICES
-from kubebus_schemas.wire.subjects import Subjects, key_tokens, resource_tokens
+from kubebus_schemas.wire.subjects import Subjects, object_tokens
 
 log = logging.getLogger(__name__)
 
 _CHECK_INTERVAL_SECONDS = 3
 
-BRIDGE_LIVENESS = (
-    f"{resource_tokens(SERVICES.group, SERVICES.plural)}.{key_tokens(Key('', 'bridge'))}"
-)
+BRIDGE_LIVENESS = object_tokens(SERVICES, Key("", "bridge"))
 
 
 async def resources_on_the_feed(bus: Bus) -> list[Api]:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from kubebus.bus.connection import Bus
 from kubebus.coordination import inspection
 from kubebus.coordination.inspection import Blocker, Overview
+from kubebus.feed.history import History
 from kubebus.feed.timeline import Step, timeline_of
 from kubebus.runtime.errors import KubebusError
 from kubebus.ui.store import Item
@@ -15,6 +16,7 @@ from kubebus_schemas.core.status_rules import text
 from kubebus_schemas.feed import StatusEvent
 from kubebus_schemas.status.display import clusters_of, counts_of, fields_of
 from kubebus_schemas.status.health import State, health_of, states_of
+from kubebus_schemas.wire.subjects import object_tokens
 
 _MAX_STEPS = 500
 _MAX_OBJECTS_OF_A_CLUSTER = 100
@@ -27,7 +29,7 @@ async def details_of(bus: Bus, item: Item, overview: Overview | None) -> Json:
     steps, note = list[Step](), ""
     waiting: list[Json] = [{"subjects": [], "blocker": item.row.cause}] if item.row.cause else []
     try:
-        steps = (await timeline_of(bus, api, data.key, _MAX_STEPS)).steps
+        steps = await timeline_of(History(bus, [object_tokens(api, data.key)]), _MAX_STEPS)
     except KubebusError as error:
         note = f"The history cannot be read: {error}."
     if overview and not note:

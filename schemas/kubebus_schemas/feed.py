@@ -2,12 +2,12 @@
 
 import hashlib
 from datetime import datetime
-from typing import Literal
+from typing import Literal, Self
 
 import msgspec
 from msgspec.structs import replace
 
-from kubebus_schemas.core.objects import Api, Json, Key, Struct
+from kubebus_schemas.core.objects import Api, Json, Key, ObjectMeta, Struct
 
 CHANGED = "kubebus.status.changed.v1"
 DELETED = "kubebus.status.deleted.v1"
@@ -40,6 +40,23 @@ class ObjectStatus(Struct):
     reporters: tuple[Reporter, ...]
     truncated: bool = False
     """The event was too large for the bus, so `status` has little beyond its conditions."""
+
+    @classmethod
+    def of(
+        cls, api: Api, metadata: ObjectMeta, status: Json, reporters: tuple[Reporter, ...] = ()
+    ) -> Self:
+        return cls(
+            api_version=api.api_version,
+            kind=api.kind,
+            namespace=metadata.namespace,
+            name=metadata.name,
+            uid=metadata.uid,
+            generation=metadata.generation,
+            resource_version=metadata.resource_version,
+            labels=metadata.labels,
+            status=status,
+            reporters=reporters,
+        )
 
     @property
     def key(self) -> Key:

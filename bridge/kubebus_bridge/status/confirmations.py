@@ -15,7 +15,7 @@ from kubebus.runtime.tasks import together
 from kubebus_bridge.status.writer import StatusWriter
 from kubebus_schemas.feed import Confirmation
 from kubebus_schemas.wire.presence import InputCheck, ObjectQuery
-from kubebus_schemas.wire.subjects import key_tokens, resource_tokens, token
+from kubebus_schemas.wire.subjects import object_tokens, resource_tokens, token
 
 # Kept low, so that outside tools cannot starve status writes or other resources' queries.
 _CONCURRENCY_PER_RESOURCE = 2
@@ -63,18 +63,27 @@ async def _answer(
     if writer is None or not writer.covers(key):
         return Confirmation(f"the feed does not cover {query.resource} there; see --feed")
     api = writer.view.api
-    tokens = resource_tokens(api.group, api.plural), key_tokens(key)
     # NATS grants rights by subject, so that alone may decide which object is meant.
-    if subject != host.subjects.confirmations.subject(*tokens):
+    if subject != host.subjects.confirmations.subject(object_tokens(api, key)):
         return Confirmation("the question is not about its subject")
     if bool(key.namespace) != api.namespaced:
         return Confirmation(f"{key} cannot name a {api.kind}; check the namespace")
-    services = writer.services_that_check_inputs(key) if query.inputs else []
+    return await (
+        _confirm_with_inputs(host, writer, query) if query.inputs else writer.confirm(key)
+    )
+
+
+async def _confirm_with_inputs(
+    host: Host, writer: StatusWriter, query: ObjectQuery
+) -> Confirmation:
+    """The services check first, so a status that has changed since then shows in its version."""
+    key = query.key
+    services = writer.services_that_check_inputs(key)
     checks = await together(*(_check_inputs(host, each, query) for each in services))
     answer = await writer.confirm(key)
-    if query.inputs and writer.services_that_check_inputs(key) != services:
+    if writer.services_that_check_inputs(key) != services:
         return replace(answer, outdated=_CHANGED)
-    if query.inputs and answer.data and writer.awaits_first_report(answer.data):
+    if answer.data and writer.awaits_first_report(answer.data):
         return replace(answer, outdated="no service has reported on it; see `kubebus ps`")
     version = int(answer.data.resource_version) if checks and answer.data else 0
     reasons = (c.outdated or (_CHANGED if version > c.resource_version else "") for c in checks)

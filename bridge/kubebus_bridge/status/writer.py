@@ -337,20 +337,7 @@ class StatusWriter:
         if refused := self._history(stored).refusals:
             reporters = tuple(each for each in reporters if each.service not in refused)
         visible, _ = project({"metadata": {}, "status": stored.status_fields}, self.view)
-        await self._feed.publish(
-            ObjectStatus(
-                api_version=api.api_version,
-                kind=api.kind,
-                namespace=metadata.namespace,
-                name=metadata.name,
-                uid=metadata.uid,
-                generation=metadata.generation,
-                resource_version=metadata.resource_version,
-                labels=metadata.labels,
-                status=visible["status"],
-                reporters=reporters,
-            )
-        )
+        await self._feed.publish(ObjectStatus.of(api, metadata, visible["status"], reporters))
 
     def _warn_once(self, message: str) -> None:
         if message not in self._warned:

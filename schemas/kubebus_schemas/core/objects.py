@@ -197,6 +197,12 @@ def manifest_of(obj: Object) -> Json:
     return manifest | {"metadata": {k: v for k, v in manifest["metadata"].items() if k in chosen}}
 
 
+def objects_in(parent: Json, *names: str) -> list[Json]:
+    """Returns the objects in list fields. A template or a status may hold anything there."""
+    lists = (items for name in names if isinstance(items := parent.get(name), list))
+    return [each for items in lists for each in items if isinstance(each, dict)]
+
+
 def without_nulls(value: Any) -> Any:
     if isinstance(value, dict):
         return {name: without_nulls(inner) for name, inner in value.items() if inner is not None}

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
-from kubebus_schemas.core.objects import Json
+from kubebus_schemas.core.objects import Json, objects_in
 
 Cell: TypeAlias = Callable[[Json], str]
 
@@ -53,11 +53,6 @@ class StatusRules:
     """Returns the conditions of each cluster to which the object is rolled out."""
 
 
-def objects_at(status: Json, name: str) -> list[Json]:
-    found = status.get(name)
-    return [each for each in found if isinstance(each, dict)] if isinstance(found, list) else []
-
-
 def integer(value: Any) -> int | None:
     """Some projects store a number, such as `observedGeneration`, as text."""
     if isinstance(value, str) and value.isascii() and value.isdecimal() and len(value) < 20:
@@ -86,7 +81,7 @@ def text(*path: str) -> Cell:
 
 def condition(type: str) -> Cell:
     def cell(status: Json) -> str:
-        found = (each for each in objects_at(status, "conditions") if each.get("type") == type)
+        found = (each for each in objects_in(status, "conditions") if each.get("type") == type)
         return text("status")(next(found, {}))
 
     return cell

@@ -1,7 +1,7 @@
 """How to recognise Fleet's hub agent, its kinds' secret fields, and their status."""
 
-from kubebus_schemas.core.objects import Json
-from kubebus_schemas.core.status_rules import StatusRules, condition, objects_at, text
+from kubebus_schemas.core.objects import Json, objects_in
+from kubebus_schemas.core.status_rules import StatusRules, condition, text
 from kubebus_schemas.core.upstreams import Upstream
 
 _GROUP = "placement.kubernetes-fleet.io"
@@ -22,8 +22,8 @@ _WORK = StatusRules(
 
 
 def _clusters(status: Json) -> dict[str, list[Json]]:
-    entries = objects_at(status, "placementStatuses")
-    named = {text("clusterName")(each): objects_at(each, "conditions") for each in entries}
+    entries = objects_in(status, "placementStatuses")
+    named = {text("clusterName")(each): objects_in(each, "conditions") for each in entries}
     return {name: conditions for name, conditions in named.items() if name}
 
 

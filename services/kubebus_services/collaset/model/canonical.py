@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from kubebus import Json
+from kubebus_schemas.core.objects import objects_in
 from kubebus_schemas.core.quantities import parse_quantity
 
 T = TypeVar("T")
@@ -109,12 +110,6 @@ def _drop_implied_host_ports(pod_spec: Json) -> None:
         for port in objects_in(container, "ports"):
             if port.get("hostPort") == port.get("containerPort"):
                 port.pop("hostPort", None)
-
-
-def objects_in(parent: Json, *names: str) -> list[Json]:
-    """Returns the objects in list fields. A template is not validated, so it may hold anything."""
-    lists = (items for name in names if isinstance(items := parent.get(name), list))
-    return [each for items in lists for each in items if isinstance(each, dict)]
 
 
 def _implied_pull_policy(image: str) -> str:

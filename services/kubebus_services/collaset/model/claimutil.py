@@ -10,9 +10,9 @@ from typing import Literal, TypeAlias
 from kubebus import Failed, Json
 from kubebus_schemas.apis.kusionstack.pod_lifecycle import is_active
 from kubebus_schemas.collaset import INSTANCE_ID, ClaimRetention, CollaSet
+from kubebus_schemas.core.objects import objects_in
 from kubebus_schemas.kinds import Namespace, PersistentVolumeClaim, Pod
 from kubebus_services.collaset.model import labels
-from kubebus_services.collaset.model.canonical import objects_in
 from kubebus_services.collaset.model.claim_templates import claim_labels, template_hash
 from kubebus_services.collaset.model.patches import Patch, combine, remove_owners
 from kubebus_services.collaset.model.podutil import by_age, controller_of, instance_id

@@ -9,8 +9,9 @@ import msgspec
 
 from kubebus import Json
 from kubebus_schemas.collaset import DEADLINE_EXCEEDED, CollaSet
+from kubebus_schemas.core.objects import objects_in
 from kubebus_schemas.kinds import ControllerRevision
-from kubebus_services.collaset.model.canonical import canonical_digest, objects_in, short_hash
+from kubebus_services.collaset.model.canonical import canonical_digest, short_hash
 from kubebus_services.collaset.model.labels import CHANGE_CAUSE, REVISION_HASH, ROLLED_BACK
 
 _DEFAULT_HISTORY_LIMIT = 20

@@ -142,11 +142,15 @@ async def history(
             states = {collaset.status.current_revision: "current"}
             states.setdefault(collaset.status.updated_revision, "updated")
             rows = [
-                [each.revision, each.name, states.get(each.name, ""), revisions.images_of(each)]
+                [
+                    each.revision,
+                    each.name,
+                    states.get(each.name, ""),
+                    revisions.images_of(each),
+                    each.metadata.annotations.get(CHANGE_CAUSE, ""),
+                ]
                 for each in stored
             ]
-            for row, each in zip(rows, stored, strict=True):
-                row.append(each.metadata.annotations.get(CHANGE_CAUSE, ""))
             ctx.table(["REVISION", "NAME", "STATE", "IMAGES", "CHANGE-CAUSE"], rows)
 
 
@@ -235,10 +239,10 @@ async def restart(
     """Give every instance a new pod, within the set's budget."""
 
     async def plan(collaset: CollaSet) -> _Edit:
-        _check_not_paused(collaset, "restarted")
         rolling, outcome = collaset.spec.update_strategy.rolling_update, "restarted"
         if rolling.by_label or rolling.by_partition.kept(collaset.spec.replicas or 0):
-            outcome += f", except for the pods that its {_holder(collaset)} holds back"
+            limit = "byLabel" if rolling.by_label else "partition"
+            outcome += f", except for the pods that its {limit} holds back"
         metadata = {"annotations": {RESTARTED_AT: datetime.now(UTC).isoformat()}}
         return _Edit({"spec": {"template": {"metadata": metadata}}}, outcome)
 
@@ -247,10 +251,6 @@ async def restart(
         _check_not_paused(target.collaset, "restarted")
     for target in found:
         await _edit(ctx, target, plan, output, field_manager)
-
-
-def _holder(collaset: CollaSet) -> str:
-    return "byLabel" if collaset.spec.update_strategy.rolling_update.by_label else "partition"
 
 
 def _check_not_paused(collaset: CollaSet, action: str) -> None:

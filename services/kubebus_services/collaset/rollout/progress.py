@@ -16,7 +16,8 @@ class Progress(NamedTuple):
 
 def progress_of(target: Target) -> Progress:
     """Raises if the rollout has passed its deadline."""
-    collaset, data = target.collaset, _as_on_the_feed(target)
+    collaset = target.collaset
+    data = ObjectStatus.of(collaset.api, collaset.metadata, target.document.get("status") or {})
     name, status, desired = f'collaset "{collaset.name}"', collaset.status, collaset.spec.replicas
     if collaset.deleting:
         raise kb.KubebusError(f"{name} is being deleted, so it will not roll out")
@@ -47,19 +48,3 @@ def _cause(target: Target, data: ObjectStatus) -> str:
     # After what is awaited, which the counts give, the message may name a failing pod.
     progressing = target.collaset.status.condition("Progressing")
     return "".join(progressing.message.partition("; ")[1:]) if progressing else ""
-
-
-def _as_on_the_feed(target: Target) -> ObjectStatus:
-    api, metadata = target.collaset.api, target.collaset.metadata
-    return ObjectStatus(
-        api_version=api.api_version,
-        kind=api.kind,
-        namespace=metadata.namespace,
-        name=metadata.name,
-        uid=metadata.uid,
-        generation=metadata.generation,
-        resource_version=metadata.resource_version,
-        labels=metadata.labels,
-        status=target.document.get("status") or {},
-        reporters=(),
-    )

@@ -6,8 +6,8 @@ import msgspec
 
 import kubebus as kb
 from kubebus_schemas.collaset import CollaSet
+from kubebus_schemas.core.objects import objects_in
 from kubebus_schemas.kinds import ControllerRevision
-from kubebus_services.collaset.model.canonical import objects_in
 from kubebus_services.collaset.model.labels import CHANGE_CAUSE
 from kubebus_services.collaset.model.revisions import claim_templates_in, matching, revision_data
 

@@ -5,10 +5,11 @@ import msgspec
 import kubebus as kb
 from kubebus_schemas.apis.kusionstack import pod_lifecycle as lifecycle
 from kubebus_schemas.collaset import INSTANCE_ID
+from kubebus_schemas.core.objects import objects_in
 from kubebus_schemas.core.patches import merge_patch
 from kubebus_schemas.core.status_rules import text
 from kubebus_schemas.kinds import ContainerStatus, Pod
-from kubebus_services.collaset.model.canonical import cached_by_digest, canonical, objects_in
+from kubebus_services.collaset.model.canonical import cached_by_digest, canonical
 from kubebus_services.collaset.model.labels import LAST_POD_STATUS, RESTARTED_AT, REVISION
 from kubebus_services.collaset.model.podutil import revision_of
 from kubebus_services.collaset.model.revisions import History
