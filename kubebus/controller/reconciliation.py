@@ -146,6 +146,8 @@ class Reconciliation:
             return False
         # Two services may share a finalizer's name, and split the objects by their selectors.
         stored = await self.host.kube.get(self.controller.kind.api, obj.key)
+        if not stored or finalizer not in stored["metadata"].get("finalizers", ()):
+            return False  # its own service has finished the cleanup, and the cache lags
         added_by = managers_of(stored, "f:metadata", "f:finalizers", f'v:"{finalizer}"')
         services = {m.removeprefix("kubebus-") for m in added_by if m.startswith("kubebus-")}
         if not services or self.service in services:
