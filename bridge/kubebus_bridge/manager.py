@@ -18,6 +18,7 @@ from kubebus.runtime.clock import tick
 from kubebus.runtime.tasks import alongside, cancel
 from kubebus_bridge.assignment import LEADER_SHARD, resource_shard
 from kubebus_bridge.declarations import Declarations
+from kubebus_bridge.feed.agent_feeds import AgentFeeds
 from kubebus_bridge.feed.configured_resources import ConfiguredResources
 from kubebus_bridge.feed.liveness import LivenessPublisher
 from kubebus_bridge.feed.publisher import ensure_feed_streams
@@ -58,6 +59,7 @@ class Manager:
         self._declared = Declarations(
             lease.peers, self._configured, host.settings.view_expiry_seconds
         )
+        self._agent_feeds: AgentFeeds | None = None
         self._mirrors: dict[str, Mirror] = {}
         self._watchers: dict[tuple[str, ...], ResourceWatcher] = {}
         self._tasks: dict[object, asyncio.Task[None]] = {}
@@ -109,16 +111,23 @@ class Manager:
 
     async def _lead(self) -> None:
         host, declared, guard = self._host, self._declared, self._lease.guard(LEADER_SHARD)
-        self.liveness = LivenessPublisher(host, self._lease.peers, guard, declared.feed_resources)
+        peers = self._lease.peers
+        feeds = self._agent_feeds = AgentFeeds(host, guard, lambda: peers.bus_time)
+        self.liveness = LivenessPublisher(host, peers, guard, declared.feed_resources, feeds.names)
         try:
-            async with alongside(publish_change_hints(host, declared.wants_change_hints)):
+            async with alongside(
+                publish_change_hints(host, declared.wants_change_hints), feeds.run()
+            ):
                 await self.liveness.run()
         finally:
-            self.liveness = None
+            self.liveness = self._agent_feeds = None
 
     async def _serve_shards(self) -> None:
+        answering = answer_confirmations(
+            self._host, self.status_writers, self._has, lambda: self._agent_feeds
+        )
         try:
-            async with alongside(answer_confirmations(self._host, self.status_writers, self._has)):
+            async with alongside(answering):
                 await self._maintain_streams()
         finally:
             self._host.health.forget("streams")

@@ -15,6 +15,7 @@ from kubebus_bridge.feed.configured_resources import Options, parse_feeds
 from kubebus_bridge.manager import Manager
 from kubebus_schemas.core.objects import Object
 from kubebus_schemas.kinds import Event
+from kubebus_schemas.wire.agent_feeds import QUERY
 from kubebus_schemas.wire.permissions import (
     ANY_CLUSTER,
     Permissions,
@@ -93,13 +94,15 @@ class Bridge:
     def permissions(self) -> Permissions:
         """Each service's own permissions add what the bridge watches and writes for it."""
         subjects = Subjects(ANY_CLUSTER)
-        written = (subjects.presence, subjects.mirrors, subjects.status, subjects.history)
+        written = (subjects.presence, subjects.mirrors)
         return Permissions(
             "service",
             rules=policy_rules([Right(Event, "get", "create")]),
             publish=(
                 *("$JS.API.INFO", "$JS.API.STREAM.>", "$JS.API.CONSUMER.CREATE.*", "$JS.FC.>"),
                 *(stream.subject(">") for stream in written),
+                *("kubebus.status.*.>", "kubebus.history.*.>"),  # its own feed, and the agents'
+                subjects.all_orders.subject("*", QUERY.name),
                 subjects.changes,
                 subjects.report_requests("*"),
                 subjects.report_refusals("*"),

@@ -106,6 +106,7 @@ services:
   submarine: {enabled: false}
   membership: {enabled: false}
   placement: {enabled: false}
+  staged-update: {enabled: false}
   multiclusterservice: {enabled: false}
   notifier:
     enabled: false  # it may read Secrets, for its sinks' URLs and headers

@@ -9,6 +9,7 @@ from typing import Any, Literal, NoReturn, TypeVar
 
 import msgspec
 
+from kubebus.agent.feed import AgentFeed
 from kubebus.agent.outbox import Outbox
 from kubebus.bus.connection import Connection, Message
 from kubebus.bus.decoding import assemble, decode_chunk, decode_nullable, reject
@@ -17,7 +18,8 @@ from kubebus.host.local_run import LocalRun
 from kubebus.host.process import Host, probe_api_server
 from kubebus.runtime.errors import KubebusError
 from kubebus.runtime.tasks import alongside
-from kubebus_schemas.core.objects import Key, Object, Struct
+from kubebus_schemas.core.objects import Api, Json, Key, Object, Struct
+from kubebus_schemas.wire import agent_feeds
 from kubebus_schemas.wire.channels import ChunkAssembler, Order, Signal
 from kubebus_schemas.wire.limits import MAX_MESSAGE_BYTES
 from kubebus_schemas.wire.permissions import ANY_CLUSTER, Permissions, Right, policy_rules
@@ -35,13 +37,14 @@ _MAX_ORDER_TYPES = 64
 class AgentContext:
     """Passed to an agent's function. It is valid for as long as that function runs."""
 
-    def __init__(self, host: Host, name: str) -> None:
+    def __init__(self, host: Host, name: str, publishes_status: bool = False) -> None:
         self.name = name
         """The name of the node or member that the agent runs on."""
         self.kube = host.kube
         """A client of the agent's own cluster."""
         self._host = host
         self._outbox = Outbox(host.bus, name)
+        self._feed = AgentFeed(host.kube, self._outbox) if publishes_status else None
         self._assemblers: dict[str, ChunkAssembler] = {}
         self._orders: dict[str, asyncio.Queue[bytes]] = defaultdict(
             lambda: asyncio.Queue(_MAX_QUEUED_ORDERS)
@@ -65,6 +68,15 @@ class AgentContext:
             encoded = await self._orders[token(order.name)].get()
             if found := decode_nullable(subject, encoded, order.type):
                 yield found[0]
+
+    async def publish_status(self, api: Api, selects: Callable[[Json], object]) -> NoReturn:
+        """Keeps a kind's selected objects on a feed that has the agent's name as its cluster.
+
+        Only their counts and conditions are sent, without messages or labels.
+        """
+        if self._feed is None:
+            raise KubebusError("publish_status needs an Agent with `publishes_status=True`")
+        await self._feed.publish(api, selects)
 
     def problem(self, topic: str, message: str) -> None:
         """Logs the message once, and fails /readyz until `resolved` is called for the topic."""
@@ -132,6 +144,7 @@ class Agent:
 
     It has no shards and reads no mirror. `run` is called once, and is cancelled at the end.
     `sends`, `takes` and `rights` say what it may do, on the bus and in its own cluster.
+    `publishes_status` allows `publish_status`.
     """
 
     def __init__(
@@ -146,6 +159,7 @@ class Agent:
         options: type[Struct] | None = None,
         name_variable: str | None = None,
         credential_role: Literal["agent", "member"] = "agent",
+        publishes_status: bool = False,
         local: LocalRun | None = None,
     ) -> None:
         self.name = name
@@ -159,6 +173,10 @@ class Agent:
         self.local = local
         self._run = run
         self._sends, self._takes, self._rights = tuple(sends), tuple(takes), tuple(rights)
+        self._publishes_status = publishes_status
+        if publishes_status:
+            self._sends += (agent_feeds.STATUSES, agent_feeds.STATE)
+            self._takes += (agent_feeds.QUERY,)
 
     def permissions(self) -> Permissions:
         subjects = Subjects(ANY_CLUSTER)
@@ -177,10 +195,12 @@ class Agent:
                 f"{self.name} needs the name of its node or member, in lower case, digits, "
                 "'-' and '.'; set --name or KUBEBUS_NAME"
             )
-        agent = AgentContext(host, name)
+        agent = AgentContext(host, name, self._publishes_status)
         host.health.readiness_checks.append(host.bus.unready)
-        probes = [probe_api_server(host)] if self._rights else []
-        async with alongside(agent._exchange_messages(), self._run_until_cancelled(agent), *probes):
+        tasks: list[Coroutine[Any, Any, None]] = [probe_api_server(host)] if self._rights else []
+        if feed := agent._feed:
+            tasks += [feed.renew(), feed.answer(agent.orders(agent_feeds.QUERY))]
+        async with alongside(agent._exchange_messages(), self._run_until_cancelled(agent), *tasks):
             await host.stopping.wait()
 
     async def _run_until_cancelled(self, agent: AgentContext) -> NoReturn:

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from kubebus.bus.connection import REQUEST_SECONDS, Bus
+from kubebus.bus.connection import REQUEST_SECONDS, Bus, Message
 from kubebus.bus.decoding import decode
 from kubebus.bus.errors import BusError, NoResponders
 from kubebus.bus.requests import ANSWER_SECONDS
@@ -12,10 +12,20 @@ from kubebus_schemas.wire.presence import ObjectQuery
 from kubebus_schemas.wire.subjects import Subjects, object_tokens
 
 
-async def confirm(bus: Bus, api: Api, key: Key, *, inputs: bool = False) -> Confirmation:
-    """With `inputs`, the object's controllers also check them. Any failure is in `error`."""
-    subject = Subjects(bus.settings.cluster).confirmations.subject(object_tokens(api, key))
-    query = msgspec.json.encode(ObjectQuery(api.resource, key, inputs))
+def query_in(message: Message) -> ObjectQuery | None:
+    return decode(message.subject, message.data, ObjectQuery)
+
+
+async def confirm(
+    bus: Bus, api: Api, key: Key, *, inputs: bool = False, hub: str = ""
+) -> Confirmation:
+    """With `inputs`, the object's controllers also check them. Any failure is in `error`.
+
+    `hub` is given for an agent's feed. That cluster's bridge then asks the agent.
+    """
+    cluster = bus.settings.cluster if hub else ""
+    subject = Subjects(hub or bus.settings.cluster).confirmations.subject(object_tokens(api, key))
+    query = msgspec.json.encode(ObjectQuery(api.resource, key, inputs, cluster))
     try:
         body = await bus.connection.request(
             subject, query, ANSWER_SECONDS if inputs else REQUEST_SECONDS
@@ -25,4 +35,5 @@ async def confirm(bus: Bus, api: Api, key: Key, *, inputs: bool = False) -> Conf
     except BusError as error:
         return Confirmation(f"no bridge answers: {error}")
     invalid = f"the answer is invalid; see what subscribes to {subject}"
-    return decode(subject, body, Confirmation) or Confirmation(invalid)
+    answer = decode(subject, body, Confirmation)
+    return answer if answer and answer.cluster == cluster else Confirmation(invalid)

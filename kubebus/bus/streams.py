@@ -80,15 +80,19 @@ class StreamClient:
         scale: bool = False,
         max_age_seconds: float | None = None,
         history_bytes: int | None = None,
+        history_messages: int | None = None,
+        max_messages: int | None = None,
         metadata: dict[str, str] | None = None,
     ) -> datetime:
         """Creates the stream if it is missing, and returns its creation time.
 
         By default the stream keeps each subject's last message, and refuses new ones when it is
-        full, so a live object is never evicted. With `history_bytes` it keeps every message, and
-        drops the oldest at that size. An existing stream keeps the limits that an administrator
-        gave it; with `scale`, its number of replicas is updated to match the settings.
+        full, so a live object is never evicted. With `history_bytes` or `history_messages` it
+        keeps every message, and drops the oldest at that size. An existing stream keeps the limits
+        that an administrator gave it; with `scale`, its number of replicas is updated to match the
+        settings.
         """
+        is_history = bool(history_bytes or history_messages)
         replicas = self.bus.settings.stream_replicas
         try:
             info = await self.info()
@@ -98,9 +102,10 @@ class StreamClient:
                 subjects=[self.stream.subject(">")],
                 storage=StorageType.FILE,
                 num_replicas=replicas,
-                max_msgs_per_subject=-1 if history_bytes else 1,
-                discard=DiscardPolicy.OLD if history_bytes else DiscardPolicy.NEW,
+                max_msgs_per_subject=-1 if is_history else 1,
+                discard=DiscardPolicy.OLD if is_history else DiscardPolicy.NEW,
                 max_bytes=history_bytes,
+                max_msgs=history_messages or max_messages,
                 max_age=max_age_seconds,
                 metadata=metadata,
             )

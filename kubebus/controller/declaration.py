@@ -225,12 +225,6 @@ class Controller(Generic[T]):
             )
         if unknown := sorted({*status.negative_polarity} - {*status.conditions}):
             raise InvalidDeclaration(f"negative_polarity names {unknown}; add them to `conditions`")
-        for path in self.view.secret_paths:
-            if path[0] == "status" and set(path[1:2]) & set(status.fields):
-                raise InvalidDeclaration(
-                    f"{name}'s {'.'.join(path)} is secret, but reports cross the bus; "
-                    "keep the value in a Secret"
-                )
 
     def _wire_names(self, chosen: Sequence[str] | None) -> tuple[str, ...]:
         fields = msgspec.structs.fields(self.status_type) if self.status_type else ()

@@ -21,6 +21,7 @@ from kubebus_schemas.wire.permissions import (
     policy_rules,
     stream_api_subjects,
 )
+from kubebus_schemas.wire.redaction import has_secret_status
 from kubebus_schemas.wire.subjects import Subjects, resource_tokens, token
 
 _SUBJECTS = Subjects(ANY_CLUSTER)
@@ -63,7 +64,8 @@ def permissions_of(
 
 
 def _api_rights(controller: Controller[Any]) -> Iterator[Right]:
-    yield Right(controller.kind, "get", *(["patch"] if controller.finalizer else []))
+    stores_key = controller.status_type and has_secret_status(controller.view)
+    yield Right(controller.kind, "get", *(["patch"] if controller.finalizer or stores_key else []))
     if controller.owns:
         # Some clusters ask this of whoever sets blockOwnerDeletion.
         yield Right(controller.kind, "update", subresource="finalizers")

@@ -84,7 +84,7 @@ class Replica:
         )
         reporter = None
         if controller.status_type:
-            reporter = Reporter(self._host, self._service, controller.kind.api)
+            reporter = Reporter(self._host, self._service, controller.view)
         daemons = Daemons(self._host, self._service, controller.subscribes)
         reconciliation = Reconciliation(
             self._host, self._service, controller, sources, reporter, self._recorder, daemons

@@ -13,10 +13,16 @@ from kubebus.bus.requests import serve_subject
 from kubebus.bus.streams import StreamClient
 from kubebus.controller.outcomes import Outdated
 from kubebus.host.process import Host
+from kubebus.kube.errors import Conflict, NotFound
 from kubebus.telemetry.traces import request_span, traceparent
-from kubebus_schemas.core.objects import Api, Key
+from kubebus_schemas.core.documents import resource_version_of
+from kubebus_schemas.core.objects import Key
+from kubebus_schemas.wire import secret_status
+from kubebus_schemas.wire.encryption import new_key
+from kubebus_schemas.wire.redaction import STATUS_KEY_ANNOTATION, has_secret_status
 from kubebus_schemas.wire.reports import Report
 from kubebus_schemas.wire.subjects import key_tokens, resource_tokens, token
+from kubebus_schemas.wire.views import View
 
 
 class _LastReport(NamedTuple):
@@ -26,11 +32,12 @@ class _LastReport(NamedTuple):
 
 
 class Reporter:
-    def __init__(self, host: Host, service: str, api: Api) -> None:
+    def __init__(self, host: Host, service: str, view: View) -> None:
+        self._kube, self._view = host.kube, view
         self.client = StreamClient(host.bus, host.subjects.reports)
         self._service = token(service)
         self._requests = host.subjects.report_requests(self._service)
-        self._resource = resource_tokens(api.group, api.plural)
+        self._resource = resource_tokens(view.api.group, view.api.plural)
         self._last: dict[Key, _LastReport] = {}
         self._keys: dict[str, Key] = {}
 
@@ -67,6 +74,9 @@ class Reporter:
                 last = _LastReport(stored.sequence)
                 if posting := chunking.decode_message(subject, stored.body):
                     report = await chunking.unpack(self.client, subject, posting)
+                    if report and report.encrypted_fields:
+                        document = await self._kube.get(self._view.api, key)
+                        report = secret_status.decrypted(report, secret_status.key_of(document))
                     last = _LastReport(stored.sequence, report, posting.digest)
             self._last[key], self._keys[subject] = last, key
         return self._last[key]
@@ -75,11 +85,13 @@ class Reporter:
         last = await self._load(key)
         if report == last.report:
             return
-        subject = self._subject(key)
+        subject, sent = self._subject(key), report
+        if has_secret_status(self._view) and secret_status.has_secret_fields(report, self._view):
+            sent = secret_status.encrypted(report, self._view, await self._ensure_key(key, guard))
         self.forget(key)  # until the acknowledgement, NATS may hold either report
         try:
             with request_span("report"):
-                posting = await chunking.pack(self.client, subject, key, report, traceparent())
+                posting = await chunking.pack(self.client, subject, key, sent, traceparent())
                 guard()
                 body = msgspec.json.encode(posting)
                 sequence = await self.client.put(subject, body, replacing=last.sequence)
@@ -92,3 +104,20 @@ class Reporter:
         self._keys[subject] = key
         if last.digest != posting.digest:
             await chunking.discard(self.client, subject, last.digest)
+
+    async def _ensure_key(self, key: Key, guard: Callable[[], None]) -> str:
+        """Returns the object's key for secret status fields, and creates it if there is none."""
+        api, kube = self._view.api, self._kube.guarded_by(guard)
+        if (document := await kube.get(api, key)) is None:
+            raise Outdated("it was deleted before its report was published")
+        if not secret_status.key_of(document):
+            annotations = {STATUS_KEY_ANNOTATION: new_key()}
+            metadata = {
+                "resourceVersion": resource_version_of(document),
+                "annotations": annotations,
+            }
+            try:
+                document = await kube.patch(api, key, {"metadata": metadata})
+            except (Conflict, NotFound):
+                raise Outdated("it changed while its status key was being stored") from None
+        return secret_status.key_of(document)

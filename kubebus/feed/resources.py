@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+from typing import NamedTuple
 
 import msgspec
 
@@ -12,6 +13,7 @@ from kubebus.bus.errors import BusError
 from kubebus.bus.status_events import decode_event
 from kubebus.bus.streams import StreamClient
 from kubebus_schemas.core.objects import Api, Key
+from kubebus_schemas.core.status_rules import text
 from kubebus_schemas.feed import SERVICES
 from kubebus_schemas.wire.subjects import Subjects, object_tokens
 
@@ -22,15 +24,25 @@ _CHECK_INTERVAL_SECONDS = 3
 BRIDGE_LIVENESS = object_tokens(SERVICES, Key("", "bridge"))
 
 
-async def resources_on_the_feed(bus: Bus) -> list[Api]:
+class Coverage(NamedTuple):
+    resources: list[Api]
+    hub: str = ""
+    """For an agent's feed: the cluster whose bridge keeps it."""
+
+
+async def coverage_of_the_feed(bus: Bus) -> Coverage:
     client = StreamClient(bus, Subjects(bus.settings.cluster).status)
     subject = client.stream.subject(BRIDGE_LIVENESS)
     stored = await client.last(subject)
     if stored is None or (event := decode_event(subject, stored.body)) is None:
-        return []
+        return Coverage([])
     listed = msgspec.json.encode(event.data.status.get("resources", []))
-    resources = decode(subject, listed, list[Api])
-    return [] if resources is None else [*resources, SERVICES]
+    resources, hub = decode(subject, listed, list[Api]), text("hub")(event.data.status)
+    return Coverage([] if resources is None else [*resources, SERVICES], hub)
+
+
+async def resources_on_the_feed(bus: Bus) -> list[Api]:
+    return (await coverage_of_the_feed(bus)).resources
 
 
 async def warn_unless_on_the_feed(bus: Bus, resource: str) -> None:

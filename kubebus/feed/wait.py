@@ -15,7 +15,7 @@ from kubebus.bus.connection import Bus
 from kubebus.bus.errors import BusError
 from kubebus.feed.goals import Goal
 from kubebus.feed.latest import Subscriber
-from kubebus.feed.resources import resources_on_the_feed
+from kubebus.feed.resources import coverage_of_the_feed
 from kubebus.kube.names import resolve
 from kubebus.runtime.tasks import alongside, wait_up_to
 from kubebus_schemas.core.objects import Api, Key
@@ -50,14 +50,15 @@ async def wait_for(
             may_be_done.set()
 
     async with contextlib.AsyncExitStack() as stack:
-        api = None
+        api, hub = None, ""
         while True:
             may_be_done.clear()
-            if api is None and (api := await _resolved(bus, resource)):
+            if api is None and (resolved := await _resolved(bus, resource)):
+                api, hub = resolved
                 key = key if api.namespaced else Key("", key.name)
                 subscriber = Subscriber(bus, receive, object_tokens(api, key))
                 await stack.enter_async_context(alongside(subscriber.run()))
-            result = await _check(bus, api, key, goal) if api else _not_on_the_feed(resource)
+            result = await _check(bus, hub, api, key, goal) if api else _not_on_the_feed(resource)
             left = deadline - time.monotonic()
             if result.outcome == "stale":
                 left += _STALE_GRACE_SECONDS
@@ -77,17 +78,19 @@ def _not_on_the_feed(resource: str) -> WaitResult:
     return WaitResult("stale", f"{resource!r} is not on the status feed; {remedy}")
 
 
-async def _resolved(bus: Bus, resource: str) -> Api | None:
+async def _resolved(bus: Bus, resource: str) -> tuple[Api, str] | None:
     try:
-        return resolve(resource, [a for a in await resources_on_the_feed(bus) if a != SERVICES])
+        resources, hub = await coverage_of_the_feed(bus)
     except BusError:
         return None
+    api = resolve(resource, [each for each in resources if each != SERVICES])
+    return (api, hub) if api else None
 
 
-async def _check(bus: Bus, api: Api, key: Key, goal: Goal) -> WaitResult:
-    result = _result_of(await confirm(bus, api, key), goal)
+async def _check(bus: Bus, hub: str, api: Api, key: Key, goal: Goal) -> WaitResult:
+    result = _result_of(await confirm(bus, api, key, hub=hub), goal)
     if result.outcome == "reached" and goal.is_success:  # only now, since it may take many requests
-        return _result_of(await confirm(bus, api, key, inputs=True), goal)
+        return _result_of(await confirm(bus, api, key, inputs=True, hub=hub), goal)
     return result
 
 

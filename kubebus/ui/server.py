@@ -8,16 +8,18 @@ import contextlib
 import hmac
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from functools import partial
 from importlib.resources import files
 
 import msgspec
 from aiohttp import web
 
 from kubebus.bus.connection import Bus
+from kubebus.runtime.errors import KubebusError
 from kubebus.runtime.tasks import alongside, wait_up_to
+from kubebus.ui.clusters import Cluster, Clusters
 from kubebus.ui.details import by_cluster, details_of
-from kubebus.ui.services import Services
-from kubebus.ui.store import Item, Store
+from kubebus.ui.store import Item
 from kubebus_schemas.core.objects import Json, Key
 from kubebus_schemas.status.health import State
 
@@ -41,21 +43,21 @@ _BATCH_SECONDS = 0.2
 _MAX_STREAMS = 200
 
 _Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
+_ClusterHandler = Callable[[web.Request, Cluster], Awaitable[web.StreamResponse]]
 _Events = Iterable[tuple[str, object]]
 
 
 class _Server:
     def __init__(self, bus: Bus, token: str) -> None:
-        self.store = Store(bus)
-        self.services = Services(bus, self.store)
-        self._bus, self._token = bus, token
+        self.clusters = Clusters(bus)
+        self._token = token
         self._reading_details = asyncio.Semaphore(4)
         self._streams = 0
 
     def application(self) -> web.Application:
         app = web.Application(middlewares=[self._authorize])
         app.on_response_prepare.append(_add_headers)
-        routes: dict[str, _Handler] = {
+        routes: dict[str, _ClusterHandler] = {
             "/api/objects": self._objects,
             "/api/objects/{id:.+}": self._object,
             "/api/services": self._services,
@@ -63,7 +65,8 @@ class _Server:
             "/api/events": self._events,
             "/api/rows": self._rows,
         }
-        app.add_routes(web.get(path, handler, allow_head=False) for path, handler in routes.items())
+        for path, handler in routes.items():
+            app.router.add_get(path, partial(self._for_cluster, handler), allow_head=False)
         app.add_routes(web.get(path, _static) for path in _STATIC)
         return app
 
@@ -77,36 +80,53 @@ class _Server:
             headers={"WWW-Authenticate": "Bearer"},
         )
 
-    def _feed(self) -> Json:
-        return {"cluster": self._bus.settings.cluster, "stale": self.services.staleness()}
+    async def _for_cluster(
+        self, handler: _ClusterHandler, request: web.Request
+    ) -> web.StreamResponse:
+        names = self.clusters.names()
+        if (name := request.query.get("cluster", names[0])) not in names:
+            raise web.HTTPNotFound(text="no cluster of that name has a feed; see `feeds`")
+        try:
+            async with self.clusters.using(name) as cluster:
+                return await handler(request, cluster)
+        except KubebusError as error:
+            raise web.HTTPServiceUnavailable(text=str(error)) from None
 
-    def _json(self, **content: object) -> web.Response:
-        body = msgspec.json.encode(self._feed() | content)
+    def _feed(self, cluster: Cluster) -> Json:
+        name, stale = cluster.bus.settings.cluster, cluster.services.staleness()
+        return {"cluster": name, "feeds": self.clusters.names(), "stale": stale}
+
+    def _json(self, cluster: Cluster, **content: object) -> web.Response:
+        body = msgspec.json.encode(self._feed(cluster) | content)
         return web.Response(body=body, content_type="application/json")
 
-    async def _objects(self, request: web.Request) -> web.Response:
+    async def _objects(self, request: web.Request, cluster: Cluster) -> web.Response:
         matches, order = _filter(request, _FILTERS), list(State)
-        rows = [each.row for each in self.store.objects() if matches(each)]
-        return self._json(objects=sorted(rows, key=lambda row: (order.index(row.health), row.id)))
+        rows = [each.row for each in cluster.store.objects() if matches(each)]
+        return self._json(
+            cluster, objects=sorted(rows, key=lambda row: (order.index(row.health), row.id))
+        )
 
-    async def _object(self, request: web.Request) -> web.Response:
+    async def _object(self, request: web.Request, cluster: Cluster) -> web.Response:
         _filter(request, ())
         resource, _, rest = request.match_info["id"].partition("/")
         namespace, _, name = rest.rpartition("/")
-        if (item := self.store.get(resource, Key(namespace, name))) is None:
+        if (item := cluster.store.get(resource, Key(namespace, name))) is None:
             raise web.HTTPNotFound(text="the feed has no such object; see /api/objects")
         async with self._reading_details:
-            return self._json(**await details_of(self._bus, item, self.services.overview))
+            return self._json(
+                cluster, **await details_of(cluster.bus, item, cluster.services.overview)
+            )
 
-    async def _services(self, request: web.Request) -> web.Response:
+    async def _services(self, request: web.Request, cluster: Cluster) -> web.Response:
         _filter(request, ())
-        return self._json(**self.services.as_json())
+        return self._json(cluster, **cluster.services.as_json())
 
-    async def _clusters(self, request: web.Request) -> web.Response:
+    async def _clusters(self, request: web.Request, cluster: Cluster) -> web.Response:
         _filter(request, ())
-        return self._json(clusters=by_cluster(self.store.objects()))
+        return self._json(cluster, clusters=by_cluster(cluster.store.objects()))
 
-    async def _events(self, request: web.Request) -> web.StreamResponse:
+    async def _events(self, request: web.Request, cluster: Cluster) -> web.StreamResponse:
         """For tools: each object's CloudEvent, and then every change."""
         matches, listed = _filter(request, ("resource", "namespace")), False
 
@@ -117,9 +137,9 @@ class _Server:
             listed = True
             yield from (("status", each.event) for each in items if matches(each))
 
-        return await self._stream(request, events, self._feed, 0)
+        return await self._stream(request, cluster, events, partial(self._feed, cluster), 0)
 
-    async def _rows(self, request: web.Request) -> web.StreamResponse:
+    async def _rows(self, request: web.Request, cluster: Cluster) -> web.StreamResponse:
         """For the page: batches of rows."""
 
         def events(items: list[Item], is_list: bool) -> _Events:
@@ -130,13 +150,14 @@ class _Server:
                 yield "rows", {"isList": is_list, "rows": rows, "removed": removed}
 
         def state() -> Json:
-            return self._feed() | self.services.as_json()
+            return self._feed(cluster) | cluster.services.as_json()
 
-        return await self._stream(request, events, state, _BATCH_SECONDS)
+        return await self._stream(request, cluster, events, state, _BATCH_SECONDS)
 
     async def _stream(
         self,
         request: web.Request,
+        cluster: Cluster,
         events: Callable[[list[Item], bool], _Events],
         state: Callable[[], Json],
         pause_seconds: float,
@@ -148,12 +169,12 @@ class _Server:
         response, state_due = web.StreamResponse(headers=headers), 0.0
         self._streams += 1
         try:
-            with self.store.listening() as listener, contextlib.suppress(ConnectionError):
+            with cluster.store.listening() as listener, contextlib.suppress(ConnectionError):
                 await response.prepare(request)
                 while True:
                     listener.arrived.clear()
                     is_list, listener.must_list = listener.must_list, False
-                    items = self.store.objects() if is_list else list(listener.changes)
+                    items = cluster.store.objects() if is_list else list(listener.changes)
                     listener.changes.clear()
                     batch = list(events(items, is_list))
                     if is_list or time.monotonic() >= state_due:
@@ -173,10 +194,10 @@ def _encoded(name: str, data: object) -> bytes:
 
 def _filter(request: web.Request, allowed: tuple[str, ...]) -> Callable[[Item], bool]:
     """A parameter that is given several times matches any of its values."""
-    if unknown := sorted(request.query.keys() - allowed):
-        choices = ", ".join(allowed) or "none"
+    if unknown := sorted(request.query.keys() - {*allowed, "cluster"}):
+        choices = ", ".join([*allowed, "cluster"])
         raise web.HTTPBadRequest(text=f"there is no parameter {unknown[0]!r}; it takes {choices}")
-    wanted = {name: request.query.getall(name) for name in request.query}
+    wanted = {name: request.query.getall(name) for name in allowed if name in request.query}
     if not set(wanted.get("health", ())) <= set(State):
         raise web.HTTPBadRequest(text=f"health is one of {', '.join(State)}")
     return lambda item: all(getattr(item.row, name) in its for name, its in wanted.items())
@@ -202,7 +223,7 @@ async def serving(bus: Bus, host: str, port: int, token: str) -> AsyncIterator[i
     await runner.setup()
     try:
         await web.TCPSite(runner, host, port).start()
-        async with alongside(server.store.run(), server.services.run()):
+        async with alongside(server.clusters.run()):
             yield runner.addresses[0][1]
     finally:
         await runner.cleanup()

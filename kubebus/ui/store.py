@@ -16,6 +16,7 @@ from kubebus.feed.resources import BRIDGE_LIVENESS
 from kubebus.runtime.clock import now
 from kubebus.runtime.tasks import alongside
 from kubebus_schemas.core.objects import Key, Struct
+from kubebus_schemas.core.status_rules import text
 from kubebus_schemas.feed import SERVICES, StatusEvent
 from kubebus_schemas.status.display import columns_of
 from kubebus_schemas.status.health import State, health_of
@@ -119,6 +120,8 @@ class Store:
         self._objects = _Part(bus, self._tell, of_services=False)
         self._services = _Part(bus, self._note_service, of_services=True)
         self._renewed_at = 0.0
+        self.has_synced = asyncio.Event()
+        """Set once the objects and the services have been read."""
 
     async def run(self) -> NoReturn:
         async with alongside(self._services.reflector.run()):
@@ -150,20 +153,31 @@ class Store:
                 cause = next(iter(self._bus.unready()), part.reflector.last_error)
                 return str(cause or "the feed is being read")
         if (bridge := self._bridge()) is None or bridge.row.health is not State.HEALTHY:
-            return "no bridge is running"
+            alive = (bridge and bridge.event.data.condition("Alive")) or {}
+            return text("message")(alive) or "no bridge is running"
         if time.monotonic() - self._renewed_at > SILENT_SECONDS:
             return f"no bridge has been heard from for over {SILENT_SECONDS} s"
         return ""
+
+    def member_feeds(self) -> list[str]:
+        names = bridge.event.data.status.get("clusters") if (bridge := self._bridge()) else None
+        return [each for each in names if isinstance(each, str)] if isinstance(names, list) else []
 
     def _bridge(self) -> Item | None:
         return self._services.items.get(self._stream.subject(BRIDGE_LIVENESS))
 
     def _note_service(self, item: Item | None) -> None:
         """Only a stored event is dated by the bridge's clock, which may differ from ours."""
+        self._note_synced()
         if (bridge := self._bridge()) and item in (None, bridge):
             age = 0.0 if item else max(0.0, (now() - bridge.event.time).total_seconds())
             self._renewed_at = time.monotonic() - age
 
+    def _note_synced(self) -> None:
+        if self._objects.is_synced and self._services.is_synced:
+            self.has_synced.set()
+
     def _tell(self, item: Item | None) -> None:
+        self._note_synced()
         for listener in self._listeners:
             listener.add(item)

@@ -106,6 +106,8 @@ class Confirmation(Struct, omit_defaults=True):
     """Why reports on the object are not stored."""
     outdated: str = ""
     """Why a controller does not confirm that the status describes the object's current inputs."""
+    cluster: str = ""
+    """That of the query. An earlier release's bridge leaves it out, and answers about the hub."""
 
 
 def confirmation(document: Json | None, data: ObjectStatus | None) -> Confirmation:

@@ -1,6 +1,7 @@
 """Independent observers: a watch on the API server, and plain nats-py subscriptions."""
 
 import asyncio
+import base64
 import contextlib
 import json
 
@@ -109,3 +110,22 @@ async def tapped(world, subject="kubebus.status.>"):
         yield tap
     finally:
         await client.close()
+
+
+def encodings(value):
+    """A value as it would show inside up to two layers of hex and base64."""
+
+    def in_base64(text):
+        encoders = (base64.b64encode, base64.urlsafe_b64encode)
+        return [encode(text[skip:])[:-4] for skip in range(3) for encode in encoders]
+
+    def wrapped(texts):
+        return [each for text in texts for each in (text, text.hex().encode(), *in_base64(text))]
+
+    return set(wrapped(wrapped([value])))
+
+
+def readable_in(tap, *values):
+    """Those of the values that the tapped messages have, in any of their encodings."""
+    recorded = b"\n".join(f"{m.subject} {m.headers}".encode() + m.data for m in tap.messages)
+    return [v for v in values if any(each in recorded for each in encodings(v.encode()))]

@@ -17,7 +17,9 @@ from kubebus_schemas.core.objects import Key
 from kubebus_schemas.core.patches import merge_patch
 from kubebus_schemas.core.selectors import LabelSelector
 from kubebus_schemas.feed import ObjectStatus, truncate_status
+from kubebus_schemas.wire import secret_status
 from kubebus_schemas.wire.channels import Chunk, ChunkAssembler
+from kubebus_schemas.wire.encryption import new_key
 from kubebus_schemas.wire.redaction import project, secret_paths
 from kubebus_schemas.wire.reports import Report, contested, current_reports, merge
 from kubebus_schemas.wire.subjects import resource_tokens, token
@@ -197,16 +199,23 @@ def test_secret_fields_are_found_in_lists_maps_and_options():
     assert project({"metadata": {}, "logins": [{"user": "me"}]}, view)[1] is False
 
 
-def test_a_secret_field_cannot_be_reported():
-    class Leaky(kb.Status):
+def test_a_secret_status_field_is_encrypted_in_a_report():
+    class WithToken(kb.Status):
         token: Annotated[str, kb.SECRET] = ""
 
     class Kind(kb.Object):
         api: ClassVar = kb.Api("a.dev", "v1", "Kind", "kinds")
-        status: Leaky = Leaky()
+        status: WithToken = WithToken()
 
-    with pytest.raises(kb.KubebusError, match=r"status\.token is secret"):
-        kb.Controller(Kind)
+    controller, key = kb.Controller(Kind), new_key()
+    report = Report("a", "uid", 1, ("token", "size"), fields={"token": "hunter2", "size": 1})
+    sent = secret_status.encrypted(report, controller.view, key)
+    assert (sent.fields, b"hunter2" in sent.encrypted_fields) == ({"size": 1}, False)
+    assert sent == secret_status.encrypted(report, controller.view, key)
+    assert secret_status.decrypted(sent, key) == report
+    assert secret_status.decrypted(sent, new_key()) == secret_status.decrypted(sent, "") == sent
+    rules = kb.Service("a", controller).permissions().rules
+    assert {"apiGroups": ["a.dev"], "resources": ["kinds"], "verbs": ["get", "patch"]} in rules
 
 
 @given(st.integers(0, 40), st.integers(0, 5000), st.integers(0, 5000))

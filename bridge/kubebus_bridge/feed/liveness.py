@@ -3,8 +3,8 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Callable
-from typing import NoReturn
+from collections.abc import Callable, Iterable
+from typing import Any, NoReturn
 
 import msgspec
 
@@ -21,6 +21,7 @@ from kubebus_schemas.wire.presence import BRIDGE, ReplicaPhase
 
 # Nothing can announce that the last bridge has crashed, so subscribers watch its `renewTime`.
 RENEW_SECONDS = 10
+_COVERED = ("resources", "clusters")
 
 
 class LivenessPublisher:
@@ -30,7 +31,10 @@ class LivenessPublisher:
         peers: Peers,
         guard: Callable[[], None],
         resources: Callable[[], list[Api]],
+        clusters: Callable[[], list[str]],
     ) -> None:
+        """`clusters` returns the names of the agents' feeds that this bridge keeps."""
+        self._clusters = clusters
         self._resources = resources
         self._peers = peers
         self._wake = asyncio.Event()
@@ -58,7 +62,9 @@ class LivenessPublisher:
         if not (self._peers.has_synced and self._feed.has_synced):
             return
         services = {peer.heartbeat.service for peer in self._peers.by_subject.values()}
-        resources = msgspec.json.decode(msgspec.json.encode(self._resources()))
+        covered = {"resources": as_json(self._resources())}
+        if clusters := self._clusters():
+            covered["clusters"] = clusters
         for service in sorted(services | {key.name for key in self._feed.published_keys()}):
             heartbeats = self._peers.replicas(service)
             replicas = sum(
@@ -68,29 +74,32 @@ class LivenessPublisher:
             last = self._feed.last(Key("", service))
             due = service == BRIDGE and (
                 time.monotonic() - self._renewed_at >= RENEW_SECONDS
-                or (last and last.status.get("resources") != resources)
+                or (last and any(last.status.get(k) != covered.get(k) for k in _COVERED))
             )
             if last is None or last.status.get("replicas") != replicas or due:
-                await self._feed.publish(_event(service, replicas, resources, last))
+                reason = "Running" if replicas else "NoReplicas"
+                fields = {"replicas": replicas} | (covered if service == BRIDGE else {})
+                alive = {"status": str(replicas > 0), "reason": reason}
+                await self._feed.publish(liveness_event(service, alive, fields, last))
                 if service == BRIDGE:
                     self._renewed_at = time.monotonic()
 
 
-def _event(
-    service: str, replicas: int, resources: list[Json], last: ObjectStatus | None
+def as_json(resources: Iterable[Api]) -> list[Any]:
+    return msgspec.json.decode(msgspec.json.encode(list(resources)), type=list)
+
+
+def liveness_event(
+    service: str, alive: Json, fields: Json, last: ObjectStatus | None
 ) -> ObjectStatus:
+    """`alive` has the status and the reason of the condition Alive."""
     moment = now()
-    condition: Json = {
-        "type": "Alive",
-        "status": str(replicas > 0),
-        "reason": "Running" if replicas else "NoReplicas",
-        "lastTransitionTime": timestamp(moment),
-    }
-    if last and (before := last.condition("Alive")) and before.get("status") == condition["status"]:
+    condition: Json = {"type": "Alive", **alive, "lastTransitionTime": timestamp(moment)}
+    if last and (before := last.condition("Alive")) and alive.items() <= before.items():
         condition = before
-    status: Json = {"replicas": replicas, "conditions": [condition]}
+    status = fields | {"conditions": [condition]}
     if service == BRIDGE:
-        status |= {"renewTime": timestamp(moment), "resources": resources}
+        status["renewTime"] = timestamp(moment)
     return ObjectStatus(
         api_version=SERVICES.api_version,
         kind=SERVICES.kind,

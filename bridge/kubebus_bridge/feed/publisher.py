@@ -26,11 +26,11 @@ from kubebus_schemas.feed import (
     status_event,
     truncate_status,
 )
-from kubebus_schemas.wire.subjects import key_tokens, resource_tokens
+from kubebus_schemas.wire.subjects import Subjects, key_tokens, resource_tokens
 from kubebus_schemas.wire.views import TOMBSTONE_SECONDS
 
 _HISTORY_BYTES = 64 * 2**20
-_HISTORY_SECONDS = 24 * 3600
+HISTORY_SECONDS = 24 * 3600
 _ENVELOPE_BYTES = 4096
 _REPAIR_SECONDS = 0.5
 
@@ -40,7 +40,7 @@ async def ensure_feed_streams(host: Host) -> None:
     await StreamClient(host.bus, host.subjects.history).ensure(
         scale=True,
         history_bytes=_HISTORY_BYTES,
-        max_age_seconds=_HISTORY_SECONDS,
+        max_age_seconds=HISTORY_SECONDS,
     )
     await StreamClient(host.bus, host.subjects.cursors).ensure(
         scale=True, max_age_seconds=DURABLE_TTL_SECONDS
@@ -56,16 +56,21 @@ class _Published:
 
 class FeedPublisher:
     def __init__(
-        self, host: Host, api: Api, guard: Callable[[], None], on_synced: Callable[[], None]
+        self,
+        host: Host,
+        api: Api,
+        guard: Callable[[], None],
+        on_synced: Callable[[], None],
+        cluster: str = "",
     ) -> None:
         """`on_synced` is called after each full read of the stream, which may have lost events."""
         self.has_synced = False
-        self._api = api
-        self._cluster = host.settings.cluster
+        self.api = api
+        self._cluster = cluster or host.settings.cluster
         self._guard = guard
         self._on_synced = on_synced
-        self._latest = StreamClient(host.bus, host.subjects.status)
-        self._history = StreamClient(host.bus, host.subjects.history)
+        self._latest = StreamClient(host.bus, Subjects(self._cluster).status)
+        self._history = StreamClient(host.bus, Subjects(self._cluster).history)
         self._resource = resource_tokens(api.group, api.plural)
         self._published: dict[str, _Published] = {}
         self._invalid: dict[str, int] = {}
@@ -111,18 +116,18 @@ class FeedPublisher:
         published = self._published.get(self._subject(key))
         return published.event.data if published and not published.event.deleted else None
 
-    async def publish(self, data: ObjectStatus) -> None:
+    async def publish(self, data: ObjectStatus, *, in_history: bool = True) -> None:
         """Publishes an event, unless nothing but the resourceVersion has changed."""
         data = truncate_status(data, self._latest.bus.connection.max_body_bytes - _ENVELOPE_BYTES)
         last = self.last(data.key)
         if last and last.uid != data.uid:
             await self.publish_deletion(data.key)
         if last is None or replace(last, resource_version=data.resource_version) != data:
-            await self._send(status_event(self._cluster, self._api, data, now()))
+            await self._send(status_event(self._cluster, self.api, data, now()), in_history)
 
     async def publish_deletion(self, key: Key) -> None:
         if last := self.last(key):
-            await self._send(status_event(self._cluster, self._api, last, now(), deleted=True))
+            await self._send(status_event(self._cluster, self.api, last, now(), deleted=True))
 
     async def sweep(self) -> None:
         """Removes old deletion events from the stream of latest events."""
@@ -142,16 +147,17 @@ class FeedPublisher:
             del self._published[subject]
             self.reflector.forget(subject)
 
-    async def _send(self, event: StatusEvent) -> None:
+    async def _send(self, event: StatusEvent, in_history: bool = True) -> None:
         if not self.has_synced:
             raise BusError("the status feed has not been read yet")
         subject, body = self._subject(event.data.key), msgspec.json.encode(event)
         replacing = self._last_sequence(subject)
         self._guard()
         # History first. After a crash the next bridge repeats both, and NATS drops the duplicate.
-        in_history = self._history.stream.subject(self._resource, key_tokens(event.data.key))
-        await self._history.put(in_history, body, message_id=event.id)
-        self._guard()
+        if in_history:
+            past = self._history.stream.subject(self._resource, key_tokens(event.data.key))
+            await self._history.put(past, body, message_id=event.id)
+            self._guard()
         await self._replace(subject, event, body, replacing)
 
     def _last_sequence(self, subject: str) -> int:

@@ -16,8 +16,15 @@ from kubebus.bus.requests import MAX_REQUEST_BYTES
 from kubebus.bus.streams import StreamClient
 from kubebus_bridge.gateway.consumers import Consumers, allowed_filters, forward
 from kubebus_schemas.core.objects import Json, Struct
+from kubebus_schemas.wire.agent_feeds import HUB_METADATA
 from kubebus_schemas.wire.grants import Grant, surely_replayed
-from kubebus_schemas.wire.subjects import POSITION_SUFFIX, Stream, Subjects, is_well_formed
+from kubebus_schemas.wire.subjects import (
+    POSITION_SUFFIX,
+    Stream,
+    Subjects,
+    is_cluster_name,
+    is_well_formed,
+)
 
 _MAX_POSITION_BYTES = 128 * 1024
 _MAX_DURABLE_NAMES = 16
@@ -67,6 +74,8 @@ class _Handler:
 
     async def answer(self, tokens: list[str], request: _Request, message: Message) -> Json:
         cursors = self._subjects.cursors
+        if missing := await self._allow_agents_feed(tokens):
+            return missing
         match tokens:
             case ["INFO"]:
                 return {"type": "io.nats.jetstream.api.v1.account_info_response", "limits": {}}
@@ -94,6 +103,23 @@ class _Handler:
             f"the {self._grant.role}'s credential {self._grant.name} does not allow "
             f"{'.'.join(tokens)[:200]}; `ps` and `describe` need an operator's"
         )
+
+    async def _allow_agents_feed(self, tokens: list[str]) -> Json | None:
+        """A grant covers the feeds that the hub keeps for its agents, as it does the hub's own.
+
+        It returns NATS's error if the request names such a stream and that does not exist yet.
+        """
+        stream = next((each for each in tokens[2:4] if each.startswith("kubebus_")), "")
+        name = Subjects.cluster_of(stream)
+        feeds = {each.name: each for each in (Subjects(name).status, Subjects(name).history)}
+        if stream in self._readable or stream not in feeds or not is_cluster_name(name):
+            return None
+        info = await forward(self._bus, f"STREAM.INFO.{stream}", {})
+        if "error" in info:
+            return info
+        if (info["config"].get("metadata") or {}).get(HUB_METADATA) == self._subjects.cluster:
+            self._readable[stream] = self._grant.feed_subjects(feeds[stream])
+        return None
 
     def _consumers(self, stream: str) -> Consumers:
         return Consumers(self._bus, self._grant, stream, self._readable[stream])

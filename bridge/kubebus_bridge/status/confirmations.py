@@ -6,12 +6,14 @@ from typing import NoReturn
 import msgspec
 from msgspec.structs import replace
 
+from kubebus.bus.confirmations import query_in
 from kubebus.bus.connection import Message
 from kubebus.bus.decoding import decode
 from kubebus.bus.errors import BusError
 from kubebus.bus.requests import ANSWER_SECONDS, answer_requests
 from kubebus.host.process import Host
 from kubebus.runtime.tasks import together
+from kubebus_bridge.feed.agent_feeds import AgentFeeds
 from kubebus_bridge.status.writer import StatusWriter
 from kubebus_schemas.feed import Confirmation
 from kubebus_schemas.wire.presence import InputCheck, ObjectQuery
@@ -19,19 +21,33 @@ from kubebus_schemas.wire.subjects import object_tokens, resource_tokens, token
 
 # Kept low, so that outside tools cannot starve status writes or other resources' queries.
 _CONCURRENCY_PER_RESOURCE = 2
+_MOVED = "another bridge has just taken the feed over"
 _CHANGED = "its status changed while it was being checked"
 
 
 async def answer_confirmations(
-    host: Host, writers: Mapping[str, StatusWriter], holds: Callable[[str], bool]
+    host: Host,
+    writers: Mapping[str, StatusWriter],
+    holds: Callable[[str], bool],
+    agent_feeds: Callable[[], AgentFeeds | None],
 ) -> NoReturn:
-    """`holds` says whether this bridge, and not another, has the resource with a given plural."""
+    """`holds` says whether this bridge, and not another, has the resource with a given plural.
+
+    `agent_feeds` returns them if this bridge keeps them. One subscription serves both, because NATS
+    withdraws the permission to reply to a request that a connection receives twice.
+    """
+
+    def cluster_of(message: Message) -> str:
+        query = query_in(message)
+        return query.cluster if query else ""
 
     def is_ours(message: Message) -> bool:
         _, *rest = message.subject.removeprefix(host.subjects.confirmations.subject("")).split(".")
-        return holds(next(iter(rest), ""))
+        return agent_feeds() is not None if cluster_of(message) else holds(next(iter(rest), ""))
 
-    def writer_for(message: Message) -> StatusWriter | None:
+    def queue_key(message: Message) -> object:
+        if (cluster := cluster_of(message)) and (feeds := agent_feeds()):
+            return feeds.has(cluster) and cluster
         return next((each for each in writers.values() if is_about(message, each)), None)
 
     def is_about(message: Message, writer: StatusWriter) -> bool:
@@ -39,8 +55,12 @@ async def answer_confirmations(
         return message.subject.startswith(host.subjects.confirmations.subject(tokens, ""))
 
     async def answer(message: Message) -> bytes:
-        if not (query := decode(message.subject, message.data, ObjectQuery)):
+        if not (query := query_in(message)):
             return msgspec.json.encode(Confirmation("that is not a question"))
+        if query.cluster:
+            feeds = agent_feeds()
+            reply = await feeds.answer(message.subject, query) if feeds else Confirmation(_MOVED)
+            return msgspec.json.encode(replace(reply, cluster=query.cluster))
         writer = writers.get(query.resource)
         return msgspec.json.encode(await _answer(host, writer, message.subject, query))
 
@@ -48,7 +68,7 @@ async def answer_confirmations(
     await answer_requests(
         host.bus,
         subject,
-        writer_for,
+        queue_key,
         answer,
         concurrency=_CONCURRENCY_PER_RESOURCE,
         accepts=is_ours,

@@ -130,6 +130,7 @@ class WriteHistory:
     owners: StatusOwners = field(default_factory=StatusOwners)
     refusals: dict[str, str] = field(default_factory=dict)
     """Why the last report of each of these services was not stored."""
+    status_key: str = field(default="", repr=False)
     _pruned: tuple[Json, list[Report]] | None = None
     """A stored status, and reports whose remaining differences the API server is known to drop."""
 

@@ -40,6 +40,7 @@ from kubebus_schemas.core.objects import Json, Key
 from kubebus_schemas.core.patches import merge_patch
 from kubebus_schemas.feed import Confirmation, ObjectStatus, confirmation
 from kubebus_schemas.status.rules import rules_of
+from kubebus_schemas.wire import secret_status
 from kubebus_schemas.wire.redaction import project
 from kubebus_schemas.wire.reports import Refusal, Report, contested, merge
 from kubebus_schemas.wire.subjects import token
@@ -200,6 +201,7 @@ class StatusWriter:
             return service in replaced or self._retired(service)
 
         reports, required = planner.select_reports(reports, stored, retired)
+        reports = [await self._decrypted(stored, each) for each in reports]
         publish = partial(self._publish, still_counts=lambda s: s in required or not retired(s))
         if not urgent and (delay := self._delay(stored, reports)):
             self.queue.add_after(key, delay, Priority.CHANGE)
@@ -227,6 +229,16 @@ class StatusWriter:
         if history is None or history.uid != stored.metadata.uid:
             history = self._histories[stored.key] = planner.WriteHistory(stored.metadata.uid)
         return history
+
+    async def _decrypted(self, stored: StatusObject, report: Report) -> Report:
+        """The mirror lacks the key, so it is fetched whenever the last one does not fit."""
+        if not report.encrypted_fields:
+            return report
+        history = self._history(stored)
+        if (plain := secret_status.decrypted(report, history.status_key)) is not report:
+            return plain
+        history.status_key = secret_status.key_of(await self._cache.refresh(stored.key))
+        return secret_status.decrypted(report, history.status_key)
 
     def _delay(self, stored: StatusObject, reports: list[Report]) -> float:
         history = self._history(stored)
@@ -337,7 +349,8 @@ class StatusWriter:
         if refused := self._history(stored).refusals:
             reporters = tuple(each for each in reporters if each.service not in refused)
         visible, _ = project({"metadata": {}, "status": stored.status_fields}, self.view)
-        await self._feed.publish(ObjectStatus.of(api, metadata, visible["status"], reporters))
+        status = visible.get("status", {})
+        await self._feed.publish(ObjectStatus.of(api, metadata, status, reporters))
 
     def _warn_once(self, message: str) -> None:
         if message not in self._warned:

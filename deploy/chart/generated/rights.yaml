@@ -16,8 +16,9 @@ bridge:
   - $JS.FC.>
   - kubebus.presence.CLUSTER.>
   - kubebus.mirror.CLUSTER.>
-  - kubebus.status.CLUSTER.>
-  - kubebus.history.CLUSTER.>
+  - kubebus.status.*.>
+  - kubebus.history.*.>
+  - kubebus.order.CLUSTER.*.feed-query
   - kubebus.changes.CLUSTER
   - kubebus.inspect.CLUSTER.*.reports
   - kubebus.inspect.CLUSTER.*.refusals
@@ -370,9 +371,12 @@ member-agent:
   - kubebus.signal.CLUSTER.*.member-profile.>
   - kubebus.signal.CLUSTER.*.member-result.>
   - kubebus.signal.CLUSTER.*.endpoint-slices.>
+  - kubebus.signal.CLUSTER.*.feed-statuses.>
+  - kubebus.signal.CLUSTER.*.feed-state.>
   subscribe:
   - kubebus.order.CLUSTER.*.member-delivery
   - kubebus.order.CLUSTER.*.member-forget
+  - kubebus.order.CLUSTER.*.feed-query
 membership:
   role: service
   rules:
@@ -382,6 +386,12 @@ membership:
     - events
     verbs:
     - create
+    - get
+  - apiGroups:
+    - placement.kubernetes-fleet.io
+    resources:
+    - resourceplacements
+    verbs:
     - get
   - apiGroups:
     - placement.kubernetes-fleet.io
@@ -787,6 +797,12 @@ placement:
   - apiGroups:
     - placement.kubernetes-fleet.io
     resources:
+    - clusterresourceplacementstatuses
+    - resourcebindings
+    - resourceoverridesnapshots
+    - resourcesnapshots
+    - schedulingpolicysnapshots
+    - stagedupdateruns
     - works
     verbs:
     - create
@@ -794,6 +810,21 @@ placement:
     - get
     - list
     - patch
+  - apiGroups:
+    - placement.kubernetes-fleet.io
+    resources:
+    - resourceoverrides
+    - resourceplacements
+    verbs:
+    - get
+    - patch
+  - apiGroups:
+    - placement.kubernetes-fleet.io
+    resources:
+    - resourceoverrides/finalizers
+    - resourceplacements/finalizers
+    verbs:
+    - update
   clusterRules:
   - apiGroups:
     - '*'
@@ -802,6 +833,12 @@ placement:
     verbs:
     - get
     - list
+  - apiGroups:
+    - '*'
+    resources:
+    - '*/status'
+    verbs:
+    - patch
   - apiGroups:
     - cluster.kubernetes-fleet.io
     resources:
@@ -812,8 +849,11 @@ placement:
     - placement.kubernetes-fleet.io
     resources:
     - clusterresourcebindings
+    - clusterresourceoverridesnapshots
+    - clusterresourceplacementevictions
     - clusterresourcesnapshots
     - clusterschedulingpolicysnapshots
+    - clusterstagedupdateruns
     verbs:
     - create
     - delete
@@ -823,13 +863,7 @@ placement:
   - apiGroups:
     - placement.kubernetes-fleet.io
     resources:
-    - clusterresourcebindings/status
-    - clusterschedulingpolicysnapshots/status
-    verbs:
-    - patch
-  - apiGroups:
-    - placement.kubernetes-fleet.io
-    resources:
+    - clusterresourceoverrides
     - clusterresourceplacements
     verbs:
     - get
@@ -837,9 +871,16 @@ placement:
   - apiGroups:
     - placement.kubernetes-fleet.io
     resources:
+    - clusterresourceoverrides/finalizers
     - clusterresourceplacements/finalizers
     verbs:
     - update
+  - apiGroups:
+    - placement.kubernetes-fleet.io
+    resources:
+    - clusterresourceplacementevictions/status
+    verbs:
+    - patch
   bridgeRules:
   - apiGroups:
     - '*'
@@ -859,8 +900,18 @@ placement:
     - placement.kubernetes-fleet.io
     resources:
     - clusterresourcebindings
+    - clusterresourceoverrides
+    - clusterresourceoverridesnapshots
+    - clusterresourceplacementstatuses
     - clusterresourcesnapshots
     - clusterschedulingpolicysnapshots
+    - clusterstagedupdateruns
+    - resourcebindings
+    - resourceoverrides
+    - resourceoverridesnapshots
+    - resourcesnapshots
+    - schedulingpolicysnapshots
+    - stagedupdateruns
     - works
     verbs:
     - list
@@ -868,7 +919,9 @@ placement:
   - apiGroups:
     - placement.kubernetes-fleet.io
     resources:
+    - clusterresourceplacementevictions
     - clusterresourceplacements
+    - resourceplacements
     verbs:
     - get
     - list
@@ -876,7 +929,9 @@ placement:
   - apiGroups:
     - placement.kubernetes-fleet.io
     resources:
+    - clusterresourceplacementevictions/status
     - clusterresourceplacements/status
+    - resourceplacements/status
     verbs:
     - patch
   crds:
@@ -884,25 +939,70 @@ placement:
   - clusterresourcesnapshots.placement.kubernetes-fleet.io
   - clusterschedulingpolicysnapshots.placement.kubernetes-fleet.io
   - clusterresourcebindings.placement.kubernetes-fleet.io
+  - resourceplacements.placement.kubernetes-fleet.io
+  - resourcesnapshots.placement.kubernetes-fleet.io
+  - schedulingpolicysnapshots.placement.kubernetes-fleet.io
+  - resourcebindings.placement.kubernetes-fleet.io
   - memberclusters.cluster.kubernetes-fleet.io
   - works.placement.kubernetes-fleet.io
+  - clusterresourceplacementstatuses.placement.kubernetes-fleet.io
+  - clusterresourceoverrides.placement.kubernetes-fleet.io
+  - clusterresourceoverridesnapshots.placement.kubernetes-fleet.io
+  - resourceoverrides.placement.kubernetes-fleet.io
+  - resourceoverridesnapshots.placement.kubernetes-fleet.io
+  - clusterresourceenvelopes.placement.kubernetes-fleet.io
+  - resourceenvelopes.placement.kubernetes-fleet.io
+  - clusterresourceplacementevictions.placement.kubernetes-fleet.io
+  - clusterresourceplacementdisruptionbudgets.placement.kubernetes-fleet.io
   publish:
   - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_clusterresourcebindings-c11674fcc673
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_clusterresourceoverrides-820834e8c302
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_clusterresourceoverridesnapshots-5f935d9eb795
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_clusterresourceplacementevictions-25df441be708
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_clusterresourceplacementevictions-3250c7ad2e0c
   - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_clusterresourceplacements-05e280f9f8c0
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_clusterresourceplacementstatuses-d7d0119f8286
   - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_clusterresourcesnapshots-d054a70672ba
   - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_clusterschedulingpolicysnapshots-37607bcd8c91
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_clusterstagedupdateruns-84ca10e89b18
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_clusterstagedupdateruns-beb47e36defd
   - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_memberclusters-fd08056bad10
-  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_works-aeb4738044d2
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_resourcebindings-bc5a20e065dd
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_resourceoverrides-9bbeb79a49ac
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_resourceoverridesnapshots-0bd2c404bd92
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_resourceplacements-f7bfb3529313
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_resourcesnapshots-62587d903d05
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_schedulingpolicysnapshots-d82665aff8da
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_stagedupdateruns-2a4718b24442
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_stagedupdateruns-d28d2dc27127
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_works-0f991f697495
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_works-9b57bc48551e
   - $JS.API.CONSUMER.CREATE.kubebus_presence_CLUSTER
   - $JS.API.INFO
   - $JS.API.STREAM.CREATE.kubebus_presence_CLUSTER
   - $JS.API.STREAM.CREATE.kubebus_report_CLUSTER
   - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_clusterresourcebindings-c11674fcc673
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_clusterresourceoverrides-820834e8c302
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_clusterresourceoverridesnapshots-5f935d9eb795
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_clusterresourceplacementevictions-25df441be708
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_clusterresourceplacementevictions-3250c7ad2e0c
   - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_clusterresourceplacements-05e280f9f8c0
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_clusterresourceplacementstatuses-d7d0119f8286
   - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_clusterresourcesnapshots-d054a70672ba
   - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_clusterschedulingpolicysnapshots-37607bcd8c91
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_clusterstagedupdateruns-84ca10e89b18
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_clusterstagedupdateruns-beb47e36defd
   - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_memberclusters-fd08056bad10
-  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_works-aeb4738044d2
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_resourcebindings-bc5a20e065dd
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_resourceoverrides-9bbeb79a49ac
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_resourceoverridesnapshots-0bd2c404bd92
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_resourceplacements-f7bfb3529313
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_resourcesnapshots-62587d903d05
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_schedulingpolicysnapshots-d82665aff8da
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_stagedupdateruns-2a4718b24442
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_stagedupdateruns-d28d2dc27127
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_works-0f991f697495
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_works-9b57bc48551e
   - $JS.API.STREAM.INFO.kubebus_presence_CLUSTER
   - $JS.API.STREAM.INFO.kubebus_report_CLUSTER
   - $JS.API.STREAM.MSG.DELETE.kubebus_presence_CLUSTER
@@ -910,15 +1010,35 @@ placement:
   - $JS.API.STREAM.MSG.GET.kubebus_report_CLUSTER
   - $JS.API.STREAM.PURGE.kubebus_report_CLUSTER
   - $JS.FC.kubebus_mirror_CLUSTER_clusterresourcebindings-c11674fcc673.>
+  - $JS.FC.kubebus_mirror_CLUSTER_clusterresourceoverrides-820834e8c302.>
+  - $JS.FC.kubebus_mirror_CLUSTER_clusterresourceoverridesnapshots-5f935d9eb795.>
+  - $JS.FC.kubebus_mirror_CLUSTER_clusterresourceplacementevictions-25df441be708.>
+  - $JS.FC.kubebus_mirror_CLUSTER_clusterresourceplacementevictions-3250c7ad2e0c.>
   - $JS.FC.kubebus_mirror_CLUSTER_clusterresourceplacements-05e280f9f8c0.>
+  - $JS.FC.kubebus_mirror_CLUSTER_clusterresourceplacementstatuses-d7d0119f8286.>
   - $JS.FC.kubebus_mirror_CLUSTER_clusterresourcesnapshots-d054a70672ba.>
   - $JS.FC.kubebus_mirror_CLUSTER_clusterschedulingpolicysnapshots-37607bcd8c91.>
+  - $JS.FC.kubebus_mirror_CLUSTER_clusterstagedupdateruns-84ca10e89b18.>
+  - $JS.FC.kubebus_mirror_CLUSTER_clusterstagedupdateruns-beb47e36defd.>
   - $JS.FC.kubebus_mirror_CLUSTER_memberclusters-fd08056bad10.>
-  - $JS.FC.kubebus_mirror_CLUSTER_works-aeb4738044d2.>
+  - $JS.FC.kubebus_mirror_CLUSTER_resourcebindings-bc5a20e065dd.>
+  - $JS.FC.kubebus_mirror_CLUSTER_resourceoverrides-9bbeb79a49ac.>
+  - $JS.FC.kubebus_mirror_CLUSTER_resourceoverridesnapshots-0bd2c404bd92.>
+  - $JS.FC.kubebus_mirror_CLUSTER_resourceplacements-f7bfb3529313.>
+  - $JS.FC.kubebus_mirror_CLUSTER_resourcesnapshots-62587d903d05.>
+  - $JS.FC.kubebus_mirror_CLUSTER_schedulingpolicysnapshots-d82665aff8da.>
+  - $JS.FC.kubebus_mirror_CLUSTER_stagedupdateruns-2a4718b24442.>
+  - $JS.FC.kubebus_mirror_CLUSTER_stagedupdateruns-d28d2dc27127.>
+  - $JS.FC.kubebus_mirror_CLUSTER_works-0f991f697495.>
+  - $JS.FC.kubebus_mirror_CLUSTER_works-9b57bc48551e.>
   - $JS.FC.kubebus_presence_CLUSTER.>
   - kubebus.presence.CLUSTER.placement.>
+  - kubebus.report.CLUSTER.placement_kubernetes-fleet_io.clusterresourceplacementevictions.*.*.placement
+  - kubebus.report.CLUSTER.placement_kubernetes-fleet_io.clusterresourceplacementevictions.*.*.placement.>
   - kubebus.report.CLUSTER.placement_kubernetes-fleet_io.clusterresourceplacements.*.*.placement
   - kubebus.report.CLUSTER.placement_kubernetes-fleet_io.clusterresourceplacements.*.*.placement.>
+  - kubebus.report.CLUSTER.placement_kubernetes-fleet_io.resourceplacements.*.*.placement
+  - kubebus.report.CLUSTER.placement_kubernetes-fleet_io.resourceplacements.*.*.placement.>
   subscribe:
   - _INBOX_placement.>
   - kubebus.inspect.CLUSTER.placement.*
@@ -1304,6 +1424,244 @@ sedna-learning:
   subscribe:
   - _INBOX_sedna-learning.>
   - kubebus.inspect.CLUSTER.sedna-learning.*
+staged-update:
+  role: service
+  rules:
+  - apiGroups:
+    - ''
+    resources:
+    - events
+    verbs:
+    - create
+    - get
+  - apiGroups:
+    - placement.kubernetes-fleet.io
+    resources:
+    - approvalrequests
+    verbs:
+    - create
+    - delete
+    - get
+    - list
+    - patch
+  - apiGroups:
+    - placement.kubernetes-fleet.io
+    resources:
+    - approvalrequests/status
+    verbs:
+    - patch
+  - apiGroups:
+    - placement.kubernetes-fleet.io
+    resources:
+    - resourcebindings
+    verbs:
+    - delete
+    - get
+    - list
+    - patch
+  - apiGroups:
+    - placement.kubernetes-fleet.io
+    resources:
+    - resourceoverrides
+    - resourceoverridesnapshots
+    - resourceplacements
+    - schedulingpolicysnapshots
+    verbs:
+    - get
+    - list
+  - apiGroups:
+    - placement.kubernetes-fleet.io
+    resources:
+    - resourcesnapshots
+    - stagedupdatestrategies
+    verbs:
+    - get
+  - apiGroups:
+    - placement.kubernetes-fleet.io
+    resources:
+    - stagedupdateruns
+    verbs:
+    - get
+    - patch
+  - apiGroups:
+    - placement.kubernetes-fleet.io
+    resources:
+    - stagedupdateruns/finalizers
+    verbs:
+    - update
+  clusterRules:
+  - apiGroups:
+    - cluster.kubernetes-fleet.io
+    resources:
+    - memberclusters
+    verbs:
+    - get
+    - list
+  - apiGroups:
+    - placement.kubernetes-fleet.io
+    resources:
+    - clusterapprovalrequests
+    verbs:
+    - create
+    - delete
+    - get
+    - list
+    - patch
+  - apiGroups:
+    - placement.kubernetes-fleet.io
+    resources:
+    - clusterapprovalrequests/status
+    verbs:
+    - patch
+  - apiGroups:
+    - placement.kubernetes-fleet.io
+    resources:
+    - clusterresourcebindings
+    verbs:
+    - delete
+    - get
+    - list
+    - patch
+  - apiGroups:
+    - placement.kubernetes-fleet.io
+    resources:
+    - clusterresourceoverrides
+    - clusterresourceoverridesnapshots
+    - clusterresourceplacements
+    - clusterschedulingpolicysnapshots
+    verbs:
+    - get
+    - list
+  - apiGroups:
+    - placement.kubernetes-fleet.io
+    resources:
+    - clusterresourcesnapshots
+    - clusterstagedupdatestrategies
+    verbs:
+    - get
+  - apiGroups:
+    - placement.kubernetes-fleet.io
+    resources:
+    - clusterstagedupdateruns
+    verbs:
+    - get
+    - patch
+  - apiGroups:
+    - placement.kubernetes-fleet.io
+    resources:
+    - clusterstagedupdateruns/finalizers
+    verbs:
+    - update
+  bridgeRules:
+  - apiGroups:
+    - cluster.kubernetes-fleet.io
+    resources:
+    - memberclusters
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - placement.kubernetes-fleet.io
+    resources:
+    - approvalrequests
+    - clusterapprovalrequests
+    - clusterresourcebindings
+    - clusterresourceplacements
+    - clusterschedulingpolicysnapshots
+    - resourcebindings
+    - resourceplacements
+    - schedulingpolicysnapshots
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - placement.kubernetes-fleet.io
+    resources:
+    - clusterstagedupdateruns
+    - stagedupdateruns
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - placement.kubernetes-fleet.io
+    resources:
+    - clusterstagedupdateruns/status
+    - stagedupdateruns/status
+    verbs:
+    - patch
+  crds:
+  - clusterstagedupdateruns.placement.kubernetes-fleet.io
+  - clusterstagedupdatestrategies.placement.kubernetes-fleet.io
+  - clusterapprovalrequests.placement.kubernetes-fleet.io
+  - stagedupdateruns.placement.kubernetes-fleet.io
+  - stagedupdatestrategies.placement.kubernetes-fleet.io
+  - approvalrequests.placement.kubernetes-fleet.io
+  publish:
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_approvalrequests-d9a248c30371
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_clusterapprovalrequests-97adcb158233
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_clusterresourcebindings-cc338a341944
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_clusterresourceplacements-56ce924ed8b2
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_clusterresourceplacements-c82eab9e8bc5
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_clusterschedulingpolicysnapshots-2d2734c8e32f
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_clusterschedulingpolicysnapshots-c0a014e09ed1
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_clusterstagedupdateruns-bba0ab26c683
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_memberclusters-e09ffd1e5841
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_resourcebindings-bc42bd99b23f
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_resourceplacements-0980bded25a3
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_resourceplacements-39e71eaf6fe0
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_schedulingpolicysnapshots-0c2c5c4ff471
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_schedulingpolicysnapshots-d7f4f9a9d9c8
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_stagedupdateruns-6c3e3a11995d
+  - $JS.API.CONSUMER.CREATE.kubebus_presence_CLUSTER
+  - $JS.API.INFO
+  - $JS.API.STREAM.CREATE.kubebus_presence_CLUSTER
+  - $JS.API.STREAM.CREATE.kubebus_report_CLUSTER
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_approvalrequests-d9a248c30371
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_clusterapprovalrequests-97adcb158233
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_clusterresourcebindings-cc338a341944
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_clusterresourceplacements-56ce924ed8b2
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_clusterresourceplacements-c82eab9e8bc5
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_clusterschedulingpolicysnapshots-2d2734c8e32f
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_clusterschedulingpolicysnapshots-c0a014e09ed1
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_clusterstagedupdateruns-bba0ab26c683
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_memberclusters-e09ffd1e5841
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_resourcebindings-bc42bd99b23f
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_resourceplacements-0980bded25a3
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_resourceplacements-39e71eaf6fe0
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_schedulingpolicysnapshots-0c2c5c4ff471
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_schedulingpolicysnapshots-d7f4f9a9d9c8
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_stagedupdateruns-6c3e3a11995d
+  - $JS.API.STREAM.INFO.kubebus_presence_CLUSTER
+  - $JS.API.STREAM.INFO.kubebus_report_CLUSTER
+  - $JS.API.STREAM.MSG.DELETE.kubebus_presence_CLUSTER
+  - $JS.API.STREAM.MSG.GET.kubebus_presence_CLUSTER
+  - $JS.API.STREAM.MSG.GET.kubebus_report_CLUSTER
+  - $JS.API.STREAM.PURGE.kubebus_report_CLUSTER
+  - $JS.FC.kubebus_mirror_CLUSTER_approvalrequests-d9a248c30371.>
+  - $JS.FC.kubebus_mirror_CLUSTER_clusterapprovalrequests-97adcb158233.>
+  - $JS.FC.kubebus_mirror_CLUSTER_clusterresourcebindings-cc338a341944.>
+  - $JS.FC.kubebus_mirror_CLUSTER_clusterresourceplacements-56ce924ed8b2.>
+  - $JS.FC.kubebus_mirror_CLUSTER_clusterresourceplacements-c82eab9e8bc5.>
+  - $JS.FC.kubebus_mirror_CLUSTER_clusterschedulingpolicysnapshots-2d2734c8e32f.>
+  - $JS.FC.kubebus_mirror_CLUSTER_clusterschedulingpolicysnapshots-c0a014e09ed1.>
+  - $JS.FC.kubebus_mirror_CLUSTER_clusterstagedupdateruns-bba0ab26c683.>
+  - $JS.FC.kubebus_mirror_CLUSTER_memberclusters-e09ffd1e5841.>
+  - $JS.FC.kubebus_mirror_CLUSTER_resourcebindings-bc42bd99b23f.>
+  - $JS.FC.kubebus_mirror_CLUSTER_resourceplacements-0980bded25a3.>
+  - $JS.FC.kubebus_mirror_CLUSTER_resourceplacements-39e71eaf6fe0.>
+  - $JS.FC.kubebus_mirror_CLUSTER_schedulingpolicysnapshots-0c2c5c4ff471.>
+  - $JS.FC.kubebus_mirror_CLUSTER_schedulingpolicysnapshots-d7f4f9a9d9c8.>
+  - $JS.FC.kubebus_mirror_CLUSTER_stagedupdateruns-6c3e3a11995d.>
+  - $JS.FC.kubebus_presence_CLUSTER.>
+  - kubebus.presence.CLUSTER.staged-update.>
+  - kubebus.report.CLUSTER.placement_kubernetes-fleet_io.clusterstagedupdateruns.*.*.staged-update
+  - kubebus.report.CLUSTER.placement_kubernetes-fleet_io.clusterstagedupdateruns.*.*.staged-update.>
+  - kubebus.report.CLUSTER.placement_kubernetes-fleet_io.stagedupdateruns.*.*.staged-update
+  - kubebus.report.CLUSTER.placement_kubernetes-fleet_io.stagedupdateruns.*.*.staged-update.>
+  subscribe:
+  - _INBOX_staged-update.>
+  - kubebus.inspect.CLUSTER.staged-update.*
 submarine:
   role: service
   rules:

@@ -24,6 +24,9 @@
     {{- fail (printf "%s needs membership; set services.membership.enabled" $name) -}}
   {{- end -}}
 {{- end -}}
+{{- if and (hasKey $running "staged-update") (not (hasKey $running "placement")) -}}
+  {{- fail "staged-update needs placement; set services.placement.enabled" -}}
+{{- end -}}
 {{- toJson $running -}}
 {{- end -}}
 

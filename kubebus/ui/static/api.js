@@ -3,6 +3,10 @@
 const SILENT_MS = 8000;
 const RETRY_MS = 1000;
 
+// The page shows the cluster that its own URL names, or else the server's.
+const cluster = new URLSearchParams(location.search).get("cluster");
+const query = cluster ? `?${new URLSearchParams({ cluster })}` : "";
+
 export class Unauthorized extends Error {}
 
 export const setToken = (token) => sessionStorage.setItem("token", token.trim());
@@ -16,7 +20,7 @@ export function takeTokenFromUrl() {
 
 async function request(path, signal) {
   const token = (sessionStorage.getItem("token") ?? "").replace(/[^!-~]/g, "");
-  const response = await fetch(`api/${path}`, { signal, headers: { Authorization: `Bearer ${token}` } });
+  const response = await fetch(`api/${path}${query}`, { signal, headers: { Authorization: `Bearer ${token}` } });
   if (response.status === 401) throw new Unauthorized();
   if (!response.ok && response.status !== 404) throw new Error(await response.text());
   return response;

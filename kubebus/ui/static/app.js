@@ -92,6 +92,16 @@ function currentView(path) {
   return path === "clusters" ? views.clusters(data) : views.object(data, byId("view").clientWidth - 26);
 }
 
+function drawFeeds(names) {
+  const select = byId("feeds");
+  select.hidden = names.length < 2;
+  byId("cluster").hidden = !select.hidden;
+  if (select.dataset.names === String(names)) return;
+  select.dataset.names = names;
+  update(select, names.map((value) => html("option", { value }, value)));
+  select.value = state.feed?.cluster;
+}
+
 function draw() {
   const path = route();
   const tab = ["services", "clusters"].includes(path) ? path : "";
@@ -102,6 +112,7 @@ function draw() {
   Object.assign(byId("connection"), { className: `badge ${health}`, textContent: label });
   document.body.classList.toggle("stale", Boolean(stale));
   byId("cluster").textContent = state.feed?.cluster ?? "";
+  drawFeeds(state.feed?.feeds ?? []);
   byId("login").hidden = !state.needsToken;
   byId("filters").hidden = state.needsToken || !state.feed || Boolean(tab) || needsFetch(path);
   for (const link of document.querySelectorAll("nav a")) {
@@ -127,6 +138,9 @@ function refilter() {
   drawSoon();
 }
 
+byId("feeds").addEventListener("change", ({ target }) => {
+  location.assign(`?${new URLSearchParams({ cluster: target.value })}#/`);
+});
 byId("filters").addEventListener("input", refilter);
 byId("totals").addEventListener("click", ({ target }) => {
   const health = target.closest("button")?.dataset.health;

@@ -101,12 +101,16 @@ export function services(feed) {
   ];
 }
 
-export function clusters({ clusters }) {
+export function clusters({ clusters, feeds }) {
   if (!clusters.length) return [note("No placement on the feed has picked a cluster.")];
   const row = (each) => stateRow(each, html("a", { href: `#/${pathOf(each.id)}` }, each.name));
   return clusters.map(({ name, count, objects }) =>
     section(
-      [name, " ", muted(plural(count, "placement"))],
+      [
+        feeds.includes(name) ? html("a", { href: `?${new URLSearchParams({ cluster: name })}#/` }, name) : name,
+        " ",
+        muted(plural(count, "placement")),
+      ],
       list("short", objects.map(row)),
       count > objects.length && note(`${count - objects.length} more are not shown.`),
     ),

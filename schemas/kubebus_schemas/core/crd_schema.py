@@ -88,7 +88,8 @@ def _field_schema(field: types.Field, outer: _Place) -> Json:
 
 
 def _is_value(default: object) -> bool:
-    return default is not msgspec.UNSET and default not in (None, "", b"", (), [], {}, set())
+    is_unset = default is msgspec.UNSET or default is msgspec.NODEFAULT
+    return not is_unset and default not in (None, "", b"", (), [], {}, set())
 
 
 def _schema(info: types.Type, place: _Place) -> Json:

@@ -49,6 +49,8 @@ class StatusRules:
     """The counts that show a rollout's course."""
     untracked_fields: tuple[str, ...] = ()
     """Fields whose changes a timeline leaves out."""
+    progress: Cell | None = None
+    """Says in a sentence how far the rollout is. `kubebus rollout status` follows such a kind."""
     clusters: Callable[[Json], Mapping[str, list[Json]]] | None = None
     """Returns the conditions of each cluster to which the object is rolled out."""
 

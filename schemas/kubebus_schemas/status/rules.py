@@ -62,11 +62,11 @@ _DEFAULT = StatusRules(conditions=("Ready",), knows_all_conditions=False)
 
 
 def rules_of(data: ObjectStatus) -> StatusRules:
-    return _rules(data.kind, data.api_version.rpartition("/")[0])
+    return rules_for(data.kind, data.api_version.rpartition("/")[0])
 
 
 @lru_cache(maxsize=1024)
-def _rules(kind: str, group: str) -> StatusRules:
+def rules_for(kind: str, group: str) -> StatusRules:
     name = f"{kind}.{group}"
     declared = (each.statuses[name] for each in upstreams_of(group) if name in each.statuses)
     return _BUILT_IN.get(name) or next(declared, _BY_KIND_ALONE.get(kind, _DEFAULT))

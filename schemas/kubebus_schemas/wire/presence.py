@@ -101,6 +101,8 @@ class ObjectQuery(Struct, omit_defaults=True):
     key: Key
     inputs: bool = False
     """For the bridge: also get an `InputCheck` from each service whose report offers one."""
+    cluster: str = ""
+    """For the bridge: the object is not the hub's, but on the feed of the agent of this name."""
 
 
 class InputCheck(Struct):

@@ -16,6 +16,8 @@ from kubebus_schemas.wire.views import Path, View
 REVISION = 1
 """Raised when less may cross the bus, so that the bridge discards what it stored before."""
 
+STATUS_KEY_ANNOTATION = "kubebus.dev/status-key"
+"""See `secret_status`."""
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 # Any tool may copy an object's content into an annotation, as kapp does.
@@ -46,7 +48,9 @@ def _rules() -> _Rules:
             paths[resource] = (*paths.get(resource, ()), *declared)
     return _Rules(
         paths,
-        frozenset([_LAST_APPLIED]).union(*(each.secret_annotations for each in upstreams)),
+        frozenset([_LAST_APPLIED, STATUS_KEY_ANNOTATION]).union(
+            *(each.secret_annotations for each in upstreams)
+        ),
         frozenset(name for each in upstreams for name in each.public_annotations),
     )
 
@@ -63,7 +67,7 @@ def project(document: Json, view: View) -> tuple[Json, bool]:
     if not has_secrets(view):
         return projected, False
     projected = msgspec.json.decode(msgspec.json.encode(projected))
-    visible = _without_content(projected, view)
+    visible = without_content(projected, view)
     partial = view.projection != "redacted" and visible != projected
     # Readers still get every annotation, but from the API server, under their own rights.
     allowed = _allowed(visible["metadata"])
@@ -73,11 +77,15 @@ def project(document: Json, view: View) -> tuple[Json, bool]:
 
 def for_reader(document: Json, view: View) -> Json:
     """What a reader that does without secret content keeps of a document that it has fetched."""
-    return _without_content(_projected(document, view), view)
+    return without_content(_projected(document, view), view)
 
 
 def has_secrets(view: View) -> bool:
     return bool(_paths(view))
+
+
+def has_secret_status(view: View) -> bool:
+    return any(path[0] == "status" for path in _paths(view))
 
 
 def public_annotations(annotations: dict[str, str]) -> dict[str, str]:
@@ -113,7 +121,7 @@ def _projected(document: Json, view: View) -> Json:
     return document | {"metadata": metadata}
 
 
-def _without_content(document: Json, view: View) -> Json:
+def without_content(document: Json, view: View) -> Json:
     for path in _paths(view):
         document = _without(document, path)
     return document
@@ -131,8 +139,8 @@ def _allowed(metadata: Json) -> Json:
 
 
 def _without(value: Any, path: Path) -> Any:
-    if isinstance(value, list):
-        return [_without(item, path) for item in value]
+    if isinstance(value, list | tuple):
+        return type(value)(_without(item, path) for item in value)
     if not isinstance(value, dict):
         return value
     step, rest = path[0], path[1:]

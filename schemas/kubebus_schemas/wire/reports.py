@@ -38,6 +38,8 @@ class Report(Struct, omit_defaults=True):
     """Store none of it while it would overwrite what another field manager has written."""
     checks_inputs: bool = False
     """`kubebus wait` succeeds only once the service has confirmed the object's inputs."""
+    encrypted_fields: bytes = b""
+    """If `fields` had secret ones, which were taken out: all of them. See `secret_status`."""
 
     def at_generation(self, generation: int) -> "Report":
         """The same report, about a later generation in which nothing has changed for it."""

@@ -53,6 +53,11 @@ def is_well_formed(subject: str) -> bool:
     return len(subject) <= 3 * _MAX_TOKEN_LENGTH and _WELL_FORMED.fullmatch(subject) is not None
 
 
+def is_cluster_name(text: str) -> bool:
+    """Whether an agent of this name can have a feed. `token` leaves such a name as it is."""
+    return re.fullmatch("[a-z0-9][-a-z0-9]{0,62}", text) is not None
+
+
 def purpose_of(subject: str) -> str:
     """The second token of one of our subjects, such as `mirror`. For any other it is `other`."""
     found = _PURPOSE.match(subject)
@@ -75,6 +80,11 @@ class Subjects:
     """The streams of one cluster. Several clusters can share a NATS account."""
 
     cluster: str
+
+    @staticmethod
+    def cluster_of(stream: str) -> str:
+        """The cluster's token in the name of one of the feed's streams."""
+        return stream.partition("_")[2].partition("_")[2]
 
     def _stream(self, purpose: str) -> Stream:
         cluster = token(self.cluster)

@@ -11,6 +11,7 @@ from msgspec import Meta, field
 
 import kubebus as kb
 from kubebus_schemas.apis.fleet.cluster import ResourceUsage
+from kubebus_schemas.apis.fleet.differences import Difference, without_values
 from kubebus_schemas.apis.fleet.work import ApplyStrategy
 from kubebus_schemas.apis.karmada.cluster import ApiEnablement, NodeSummary
 from kubebus_schemas.apis.work import Identifier
@@ -28,6 +29,10 @@ _Uid: TypeAlias = Annotated[str, Meta(min_length=1, max_length=128)]
 
 MAX_EVENTS = 50
 """In one result."""
+MAX_WORK_BYTES = int(1.35 * 2**20)
+"""The details in a Work's status are trimmed if it would be larger, as etcd stores 1.5 MiB."""
+VERSION = 2
+"""From this version on, an agent compares objects, mirrors statuses and confines a tenant."""
 
 
 class Heartbeat(kb.Struct):
@@ -48,6 +53,11 @@ class ClusterInfo(kb.Struct, omit_defaults=True):
     apis: tuple[ApiEnablement, ...] | None = None
     nodes: NodeSummary | None = None
     resources: ResourceUsage | None = None
+    properties: dict[str, str] = {}
+    """Those that the agent's `--properties` gives."""
+    namespaces: dict[str, str] | None = None
+    """Up to one more than a status lists, each with the Work that holds it."""
+    protocol_version: int = 1
 
 
 class WorkReference(kb.Struct):
@@ -67,6 +77,8 @@ class WorkVersion(kb.Struct):
     parts: int = 1
     """How many Works that snapshot is split into."""
     delete_claims: bool = False
+    reply_key_id: str = ""
+    """Identifies the request's `reply_key`, so that a new key is sent like any other change."""
 
 
 class WorkRequest(kb.Struct):
@@ -78,6 +90,17 @@ class WorkRequest(kb.Struct):
     """The Works of one placement are applied together."""
     manifests: tuple[kb.Json, ...] = ()
     strategy: ApplyStrategy = field(default_factory=ApplyStrategy)
+    placement_namespace: str = ""
+    """Set for a ResourcePlacement, whose manifests must all be in this namespace."""
+    mirrors_status: bool = False
+    reply_key: str = ""
+    """The key for the result's `details`. Only the hub's replica that sent it has a copy."""
+    publishes_workloads: bool = False
+    """The agent is to put the status of the placed workloads on the feed."""
+
+    @property
+    def placement_key(self) -> kb.Key:
+        return kb.Key(self.placement_namespace, self.placement)
 
     def __repr__(self) -> str:
         return f"WorkRequest({self.work}, {self.version})"  # the manifests may be Secrets
@@ -106,7 +129,41 @@ class ConditionResult(kb.Struct, gc=False):
 class ManifestResult(kb.Struct, omit_defaults=True):
     identifier: Identifier
     applied: ConditionResult
+    """Under ReportDiff it says whether the object could be compared."""
     available: ConditionResult | None = None
+
+    @property
+    def succeeded(self) -> bool:
+        return self.applied.holds and (self.available is None or self.available.holds)
+
+
+class ManifestDetails(kb.Struct, omit_defaults=True):
+    """What a result quotes of one object."""
+
+    generation: int = 0
+    drifts: tuple[Difference, ...] = ()
+    diffs: tuple[Difference, ...] = ()
+    status: kb.Json | None = None
+
+
+class WorkDetails(kb.Struct, omit_defaults=True):
+    """It crosses the bus only encrypted with the request's `reply_key`."""
+
+    by_ordinal: dict[int, ManifestDetails] = {}
+    is_trimmed: bool = False
+
+    def trimmed(self) -> "WorkDetails":
+        """With one path for each object, and no values or statuses."""
+        kept = {
+            ordinal: ManifestDetails(
+                each.generation, without_values(each.drifts[:1]), without_values(each.diffs[:1])
+            )
+            for ordinal, each in self.by_ordinal.items()
+        }
+        return WorkDetails(kept, is_trimmed=True)
+
+    def __repr__(self) -> str:
+        return f"WorkDetails({list(self.by_ordinal)})"
 
 
 class MemberEvent(kb.Struct):
@@ -131,6 +188,8 @@ class WorkResult(kb.Struct, omit_defaults=True):
     gone: bool = False
     """All of the Work's objects have been deleted or orphaned."""
     events: tuple[MemberEvent, ...] = field(default=(), name="notices")
+    details: bytes = b""
+    """The encrypted `WorkDetails`, if there are any."""
 
 
 SINGLETON = kb.Key("", "agent")

@@ -6,24 +6,26 @@ from typing import TypeAlias, TypeVar
 import msgspec
 
 import kubebus as kb
+from kubebus_schemas.apis.fleet.overrides import OverrideSnapshot
 from kubebus_schemas.apis.fleet.snapshots import (
     LATEST_LABEL,
-    ClusterResourceSnapshot,
-    ClusterSchedulingPolicySnapshot,
+    AnyPolicySnapshot,
+    AnyResourceSnapshot,
 )
-from kubebus_schemas.apis.fleet.work import PLACEMENT_LABEL
+from kubebus_schemas.apis.fleet.work import PLACEMENT_LABEL, PLACEMENT_NAMESPACE_LABEL
 from kubebus_schemas.core.patches import merge_patch
 
 T = TypeVar("T", bound=kb.Object)
-AnySnapshot: TypeAlias = ClusterResourceSnapshot | ClusterSchedulingPolicySnapshot
+AnySnapshot: TypeAlias = AnyResourceSnapshot | AnyPolicySnapshot | OverrideSnapshot
 
 
 async def create(ctx: kb.Context, kind: type[T], manifest: kb.Json, *, owned: bool = False) -> T:
     """Creates an object, or restarts the reconcile if this placement has already created it."""
-    placement: str = manifest["metadata"]["labels"][PLACEMENT_LABEL]
+    labels = manifest["metadata"]["labels"]
 
     def ours(found: T) -> bool:
-        return found.labels.get(PLACEMENT_LABEL) == placement
+        names = (PLACEMENT_LABEL, PLACEMENT_NAMESPACE_LABEL)
+        return all(found.labels.get(each) == labels.get(each) for each in names)
 
     try:
         return await ctx.ensure(kind, manifest, owned=owned, ours=ours, restart=True)
@@ -35,9 +37,7 @@ def diff(old: kb.Struct, new: kb.Struct) -> kb.Json:
     return merge_patch(msgspec.to_builtins(old), msgspec.to_builtins(new))
 
 
-async def patch_status(
-    ctx: kb.Context, child: ClusterSchedulingPolicySnapshot, status: kb.Struct
-) -> None:
+async def patch_status(ctx: kb.Context, child: AnyPolicySnapshot, status: kb.Struct) -> None:
     if patch := diff(child.status, status):
         await ctx.patch(child, {"status": patch}, subresource="status")
 

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import msgspec
 
 from kubebus import Api, Json
-from kubebus_schemas.apis.fleet.placement import ResourceIdentifier
+from kubebus_schemas.apis.fleet.envelopes import is_envelope
+from kubebus_schemas.apis.fleet.placement_status import ResourceIdentifier
 from kubebus_schemas.apis.fleet.work import apply_wave
 from kubebus_schemas.apis.portability import (
     TRANSIENT_GROUPS,
@@ -31,7 +32,7 @@ _COLLASET_CLAIM_LABEL = "collaset.kusionstack.io/pvc-template-name"
 
 
 def is_placeable(api: Api) -> bool:
-    return not (
+    return is_envelope(api.group, api.kind) or not (
         api.group in TRANSIENT_GROUPS
         or api.group.endswith(_SKIPPED_SUFFIXES)
         or api.resource in _SKIPPED_RESOURCES

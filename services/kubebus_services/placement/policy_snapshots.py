@@ -6,15 +6,16 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 import kubebus as kb
-from kubebus_schemas.apis.fleet.placement import ClusterResourcePlacement
+from kubebus_schemas.apis.fleet.placement import Placement
 from kubebus_schemas.apis.fleet.policy import Policy
+from kubebus_schemas.apis.fleet.scopes import scope_of
 from kubebus_schemas.apis.fleet.snapshots import (
     CLUSTERS_ANNOTATION,
     GENERATION_ANNOTATION,
     LATEST_LABEL,
     POLICY_INDEX_LABEL,
-    ClusterResourceBinding,
-    ClusterSchedulingPolicySnapshot,
+    AnyPolicySnapshot,
+    Binding,
 )
 from kubebus_schemas.apis.fleet.work import PLACEMENT_LABEL, parse_number
 from kubebus_schemas.core import documents
@@ -22,15 +23,15 @@ from kubebus_services.placement import children
 
 
 async def ensure_policy_snapshot(
-    ctx: kb.Context, placement: ClusterResourcePlacement, bindings: Sequence[ClusterResourceBinding]
-) -> ClusterSchedulingPolicySnapshot:
+    ctx: kb.Context, placement: Placement, bindings: Sequence[Binding]
+) -> AnyPolicySnapshot:
     """Returns the policy's snapshot. Any edit but one of `numberOfClusters` creates a new one."""
     policy = replace(placement.spec.policy, number_of_clusters=None)
     hash = policy_hash(policy)
     annotations = {GENERATION_ANNOTATION: str(placement.metadata.generation)}
     if placement.spec.policy.number_of_clusters is not None:
         annotations[CLUSTERS_ANNOTATION] = str(placement.spec.policy.number_of_clusters)
-    stored = await ctx.children(ClusterSchedulingPolicySnapshot)
+    stored = await ctx.children(kind := scope_of(placement).policy_snapshot)
     hashes = {each.spec.scheduling_policy_snapshot_name: each.policy_hash for each in bindings}
     names = [*hashes, *(each.name for each in stored)]
     index = max((parse_number(name.rpartition("-")[2]) for name in names), default=-1)
@@ -50,7 +51,7 @@ async def ensure_policy_snapshot(
     labels = {PLACEMENT_LABEL: placement.name, POLICY_INDEX_LABEL: str(index), LATEST_LABEL: "true"}
     metadata = {"name": f"{placement.name}-{index}", "labels": labels, "annotations": annotations}
     manifest = {"metadata": metadata, "spec": {"policy": policy, "policyHash": hash}}
-    return await children.create(ctx, ClusterSchedulingPolicySnapshot, manifest, owned=True)
+    return await children.create(ctx, kind, manifest, owned=True)
 
 
 def policy_hash(policy: Policy) -> str:

@@ -5,15 +5,10 @@ current generation.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from itertools import islice
 
-import msgspec
-from msgspec.structs import asdict
-
-from kubebus import SetCondition
-from kubebus_schemas.apis.fleet.placement import FailedPlacement
+from kubebus import Key, SetCondition
 from kubebus_schemas.apis.fleet.snapshots import BindingSpec
 from kubebus_schemas.apis.fleet.work import (
     NOT_TRACKABLE,
@@ -22,18 +17,30 @@ from kubebus_schemas.apis.fleet.work import (
     parse_number,
     work_names,
 )
+from kubebus_services.placement.findings import Findings, findings_of
 from kubebus_services.placement.rollout import Health
 
-MAX_FAILURES = 100
+_NO_OVERRIDE = SetCondition("Overridden", True, "NoOverrideSpecified", "nothing is overridden")
+_OVERRIDDEN = SetCondition("Overridden", True, "OverriddenSucceeded", "its overrides are applied")
+_OVERRIDING = SetCondition("Overridden", None, "OverriddenPending", "waiting for its Works")
+_SYNCING = SetCondition(
+    "WorkSynchronized", None, "WorkSynchronizedUnknown", "waiting for old Works"
+)
 
-_OVERRIDDEN = SetCondition("Overridden", True, "NoOverrideSpecified", "nothing is overridden")
+
+def override_failure(message: str) -> SetCondition:
+    return SetCondition("Overridden", False, "OverriddenFailed", message)
+
+
+def sync_failure(message: str) -> SetCondition:
+    return SetCondition("WorkSynchronized", False, "SyncWorkFailed", message)
 
 
 @dataclass(frozen=True)
 class Progress:
     conditions: Sequence[SetCondition] = ()
     """The conditions from Overridden up to the first that is not True."""
-    failures: Sequence[FailedPlacement] = ()
+    findings: Findings = field(default_factory=Findings)
     untrackable_since: datetime | None = None
     """When the objects whose availability cannot be tracked were applied."""
 
@@ -51,35 +58,44 @@ class Progress:
         return "Pending" if now < (self.ready_at(period_seconds) or now) else "Ready"
 
 
-def current_works(placement: str, snapshot: str, works: Mapping[str, Work]) -> list[Work] | None:
-    """The Works that were built from the snapshot, or `None` if any of them is missing."""
+def current_works(
+    placement: Key, snapshot: str, revision: str, works: Mapping[str, Work]
+) -> list[Work] | None:
+    """The Works that were built from the snapshot and those overrides, unless one is missing."""
     first = works.get(work_names(placement)[0])
-    count = parse_number(first.metadata.annotations.get(PARTS_ANNOTATION), 1) if first else 1
-    if count > len(works):
+    if first is None or not first.is_built_from(snapshot, revision):
         return None
-    names = work_names(placement, count)
-    parts = [works[name] for name in names if name in works and works[name].is_built_from(snapshot)]
-    return parts if len(parts) == len(names) else None
+    count = parse_number(first.metadata.annotations.get(PARTS_ANNOTATION), 1)
+    others = (work for name, work in sorted(works.items()) if name != first.name)
+    parts = [first, *(work for work in others if work.is_built_from(snapshot, revision))]
+    return parts if len(parts) >= count else None
 
 
 def binding_progress(
-    placement: str, binding: BindingSpec, works: Mapping[str, Work], sync_error: str = ""
+    placement: Key,
+    binding: BindingSpec,
+    works: Mapping[str, Work],
+    revision: str = "",
+    failure: SetCondition | None = None,
 ) -> Progress:
-    snapshot, type = binding.resource_snapshot_name, "WorkSynchronized"
-    if not snapshot:
+    """`revision` is that of its overrides. `failure` is why its Works were not written."""
+    if not (snapshot := binding.resource_snapshot_name):
         return Progress()
-    parts = current_works(placement, snapshot, works)
+    overridden = _OVERRIDDEN if revision else _NO_OVERRIDE
+    parts = current_works(placement, snapshot, revision, works)
     if parts is None or any(work.spec.apply_strategy != binding.apply_strategy for work in parts):
-        failed = SetCondition(type, False, "SyncWorkFailed", sync_error)
-        pending = SetCondition(type, None, "WorkSynchronizedUnknown", "waiting for old Works")
-        return Progress([_OVERRIDDEN, failed if sync_error else pending])
-    synced = SetCondition(type, True, "AllWorkSynced", f"the Works hold {snapshot}")
-    conditions = [_OVERRIDDEN, synced]
+        if failure:
+            return Progress([failure] if failure.type == "Overridden" else [overridden, failure])
+        return Progress([_OVERRIDING] if revision and not parts else [overridden, _SYNCING])
+    synced = SetCondition("WorkSynchronized", True, "AllWorkSynced", f"the Works hold {snapshot}")
+    conditions, findings = [overridden, synced], findings_of(parts)
+    if binding.apply_strategy.reports_diff:
+        return Progress([*conditions, _diff_reported(parts)], findings)
     for condition in (_applied(parts), _available(parts)):
         conditions.append(condition)
         if not condition.holds:
-            return Progress(conditions, _failures(parts) if condition.holds is False else ())
-    return Progress(conditions, untrackable_since=_untrackable_since(parts))
+            return Progress(conditions, findings if condition.holds is False else Findings())
+    return Progress(conditions, findings, _untrackable_since(parts))
 
 
 def _aggregate(parts: Sequence[Work], type: str) -> tuple[bool | None, str]:
@@ -100,6 +116,15 @@ def _applied(parts: Sequence[Work]) -> SetCondition:
     return SetCondition("Applied", False, "NotAllWorkHaveBeenApplied", message)
 
 
+def _diff_reported(parts: Sequence[Work]) -> SetCondition:
+    holds, message = _aggregate(parts, type := "DiffReported")
+    if holds is None:
+        return SetCondition(type, None, "DiffReportInProgress", "waiting for the member to report")
+    if holds:
+        return SetCondition(type, True, "AllWorkHaveDiffReported", "every object has been compared")
+    return SetCondition(type, False, "NotAllWorkHaveDiffReported", message)
+
+
 def _available(parts: Sequence[Work]) -> SetCondition:
     holds, message = _aggregate(parts, "Available")
     if holds is None:
@@ -116,17 +141,3 @@ def _untrackable_since(parts: Sequence[Work]) -> datetime | None:
     conditions = filter(None, (work.current("Available") for work in parts))
     times = (each.last_transition_time for each in conditions if each.reason == NOT_TRACKABLE)
     return max(filter(None, times), default=None)
-
-
-def _failures(parts: Sequence[Work]) -> list[FailedPlacement]:
-    """Lists the objects that are not applied, and then those that are not available."""
-    failures = (
-        msgspec.convert(asdict(manifest.identifier) | {"condition": condition}, FailedPlacement)
-        for type in ("Applied", "Available")
-        for work in parts
-        if work.current("Applied")
-        for manifest in work.status.manifest_conditions
-        for condition in manifest.conditions
-        if (condition.type, condition.status) == (type, "False")
-    )
-    return list(islice(failures, MAX_FAILURES))

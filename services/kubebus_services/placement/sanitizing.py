@@ -4,7 +4,7 @@ import copy
 from collections.abc import Callable, Iterable
 
 from kubebus import Json, Key
-from kubebus_schemas.apis.fleet.placement import ResourceIdentifier
+from kubebus_schemas.apis.fleet.placement_status import ResourceIdentifier
 from kubebus_schemas.apis.karmada import service as karmada
 from kubebus_schemas.apis.portability import (
     AUTOSCALERS,

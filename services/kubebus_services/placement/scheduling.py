@@ -3,17 +3,19 @@
 A picked cluster stays picked until the policy changes, `numberOfClusters` is lowered, or it leaves.
 """
 
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 
-from kubebus_schemas.apis.fleet.cluster import MemberCluster
+from kubebus_schemas.apis.fleet.cluster import NAMESPACES_COLLECTED, MemberCluster
 from kubebus_schemas.apis.fleet.policy import (
     ClusterDecision,
     ClusterScore,
     ClusterSelectorTerm,
     Policy,
+    PreferredClusters,
 )
+from kubebus_services.placement.properties import Properties, passes, properties_of, scorer
 from kubebus_services.placement.spread import Spread
 
 _NOT_ELIGIBLE = "the cluster has not joined, is silent or is unhealthy"
@@ -29,11 +31,21 @@ class ClusterInfo:
     labels: Mapping[str, str] = field(default_factory=dict)
     taints: Sequence[tuple[str, str]] = ()
     """The key and value of each taint. The only effect is NoSchedule."""
+    properties: Properties = field(default_factory=dict)
+    """Only those that the policy names."""
+    lacks_namespace: bool = False
+    """It is known not to have the namespace of the ResourcePlacement."""
 
     @staticmethod
-    def of(member: MemberCluster) -> "ClusterInfo":
-        taints = [(taint.key, taint.value) for taint in member.spec.taints]
-        return ClusterInfo(member.name, member.eligible, member.labels, taints)
+    def of(
+        member: MemberCluster, property_names: Iterable[str] = (), namespace: str = ""
+    ) -> "ClusterInfo":
+        taints, status = [(each.key, each.value) for each in member.spec.taints], member.status
+        lacks = (
+            namespace and status.holds(NAMESPACES_COLLECTED) and namespace not in status.namespaces
+        )
+        known = properties_of(member, property_names)
+        return ClusterInfo(member.name, member.eligible, member.labels, taints, known, bool(lacks))
 
 
 @dataclass(frozen=True)
@@ -119,11 +131,21 @@ class _Filter:
                 return f"its taint {key} is not tolerated"
         if self._terms and not any(_matches(term, cluster) for term in self._terms):
             return "it matches none of the required affinity terms"
-        return ""
+        return "it does not have the placement's namespace" if cluster.lacks_namespace else ""
 
 
 def _matches(term: ClusterSelectorTerm, cluster: ClusterInfo) -> bool:
-    return term.label_selector is None or term.label_selector.matches(cluster.labels)
+    return (term.label_selector is None or term.label_selector.matches(cluster.labels)) and (
+        term.property_selector is None or passes(term.property_selector, cluster.properties)
+    )
+
+
+def _scorer(
+    preferred: PreferredClusters, clusters: Sequence[ClusterInfo]
+) -> Callable[[Properties], int]:
+    if sorter := preferred.preference.property_sorter:
+        return scorer(sorter, preferred.weight, (each.properties for each in clusters))
+    return lambda _: preferred.weight
 
 
 def _rank(score: ClusterScore | None) -> tuple[int, int]:
@@ -142,9 +164,10 @@ def _best_first(
     existing: Container[str],
 ) -> Iterator[ClusterDecision]:
     """Yields PickN's further picks, for as long as the spread constraints allow one."""
-    labels, preferences = {each.name: each.labels for each in clusters}, policy.preferences
+    labels = {each.name: each.labels for each in clusters}
+    terms = [(each.preference, _scorer(each, clusters)) for each in policy.preferences]
     affinity = {
-        cluster.name: sum(p.weight for p in preferences if _matches(p.preference, cluster))
+        cluster.name: sum(score(cluster.properties) for t, score in terms if _matches(t, cluster))
         for cluster in candidates
     }
     names = sorted(affinity, key=lambda name: (affinity[name], name in existing, name))

@@ -3,43 +3,33 @@
 An object that is missing from a selection is deleted on the members, so a partial read is an error.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from http import HTTPStatus
 from typing import NamedTuple
 
 import kubebus as kb
-from kubebus_schemas.apis.fleet.placement import (
-    ClusterResourcePlacement,
-    ResourceIdentifier,
-    ResourceSelector,
-)
-from kubebus_schemas.apis.fleet.work import GROUP
+from kubebus_schemas.apis.fleet.placement import Placement, ResourceSelector
+from kubebus_schemas.apis.fleet.placement_status import ResourceIdentifier
 from kubebus_schemas.apis.portability import TRANSIENT_GROUPS
-from kubebus_schemas.kinds import CustomResourceDefinition, Namespace
+from kubebus_schemas.kinds import CustomResourceDefinition
 from kubebus_services.placement.manifests import digest, is_placeable, manifests_of
 from kubebus_services.placement.typos import SelectorMatches
-from kubebus_services.placement.unsupported import (
-    check_unsupported_objects,
-    unsupported_cluster_kinds,
-)
-from kubebus_services.placement.validation import unsupported_feature
 
 _RESERVED_NAMES = ("default", "kubebus-system")
 _RESERVED_PREFIXES = ("kube-", "fleet-", "karmada-")
 
 
 class Matched(NamedTuple):
-    """The objects that the selectors match, and the namespaces whose content is placed too."""
+    """The objects that the selectors match, without the content of namespaces."""
 
     documents: list[kb.Json]
-    namespaces: list[str]
     matches: SelectorMatches
 
 
 class Selection:
     """What one placement selects, for one reconcile. A change to any of it wakes the placement."""
 
-    def __init__(self, ctx: kb.Context, placement: ClusterResourcePlacement) -> None:
+    def __init__(self, ctx: kb.Context, placement: Placement) -> None:
         self._ctx = ctx
         self._placement = placement
         self._matched: Matched | None = None
@@ -54,7 +44,7 @@ class Selection:
 
         async def summarize() -> tuple[str, SelectorMatches]:
             matched = await self.matched()
-            fingerprint = digest(manifests_of(matched.documents)), matched.namespaces
+            fingerprint = digest(manifests_of(matched.documents)), matched.matches.namespaces
             return await self._ctx.remembered("content", fingerprint, hash_content), matched.matches
 
         async def hash_content() -> str:
@@ -73,67 +63,83 @@ class Selection:
         """What the selectors match, read from the API server once in this reconcile."""
         if self._matched is None:
             self._ctx.wake_on(api=CustomResourceDefinition.api)
-            self._matched = await _run_selectors(self._ctx, self._placement.spec.resource_selectors)
+            self._matched = await _run_selectors(self._ctx, self._placement)
         return self._matched
 
 
-async def _read_content(
-    ctx: kb.Context, placement: ClusterResourcePlacement, matched: Matched
-) -> list[kb.Json]:
-    documents, namespaces, _ = matched
+async def _read_content(ctx: kb.Context, placement: Placement, matched: Matched) -> list[kb.Json]:
+    namespaces = matched.matches.namespaces
     ctx.wake_on(api=CustomResourceDefinition.api)
     for namespace in namespaces:
         ctx.wake_on(namespace=namespace)
-    if namespaces:
-        served = await ctx.kube.served(ignoring=TRANSIENT_GROUPS)
-        await _check_no_kind_is_missing(ctx, placement, namespaces, served)
-    else:
-        served = await unsupported_cluster_kinds(ctx)
+    served = await ctx.kube.served(ignoring=TRANSIENT_GROUPS) if namespaces else []
+    await _check_no_kind_is_missing(ctx, placement, namespaces, served)
     apis = [api for api in served if api.namespaced and is_placeable(api)]
     lists = await kb.together(*(_list(ctx, api, name) for name in namespaces for api in apis))
-    manifests = manifests_of([*documents, *(each for found in lists for each in found)])
-    await check_unsupported_objects(ctx, placement.name, served, namespaces, manifests)
-    return manifests
+    return manifests_of([*matched.documents, *(each for found in lists for each in found)])
 
 
-async def _run_selectors(ctx: kb.Context, selectors: Sequence[ResourceSelector]) -> Matched:
+async def _run_selectors(ctx: kb.Context, placement: Placement) -> Matched:
     chosen: dict[tuple[str, str, str], kb.Json] = {}
     namespaces, unmatched = [], []
-    for position, selector in enumerate(selectors):
+    _check_not_reserved(placement.key.namespace, "it is in", "move it")
+    for position, selector in enumerate(placement.spec.resource_selectors):
         path = f"spec.resourceSelectors[{position}]"
-        found = await _run_selector(ctx, selector, path)
+        found = await _run_selector(ctx, placement, selector, path)
         found = [each for each in found if "deletionTimestamp" not in each["metadata"]]
+        if not found and _names_searched_namespace(selector):
+            raise _invalid(f"{path}: the hub has no namespace {selector.name}; create it")
         if not found:
             unmatched.append(position)
         for document in found:
             name = document["metadata"]["name"]
             if chosen.setdefault((selector.group, selector.kind, name), document) is not document:
                 raise _invalid(f"{path} selects {selector.kind} {name} a second time; narrow it")
-            if (selector.group, selector.kind) == (Namespace.api.group, Namespace.api.kind):
-                if name in _RESERVED_NAMES or name.startswith(_RESERVED_PREFIXES):
-                    raise _invalid(f"{path} selects the reserved namespace {name}; narrow it")
+            if selector.selects_namespaces:
+                _check_not_reserved(name, f"{path} selects", "narrow it")
                 if selector.selection_scope == "NamespaceWithResources":
                     namespaces.append(name)
     identifiers = frozenset(map(ResourceIdentifier.of, chosen.values()))
-    return Matched(list(chosen.values()), namespaces, SelectorMatches(identifiers, unmatched))
+    return Matched(list(chosen.values()), SelectorMatches(identifiers, unmatched, namespaces))
 
 
-async def _run_selector(ctx: kb.Context, selector: ResourceSelector, path: str) -> list[kb.Json]:
+def _check_not_reserved(namespace: str, subject: str, remedy: str) -> None:
+    if namespace in _RESERVED_NAMES or namespace.startswith(_RESERVED_PREFIXES):
+        raise _invalid(f"{subject} the reserved namespace {namespace}; {remedy}")
+
+
+def _names_searched_namespace(selector: ResourceSelector) -> bool:
+    scope = selector.selection_scope
+    return selector.selects_namespaces and scope == "NamespaceWithResourceSelectors"
+
+
+def _searched_namespace(placement: Placement) -> str:
+    """The only namespace in which selectors may name namespaced kinds, if there is one."""
+    named = filter(_names_searched_namespace, placement.spec.resource_selectors)
+    return placement.key.namespace or next((each.name for each in named), "")
+
+
+async def _run_selector(
+    ctx: kb.Context, placement: Placement, selector: ResourceSelector, path: str
+) -> list[kb.Json]:
     named = f"kind {selector.kind!r} in group {selector.group!r}, version {selector.version!r}"
-    if (selector.group, selector.kind) == (GROUP, "ClusterResourceEnvelope"):
-        raise unsupported_feature(f"envelopes, which {path} selects")
     api = await ctx.kube.resolve(selector.group, selector.version, selector.kind)
     if api is None or not selector.version:
         raise _invalid(f"{path}: the hub does not serve {named}; correct it, or install its CRD")
-    if api.namespaced:
+    namespace = _searched_namespace(placement) if api.namespaced else ""
+    if api.namespaced and not namespace:
         raise _invalid(f"{path}: {named} is namespaced; select its Namespace instead")
+    if placement.api.namespaced and not api.namespaced:
+        raise _invalid(f"{path}: {named} is cluster-scoped; use a ClusterResourcePlacement")
     if not is_placeable(api):
+        if namespace:
+            raise _invalid(f"{path}: objects of {named} are never placed; remove it")
         return []
-    ctx.wake_on(api=api)
+    ctx.wake_on(namespace=namespace, api=None if namespace else api)
     try:
         if not selector.name:
-            return await _list(ctx, api, selector=str(selector.label_selector or ""))
-        document = await ctx.kube.get(api, kb.Key("", selector.name))
+            return await _list(ctx, api, namespace, str(selector.label_selector or ""))
+        document = await ctx.kube.get(api, kb.Key(namespace, selector.name))
     except kb.ApiError as error:
         if isinstance(error, kb.NotServed) or error.code == HTTPStatus.METHOD_NOT_ALLOWED:
             raise _invalid(f"{path}: the hub stores no objects of {named}; remove it") from None
@@ -155,8 +161,8 @@ def _invalid(message: str) -> kb.Stalled:
 
 async def _check_no_kind_is_missing(
     ctx: kb.Context,
-    placement: ClusterResourcePlacement,
-    namespaces: Sequence[str],
+    placement: Placement,
+    namespaces: Collection[str],
     served: Sequence[kb.Api],
 ) -> None:
     """Fails if a placed kind has a CRD but is not served, because it may still have objects."""

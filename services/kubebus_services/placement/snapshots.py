@@ -2,14 +2,14 @@
 
 import asyncio
 from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import timedelta
 from typing import Annotated
 
 from msgspec import Meta
 
 import kubebus as kb
-from kubebus_schemas.apis.fleet.placement import ClusterResourcePlacement, ResourceIdentifier
+from kubebus_schemas.apis.fleet.placement import Placement
+from kubebus_schemas.apis.fleet.scopes import scope_of
 from kubebus_schemas.apis.fleet.snapshots import (
     ENVELOPES_ANNOTATION,
     HASH_ANNOTATION,
@@ -17,19 +17,16 @@ from kubebus_schemas.apis.fleet.snapshots import (
     RESOURCE_INDEX_LABEL,
     SELECTORS_ANNOTATION,
     SUBINDEX_ANNOTATION,
-    ClusterResourceSnapshot,
+    AnyResourceSnapshot,
     snapshot_names,
 )
 from kubebus_schemas.apis.fleet.work import PARTS_ANNOTATION, PLACEMENT_LABEL, parse_number
 from kubebus_services.placement import children
+from kubebus_services.placement.envelopes import is_wrapper
 from kubebus_services.placement.manifests import digest, split
 from kubebus_services.placement.selection import Selection
+from kubebus_services.placement.snapshot_reading import Parts, Snapshot, read_snapshot
 from kubebus_services.placement.typos import SelectorMatches, check_selector_edit, selector_hashes
-
-Parts = Sequence[Sequence[kb.Json]]
-
-_MAX_PARTS = 100_000
-"""More than etcd could hold. Only an edited annotation names more, and then a part is missing."""
 
 
 class Options(kb.Struct):
@@ -42,48 +39,47 @@ class Options(kb.Struct):
     ] = 30.0
 
 
-@dataclass(frozen=True)
-class Snapshot:
-    """Describes all the parts of one index, without their content."""
-
-    index: int
-    names: Sequence[str]
-    digest: str
-    resources: Sequence[ResourceIdentifier] | None
-    """`None` while a part is missing."""
-
-    @property
-    def master(self) -> str:
-        return self.names[0]
-
-
 class Snapshots:
     """One placement's snapshots, for one reconcile. Content is read only when it is needed."""
 
-    def __init__(self, ctx: kb.Context, placement: ClusterResourcePlacement) -> None:
+    def __init__(self, ctx: kb.Context, placement: Placement) -> None:
         self._ctx = ctx
         self._placement = placement
+        self._kind = scope_of(placement).snapshot
+        self.is_changing = False
+        """Whether `ensure_latest` returned a snapshot that a newer one is about to replace."""
         self._selectors = " ".join(selector_hashes(placement.spec.resource_selectors))
         self._contents: dict[int, Parts | None] = {}
         self._fetching = asyncio.Lock()
 
-    async def ensure_latest(self, highest_bound: int) -> Snapshot:
-        """Returns the complete snapshot to roll out, and creates it if the selection changed."""
+    async def ensure_latest(self, highest_bound: int, *, at_once: bool = False) -> Snapshot:
+        """Returns the complete snapshot to roll out, and creates it if the selection changed.
+
+        `at_once` reads the selection afresh, and does not debounce.
+        """
         ctx, placement = self._ctx, self._placement
         selection = Selection(ctx, placement)
-        wanted, matches = await selection.summary()
+        if at_once:
+            wanted, matches = (
+                digest(await selection.manifests()),
+                (await selection.matched()).matches,
+            )
+        else:
+            wanted, matches = await selection.summary()
         # An index is never used twice, even if someone has deleted its snapshot.
         used = max(highest_bound, parse_number(placement.status.observed_resource_index))
-        stored = await ctx.children(ClusterResourceSnapshot)
+        stored = await ctx.children(self._kind)
         if max((each.index for each in stored), default=-1) < used:
-            stored = await ctx.children(ClusterResourceSnapshot, uncached=True)
+            stored = await ctx.children(self._kind, uncached=True)
         index = max([used, *(each.index for each in stored)])
         uids = sorted(each.metadata.uid for each in stored if each.index == index)
         last = await ctx.remembered("snapshot", uids, lambda: self._fetch(index)) if uids else None
         master = next((each for each in stored if last and each.name == last.master), None)
         self._check_selectors(matches, last, master)
         complete = last is not None and last.resources is not None
-        if last and complete and (last.digest == wanted or self._is_debounced(index, stored)):
+        is_outdated = last and complete and last.digest != wanted
+        self.is_changing = bool(is_outdated and not at_once and self._is_debounced(index, stored))
+        if last and complete and (last.digest == wanted or self.is_changing):
             if master and last.digest == wanted:
                 # Edited selectors may select the same content, which makes no new snapshot.
                 new = await children.annotate(ctx, master, {SELECTORS_ANNOTATION: self._selectors})
@@ -96,12 +92,11 @@ class Snapshots:
         unchanged = last and last.digest == digest(manifests)
         return await self._create(stored, index if unchanged else index + 1, manifests)
 
-    async def is_current(self, index: int) -> bool:
-        """Whether that snapshot has what the placement selects now. It reads both afresh."""
-        name = snapshot_names(self._placement.name, index)[0]
-        master = await self._ctx.fetch(ClusterResourceSnapshot, name)
-        wanted = digest(await Selection(self._ctx, self._placement).manifests())
-        return master is not None and master.metadata.annotations.get(HASH_ANNOTATION) == wanted
+    async def described(self, index: int) -> Snapshot | None:
+        """A snapshot that need not be the latest. It is `None` if it has been pruned."""
+        stored = await self._ctx.children(self._kind)
+        uids = sorted(each.metadata.uid for each in stored if each.index == index)
+        return await self._ctx.remembered("described", (index, uids), lambda: self._fetch(index))
 
     async def content(self, index: int) -> Parts | None:
         """The manifests of each part, or `None` if any part is missing."""
@@ -119,25 +114,10 @@ class Snapshots:
         check_selector_edit(spec.resource_selectors, matches, placed, hashes.split())
 
     async def _fetch(self, index: int) -> Snapshot | None:
-        """Reads from the API server, because the content and its hash are redacted on the bus."""
-        ctx, placement = self._ctx, self._placement.name
-        self._contents[index] = None
-        master = await ctx.fetch(ClusterResourceSnapshot, snapshot_names(placement, index)[0])
-        if master is None:
-            return None
-        annotations = master.metadata.annotations
-        count = min(parse_number(annotations.get(PARTS_ANNOTATION), 1), _MAX_PARTS)
-        names = snapshot_names(placement, index, count)
-        parts = [master.spec.selected_resources]
-        for name in names[1:]:
-            if (part := await ctx.fetch(ClusterResourceSnapshot, name)) is None:
-                return Snapshot(index, names, annotations.get(HASH_ANNOTATION, ""), None)
-            parts.append(part.spec.selected_resources)
-        self._contents[index] = parts
-        resources = [ResourceIdentifier.of(manifest) for part in parts for manifest in part]
-        return Snapshot(index, names, annotations.get(HASH_ANNOTATION, ""), resources)
+        snapshot, self._contents[index] = await read_snapshot(self._ctx, self._placement, index)
+        return snapshot
 
-    def _is_debounced(self, index: int, stored: Sequence[ClusterResourceSnapshot]) -> bool:
+    def _is_debounced(self, index: int, stored: Sequence[AnyResourceSnapshot]) -> bool:
         """Whether the snapshot after `index` has to wait. If so, it requeues the placement."""
         ctx, options = self._ctx, self._ctx.options(Options)
         if not (options.snapshot_delay_seconds or options.snapshot_interval_seconds):
@@ -153,7 +133,7 @@ class Snapshots:
         return due > ctx.now
 
     async def _create(
-        self, stored: Sequence[ClusterResourceSnapshot], index: int, manifests: Sequence[kb.Json]
+        self, stored: Sequence[AnyResourceSnapshot], index: int, manifests: Sequence[kb.Json]
     ) -> Snapshot:
         """Creates the parts that the index lacks, the master first."""
         ctx, placement = self._ctx, self._placement
@@ -172,14 +152,14 @@ class Snapshots:
                 annotations = {
                     HASH_ANNOTATION: hash,
                     PARTS_ANNOTATION: str(len(parts)),
-                    ENVELOPES_ANNOTATION: "0",
+                    ENVELOPES_ANNOTATION: str(sum(map(is_wrapper, manifests))),
                     SELECTORS_ANNOTATION: self._selectors,
                 }
             metadata = {"name": name, "labels": labels, "annotations": annotations}
             manifest = {"metadata": metadata, "spec": {"selectedResources": part}}
             try:
-                await children.create(ctx, ClusterResourceSnapshot, manifest, owned=True)
+                await children.create(ctx, self._kind, manifest, owned=True)
             except kb.ApiError as error:
                 raise kb.Failed("SnapshotFailed", f"{name}: {kb.redact_error(error)}") from None
         self._contents[index] = parts
-        return Snapshot(index, names, hash, list(map(ResourceIdentifier.of, manifests)))
+        return Snapshot.of(index, names, hash, parts)

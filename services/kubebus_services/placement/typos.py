@@ -7,7 +7,8 @@ from typing import NamedTuple
 import msgspec
 
 import kubebus as kb
-from kubebus_schemas.apis.fleet.placement import ResourceIdentifier, ResourceSelector
+from kubebus_schemas.apis.fleet.placement import ResourceSelector
+from kubebus_schemas.apis.fleet.placement_status import ResourceIdentifier
 from kubebus_schemas.apis.fleet.policy import Policy
 from kubebus_services.placement.scheduling import Schedule
 
@@ -19,6 +20,8 @@ class SelectorMatches(NamedTuple):
     """The objects that the selectors match, without the content of namespaces."""
     unmatched: Sequence[int]
     """The positions of the selectors that match nothing."""
+    namespaces: Collection[str] = ()
+    """Those that are selected with all of their content."""
 
 
 def selector_hashes(selectors: Iterable[ResourceSelector]) -> list[str]:
@@ -36,8 +39,9 @@ def check_selector_edit(
 
     `old_hashes` tells an edit from a deleted or relabelled object, whose copies are removed.
     """
-    kept = {(each.group, each.kind, each.name) for each in matches.objects}
-    lost = [r for r in placed if not r.namespace and (r.group, r.kind, r.name) not in kept]
+    kept = {(each.group_kind, each.namespace, each.name) for each in matches.objects}
+    unselected = (r for r in placed if (r.group_kind, r.namespace, r.name) not in kept)
+    lost = [each for each in unselected if each.namespace not in matches.namespaces]
     hashes = selector_hashes(selectors)
     suspects = [at for at in matches.unmatched if hashes[at] not in old_hashes]
     if not matches.objects and set(hashes) != set(old_hashes):
@@ -46,7 +50,7 @@ def check_selector_edit(
         raise kb.Stalled(
             "NothingSelected",
             f"spec.resourceSelectors[{suspects[0]}] selects nothing, and the edit would remove "
-            f"{lost[0].kind} {lost[0].name} from the members, so {_KEPT}; correct the selector, "
+            f"{lost[0]} from the members, so {_KEPT}; correct the selector, "
             "or delete the placement",
         )
 

@@ -1,4 +1,4 @@
-"""Stalls a placement whose spec is invalid or unsupported, before anything changes. No I/O.
+"""Stalls a placement whose spec is invalid, before anything changes. No I/O.
 
 Our CRD rejects most invalid specs itself, but Fleet's CRD leaves that to a webhook.
 """
@@ -6,20 +6,20 @@ Our CRD rejects most invalid specs itself, but Fleet's CRD leaves that to a webh
 import re
 from collections.abc import Iterator
 
-import msgspec
-
 import kubebus as kb
 from kubebus_schemas.apis.fleet.placement import (
     COUNT_OR_PERCENTAGE,
-    ClusterResourcePlacement,
+    Placement,
     PlacementSpec,
+    RollingUpdate,
 )
-from kubebus_schemas.apis.fleet.policy import ClusterSelectorTerm, Policy
+from kubebus_schemas.apis.fleet.policy import Policy
 from kubebus_schemas.apis.retention import DELETE_CLAIMS_ANNOTATION
-from kubebus_schemas.core.selectors import LabelKey
+from kubebus_services.placement.label_selectors import label_selector_errors
+from kubebus_services.placement.properties import property_errors
 
 
-def check_spec(placement: ClusterResourcePlacement) -> None:
+def check_spec(placement: Placement) -> None:
     spec = placement.spec
     if len(placement.name) > 63:
         raise kb.Stalled("InvalidName", "metadata.name is too long; use at most 63 characters")
@@ -28,45 +28,14 @@ def check_spec(placement: ClusterResourcePlacement) -> None:
         raise kb.Stalled(
             "InvalidStrategy", f'the annotation {DELETE_CLAIMS_ANNOTATION} takes "true" or "false"'
         )
-    if features := list(_unsupported_settings(spec)):
-        raise unsupported_feature(", ".join(dict.fromkeys(features)))
     for reason, errors in (
         ("InvalidResourceSelectors", _selector_errors(spec)),
+        ("InvalidResourceSelectors", _namespace_errors(placement)),
         ("InvalidPolicy", _policy_errors(spec.policy)),
         ("InvalidStrategy", _strategy_errors(spec)),
     ):
         if error := next(errors, None):
             raise kb.Stalled(reason, error)
-
-
-def unsupported_feature(feature: str) -> kb.Stalled:
-    return kb.Stalled(
-        "UnsupportedFeature",
-        f"kubebus does not support {feature}; what is placed stays as it is until that is removed",
-    )
-
-
-def _terms(policy: Policy) -> list[ClusterSelectorTerm]:
-    return [*policy.required_terms, *(each.preference for each in policy.preferences)]
-
-
-def _unsupported_settings(spec: PlacementSpec) -> Iterator[str]:
-    strategy = spec.strategy
-    if any(s.selection_scope == "NamespaceWithResourceSelectors" for s in spec.resource_selectors):
-        yield "selectionScope: NamespaceWithResourceSelectors in spec.resourceSelectors"
-    for term in _terms(spec.policy):
-        if term.property_selector is not None:
-            yield "propertySelector in spec.policy.affinity"
-        if term.property_sorter is not None:
-            yield "propertySorter in spec.policy.affinity"
-    if strategy.type == "External":
-        yield "spec.strategy.type: External"
-    for setting in strategy.apply_strategy.unsupported:
-        yield f"spec.strategy.applyStrategy.{setting}"
-    if strategy.report_back_strategy and strategy.report_back_strategy.type == "Mirror":
-        yield "spec.strategy.reportBackStrategy.type: Mirror"
-    if spec.status_reporting_scope == "NamespaceAccessible":
-        yield "spec.statusReportingScope: NamespaceAccessible"
 
 
 def _selector_errors(spec: PlacementSpec) -> Iterator[str]:
@@ -76,20 +45,23 @@ def _selector_errors(spec: PlacementSpec) -> Iterator[str]:
             yield f"{path} has both name and labelSelector; remove one"
         if selector.name in (".", "..") or {"/", "%"} & set(selector.name):
             yield f"{path}.name is {selector.name!r}, which no object can be called; correct it"
-        yield from _label_errors(f"{path}.labelSelector", selector.label_selector)
+        yield from label_selector_errors(f"{path}.labelSelector", selector.label_selector)
 
 
-def _label_errors(path: str, selector: kb.LabelSelector | None) -> Iterator[str]:
-    if selector is None:
+def _namespace_errors(placement: Placement) -> Iterator[str]:
+    """Two options of a ClusterResourcePlacement are about one namespace, which it must name."""
+    spec = placement.spec
+    selectors = [each for each in spec.resource_selectors if each.selects_namespaces]
+    options = {each.selection_scope for each in selectors} | {spec.status_reporting_scope}
+    options &= {"NamespaceWithResourceSelectors", "NamespaceAccessible"}
+    if placement.api.namespaced or not options:
         return
-    for key in selector.match_labels:
-        try:
-            msgspec.convert(key, LabelKey)
-        except msgspec.ValidationError:
-            yield f"{path} tests {key!r}, which cannot be a label's key; correct it"
-    for test in selector.match_expressions:
-        if (test.operator in ("In", "NotIn")) != bool(test.values):
-            yield f"{path}: In and NotIn need values; Exists and DoesNotExist take none"
+    if len(selectors) != 1 or not selectors[0].name:
+        yield f"spec.resourceSelectors: {min(options)} needs one Namespace selector, with a name"
+    elif "NamespaceAccessible" in options:
+        for each in placement.status.selected_resources:
+            if each.group_kind == ("", "Namespace") and each.name != selectors[0].name:
+                yield f"NamespaceAccessible keeps its namespace; select {each.name} again"
 
 
 def _policy_errors(policy: Policy) -> Iterator[str]:
@@ -110,8 +82,9 @@ def _policy_errors(policy: Policy) -> Iterator[str]:
         yield "spec.policy.clusterNames names a cluster twice; remove one"
     if any(t.value if t.operator == "Exists" else not t.key for t in policy.tolerations):
         yield "spec.policy.tolerations: Equal needs a key, and Exists takes no value"
-    for term in _terms(policy):
-        yield from _label_errors("spec.policy.affinity", term.label_selector)
+    for term in policy.terms:
+        yield from label_selector_errors("spec.policy.affinity", term.label_selector)
+    yield from property_errors(policy)
 
 
 def _strategy_errors(spec: PlacementSpec) -> Iterator[str]:
@@ -119,3 +92,13 @@ def _strategy_errors(spec: PlacementSpec) -> Iterator[str]:
     for name, limit in (("maxUnavailable", limits.max_unavailable), ("maxSurge", limits.max_surge)):
         if not re.fullmatch(COUNT_OR_PERCENTAGE, str(limit)):
             yield f"spec.strategy.rollingUpdate.{name} is {limit!r}; give a count or a percentage"
+    # Our CRD fills in the defaults, so only other values show that someone has set it.
+    if spec.strategy.type == "External" and limits != RollingUpdate():
+        yield "spec.strategy: External takes no rollingUpdate; remove that"
+    if (back := spec.strategy.report_back_strategy) and back.type == "Mirror":
+        path, policy = "spec.strategy.reportBackStrategy", spec.policy
+        if back.destination is None:
+            yield f"{path}: Mirror needs a destination; add WorkAPI or OriginalResource"
+        is_single = policy.number_of_clusters == 1 or len(policy.cluster_names) == 1
+        if back.destination == "OriginalResource" and not is_single:
+            yield f"{path}: OriginalResource needs PickN 1, or PickFixed with one name; use WorkAPI"

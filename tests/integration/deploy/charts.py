@@ -11,7 +11,7 @@ from tests.support.world import run
 
 OPT_IN = (
     *("sedna-inference", "sedna-learning", "sedna-agent", "submarine"),
-    *("membership", "placement", "multiclusterservice", "notifier"),
+    *("membership", "placement", "staged-update", "multiclusterservice", "notifier"),
 )
 EVERY_SERVICE = {"services": {name: {"enabled": True} for name in OPT_IN}}
 

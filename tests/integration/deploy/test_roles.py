@@ -21,6 +21,13 @@ OWNER = "create delete get list patch"
 EVENTS = {"events": "create get"}
 COLLASET_CHILDREN = {"pods persistentvolumeclaims controllerrevisions resourcecontexts": OWNER}
 # Not generated, so that a declaration cannot gain a permission unnoticed.
+
+
+def twins(resources):
+    """Fleet's namespaced resources, and the cluster-scoped ones that go with them."""
+    return " ".join(f"{each} cluster{each}" for each in resources.split())
+
+
 ALLOWED_VERBS = {
     "bridge": EVENTS
     | {
@@ -75,18 +82,31 @@ ALLOWED_VERBS = {
         "works/status": "patch",
         "namespaces": "create get patch",
         "clusters memberclusters": "get patch",
-        "clusterresourceplacements": "get",
+        "clusterresourceplacements resourceplacements": "get",
         "clusters/finalizers memberclusters/finalizers": "update",
     },
     "placement": EVENTS
     | {
         "*": "get list",
-        "works clusterresourcebindings": OWNER,
-        "clusterresourcesnapshots clusterschedulingpolicysnapshots": OWNER,
-        "clusterresourcebindings/status clusterschedulingpolicysnapshots/status": "patch",
-        "clusterresourceplacements": "get patch",
-        "clusterresourceplacements/finalizers": "update",
+        "*/status clusterresourceplacementevictions/status": "patch",
+        "works clusterresourceplacementevictions clusterresourceplacementstatuses": OWNER,
+        twins("resourcebindings resourcesnapshots schedulingpolicysnapshots"): OWNER,
+        twins("resourceoverridesnapshots stagedupdateruns"): OWNER,
+        twins("resourceplacements resourceoverrides"): "get patch",
+        twins("resourceplacements/finalizers resourceoverrides/finalizers"): "update",
         "memberclusters": "get",
+    },
+    "staged-update": EVENTS
+    | {
+        twins("stagedupdateruns"): "get patch",
+        twins("stagedupdateruns/finalizers"): "update",
+        twins("approvalrequests"): OWNER,
+        twins("approvalrequests/status"): "patch",
+        twins("resourcebindings"): "delete get list patch",
+        twins("resourceplacements schedulingpolicysnapshots"): "get list",
+        twins("resourceoverrides resourceoverridesnapshots"): "get list",
+        twins("resourcesnapshots stagedupdatestrategies"): "get",
+        "memberclusters": "get list",
     },
     "multiclusterservice": EVENTS
     | {

@@ -234,9 +234,6 @@ async def test_the_apply_strategy_decides_about_objects_that_exist(works):
     assert (reasons(rival), await works.data("a")) == (["FailedToTakeOver"], {"by": "hub"})
     await works.delete("x")
 
-    diffing = {"type": "ReportDiff"}
-    work = await works.place("w", works.config("a"), applyStrategy=diffing, status="False")
-    assert condition(work, "Applied")["reason"] == "UnsupportedFeature"
     await works.delete("w")
     kept = await works.on_member(ConfigMap.api, "a")
     assert (owners(kept), holders(kept), kept["data"]) == (["owner"], [], {"by": "hub"})

@@ -67,3 +67,37 @@ def stateful_set(claim):
     spec["template"] = {"metadata": {"labels": labels}, "spec": pod}
     spec["volumeClaimTemplates"] = [{"metadata": {"name": "data"}, "spec": claim}]
     return {"spec": spec}
+
+
+def named(kind, name, group=""):
+    """A selector of one object."""
+    return {"group": group, "version": "v1", "kind": kind, "name": name}
+
+
+def on(*clusters):
+    """A label selector of these members."""
+    test = {"key": "kubernetes-fleet.io/member-name", "operator": "In", "values": list(clusters)}
+    return {"matchExpressions": [test]}
+
+
+def rule(*operations, clusters=()):
+    """An override's rule, by default for every cluster. With no operation it deletes."""
+    terms = [{"labelSelector": on(*clusters)}] if clusters else []
+    patches = [dict(zip(("op", "path", "value"), each, strict=False)) for each in operations]
+    change = {"jsonPatchOverrides": patches} if patches else {"overrideType": "Delete"}
+    return {"clusterSelector": {"clusterSelectorTerms": terms}} | change
+
+
+def override(selector, *rules, cluster_scoped=False, **fields):
+    selectors = {"clusterResourceSelectors" if cluster_scoped else "resourceSelectors": [selector]}
+    return {"spec": selectors | {"policy": {"overrideRules": list(rules)}} | fields}
+
+
+def stage(name, *clusters, before=False, after=False, wait=None, **fields):
+    approval, waits = [{"type": "Approval"}], [{"type": "TimedWait", "waitTime": wait}] * bool(wait)
+    tasks = {"beforeStageTasks": approval * before, "afterStageTasks": approval * after + waits}
+    return {"name": name, "labelSelector": on(*clusters)} | tasks | fields
+
+
+def applying(**fields):
+    return {"applyStrategy": fields}

@@ -15,13 +15,16 @@ from kubebus_schemas.apis.fleet.snapshots import (
     ClusterResourceSnapshot,
     ClusterSchedulingPolicySnapshot,
 )
+from kubebus_schemas.apis.fleet.staged_updates import ClusterStagedUpdateRun
 from kubebus_schemas.apis.fleet.work import Work
+from tests.integration.placement.run_checker import RunChecker
 from tests.invariants.chaos.faults import stored_version
 from tests.invariants.chaos.recorder import WatchRecorder
 from tests.support.sets import conditions, labels_of, name_of
 
 KF = "kubernetes-fleet.io/"
 PREFIX = "ClusterResourcePlacement"
+OVERRIDES = "kubebus.dev/override-revision"
 STEPS = ["Scheduled", "RolloutStarted", "Overridden", "WorkSynchronized", "Applied", "Available"]
 RECORDED = (
     MemberCluster,
@@ -30,6 +33,7 @@ RECORDED = (
     ClusterSchedulingPolicySnapshot,
     ClusterResourceBinding,
     Work,
+    ClusterStagedUpdateRun,
 )
 
 
@@ -93,6 +97,23 @@ def reported(work, type):
     return condition["status"] if current else None
 
 
+def is_envelope(manifest):
+    return manifest["kind"].endswith("ResourceEnvelope")
+
+
+def content_of(binding):
+    """What a rollout changes."""
+    lists = (
+        "resourceSnapshotName",
+        "clusterResourceOverrideSnapshots",
+        "resourceOverrideSnapshots",
+    )
+    return [
+        *map(binding["spec"].get, lists),
+        annotations_of(binding).get("kubebus.dev/override-inputs"),
+    ]
+
+
 def identifier(manifest):
     group, _, version = manifest["apiVersion"].rpartition("/")
     fields = {"group": group, "version": version, "kind": manifest["kind"]}
@@ -106,6 +127,7 @@ class HistoryChecker:
         self.removals = Counter()
         """How often each placement was taken off each cluster."""
         self._deleted_by_hand, self._left, self._placements = set(deleted_by_hand), set(), {}
+        self.runs = RunChecker(self.counts)
 
     def check(self, events):
         for type, document in events:
@@ -114,9 +136,16 @@ class HistoryChecker:
                 if is_deleting(document):
                     self._left.add(name_of(document))
                 continue
+            if KF + "parent-placement-namespace" in labels_of(document):
+                continue
             if kind == PREFIX and type == "ADDED":
                 self._placements[name_of(document)] = _PlacementState(self, document)
-            if state := self._placements.get(parent_of(document) or name_of(document)):
+            is_run = kind == "ClusterStagedUpdateRun"
+            if (
+                state := self.runs
+                if is_run
+                else self._placements.get(parent_of(document) or name_of(document))
+            ):
                 try:
                     state.observe(type, document)
                 except AssertionError as error:
@@ -156,6 +185,10 @@ class _PlacementState:
             case "Work":
                 self._observe_work(type, document)
 
+    @property
+    def is_external(self):
+        return self.placement["spec"].get("strategy", {}).get("type") == "External"
+
     def _parts(self, index):
         master = self.snapshots.get(f"{self.name}-{index}-snapshot")
         assert master, f"index {index} has no master"
@@ -167,20 +200,29 @@ class _PlacementState:
 
     def _check_status(self, before, status):
         index = status.get("observedResourceIndex")
-        assert int(index or -1) >= int(before.get("observedResourceIndex", -1)), "the index fell"
+        entries = [each for each in status.get("placementStatuses", ()) if "clusterName" in each]
+        if self.is_external and not index:
+            assert not status.get("selectedResources"), "resources with no index"
+            assert not {PREFIX + each for each in STEPS[2:]} & conditions(status).keys()
+            for entry in entries:
+                own = entry.get("observedResourceIndex")
+                self._check_cluster(entry, own, self._parts(own).keys() if own else set())
+            return
+        rises = int(index or -1) >= int(before.get("observedResourceIndex") or -1)
+        assert rises or self.is_external, "the index fell"
         if index is None:
-            assert conditions(status).keys() == {PREFIX + "Scheduled"}, "results with no index"
+            allowed = {PREFIX + "Scheduled", PREFIX + "StatusSynced"}
+            assert conditions(status).keys() <= allowed, "results with no index"
             return
         self.checker.counts["statuses"] += 1
         parts = self._parts(index)
         assert status["clusterResourceSnapshots"] == [*map(name_of, parts.values())], "wrong parts"
         content = [m for part in parts.values() for m in part["spec"]["selectedResources"]]
         assert status["selectedResources"] == [*map(identifier, content)], "wrong resources"
-        entries = [each for each in status["placementStatuses"] if "clusterName" in each]
         for entry in entries:
             assert entry["observedResourceIndex"] == index, "a cluster has another index"
             self._check_cluster(entry, index, parts.keys())
-        for step in STEPS[1:]:
+        for step in (*STEPS[1:], "DiffReported"):
             if overall := conditions(status).get(PREFIX + step):
                 observed = {conditions(entry).get(step, {}).get("status") for entry in entries}
                 worst = next((s for s in (None, "Unknown", "False", "True") if s in observed), None)
@@ -195,7 +237,7 @@ class _PlacementState:
             assert (cluster, f"{self.name}-{index}-snapshot") in self.bound, stale
         if shown.get("WorkSynchronized") == "True":
             assert set(map(name_of, versions)) >= names, stale
-        for step in ("Applied", "Available"):
+        for step in ("Applied", "Available", "DiffReported"):
             observed = {
                 name_of(work) for work in versions if reported(work, step) == shown.get(step)
             }
@@ -204,7 +246,7 @@ class _PlacementState:
         failed = {
             (manifest["identifier"].get("name", ""), condition["type"])
             for work in versions
-            if reported(work, "Applied")
+            if reported(work, "Applied") or reported(work, "DiffReported")
             for manifest in work["status"].get("manifestConditions", ())
             for condition in manifest["conditions"]
             if condition["status"] == "False"
@@ -218,8 +260,7 @@ class _PlacementState:
         if type != "DELETED":
             self.works[cluster][name] = work
         self.versions[cluster, index_of(work)].append(work)
-        part = self._parts(index_of(work))[name]["spec"]["selectedResources"]
-        assert work["spec"]["workload"]["manifests"] == part, "a Work is not its snapshot's part"
+        self._check_content(work)
         binding = self.bindings.get(cluster)
         going = before and not is_deleting(before) and (is_deleting(work) or type == "DELETED")
         if (
@@ -229,6 +270,29 @@ class _PlacementState:
         ):
             index = binding["spec"]["resourceSnapshotName"].split("-")[-2]
             assert name not in self._parts(index), "a Work that was needed was deleted"
+
+    def _check_content(self, work):
+        """An override may change or withhold an object, but can add none."""
+        parts, manifests = (
+            self._parts(index_of(work)),
+            work["spec"]["workload"].get("manifests", []),
+        )
+        if envelope := labels_of(work).get(KF + "envelope-name"):
+            selected = (m for part in parts.values() for m in part["spec"]["selectedResources"])
+            (wrapper,) = (m for m in selected if is_envelope(m) and name_of(m) == envelope)
+            expected, manifests = (
+                sorted(each, key=str) for each in (wrapper["data"].values(), manifests)
+            )
+        else:
+            part = parts[name_of(work)]["spec"]["selectedResources"]
+            expected = [each for each in part if not is_envelope(each)]
+        if OVERRIDES in annotations_of(work):
+            self.checker.counts["overridden Works"] += 1
+            assert all(identifier(m) in [*map(identifier, expected)] for m in manifests), (
+                "a new object"
+            )
+        else:
+            assert manifests == expected, "a Work is not its snapshot's part"
 
     def _observe_binding(self, type, binding):
         spec = binding["spec"]
@@ -251,14 +315,21 @@ class _PlacementState:
     def _check_binding_update(self, before, after, gone):
         old, new = before["spec"], after["spec"]
         cluster = old["targetCluster"]
-        if gone and not self.checker.is_exempt(before, cluster):
+        if gone and "kubebus.dev/evicted-by" in annotations_of(before):
+            self.checker.counts["evictions"] += 1
+        elif gone and not self.checker.is_exempt(before, cluster):
             assert old["state"] == "Unscheduled", "a wanted binding was deleted"
-            self._check_max_unavailable(cluster)
+            if self.is_external:
+                self.checker.runs.check_removal(self.name, cluster)
+            else:
+                self._check_max_unavailable(cluster)
         elif old["state"] != new["state"] == "Unscheduled":
             outdated = old["schedulingPolicySnapshotName"] != name_of(self.policy)
             assert outdated or self._wanted() > self._desired(), "a pick was dropped for no reason"
-        elif old["resourceSnapshotName"] != new["resourceSnapshotName"]:
-            if old["resourceSnapshotName"]:
+        elif content_of(before) != content_of(after):
+            if self.is_external:
+                self.checker.runs.check_update(after)
+            elif old["resourceSnapshotName"]:
                 self._check_max_unavailable(cluster)
             elif not self.works[cluster]:
                 self._check_max_surge()
@@ -295,7 +366,10 @@ class _PlacementState:
         return observed, index
 
     def _is_ready(self, cluster):
-        available, index = self._has_reported(cluster, "Available", "True")
+        reports_diff = self.bindings[cluster]["spec"]["applyStrategy"]["type"] == "ReportDiff"
+        available, index = self._has_reported(
+            cluster, "DiffReported" if reports_diff else "Available", "True"
+        )
         return bool(available) and available >= self._parts(index).keys()
 
     def _check_max_unavailable(self, cluster):

@@ -2,6 +2,10 @@ import secrets
 
 import pytest
 
+from kubebus import Key
+from kubebus.testing import eventually
+from kubebus_schemas.apis.fleet.scopes import CLUSTER, NAMESPACED
+from kubebus_services.placement.staged.service import service as staged_update_service
 from tests.integration.placement.checker import History, HistoryChecker
 from tests.integration.placement.hub import App, PlacementService, Role
 from tests.support.members import in_a_task, members, running_members  # noqa: F401
@@ -43,3 +47,20 @@ def role(app):
     role = Role(app.world, app.members, app.name)
     role.history, role.deleted_by_hand = app.history, app.deleted_by_hand
     return role
+
+
+@pytest.fixture(scope="module")
+async def staged_update(session_world, running_members):  # noqa: F811
+    async with in_a_task(session_world.running(staged_update_service)):
+        yield
+        for scope in (CLUSTER, NAMESPACED):
+            for run in await session_world.kube.list(scope.run.api):
+                await session_world.kube.delete(scope.run.api, Key.of(run))
+
+        async def gone():
+            assert [await session_world.kube.list(s.run.api) for s in (CLUSTER, NAMESPACED)] == [
+                [],
+                [],
+            ]
+
+        await eventually(gone)

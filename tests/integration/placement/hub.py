@@ -4,7 +4,8 @@ import contextlib
 
 from kubebus import Api, Key, NotFound
 from kubebus.testing import eventually
-from kubebus_schemas.apis.fleet.placement import ClusterResourcePlacement
+from kubebus_schemas.apis.fleet.overrides import ClusterResourceOverride
+from kubebus_schemas.apis.fleet.placement import ClusterResourcePlacement, ResourcePlacement
 from kubebus_schemas.apis.fleet.snapshots import ClusterResourceBinding
 from kubebus_schemas.apis.fleet.work import Work
 from kubebus_schemas.kinds import ConfigMap, Namespace
@@ -12,7 +13,7 @@ from kubebus_services.placement.service import service
 from kubebus_services.placement.snapshots import Options
 from tests.integration.membership.works import told
 from tests.integration.placement import builders
-from tests.integration.placement.checker import KF, PREFIX, annotations_of, cluster_of, is_deleting
+from tests.integration.placement.checker import KF, annotations_of, cluster_of, is_deleting
 from tests.support.members import in_a_task
 from tests.support.sets import conditions, name_of
 
@@ -43,7 +44,10 @@ class PlacementService:
 
 
 def reasons(status):
-    return {type.removeprefix(PREFIX): each["reason"] for type, each in conditions(status).items()}
+    return {
+        type.removeprefix("Cluster").removeprefix("ResourcePlacement"): each["reason"]
+        for type, each in conditions(status).items()
+    }
 
 
 def entries(status):
@@ -66,6 +70,8 @@ def uid_of(document):
 
 class App:
     """A namespace, and the placement of the same name."""
+
+    api = PLACEMENTS
 
     def __init__(self, world, members, name="", kube=None):
         self.world, self.members, self.name = world, members, name
@@ -98,7 +104,9 @@ class App:
         await self.configure("first")
 
     async def place(self, **spec):
-        return await self.kube.create(PLACEMENTS, builders.placement(self.name, **spec))
+        metadata = {k: v for k, v in self.key._asdict().items() if v}
+        spec = builders.placement(self.name, **spec)["spec"]
+        return await self.kube.create(self.api, {"metadata": metadata, "spec": spec})
 
     async def running(self, on=ALL, **spec):
         await self.create()
@@ -106,13 +114,13 @@ class App:
         return await self.settled(0, on)
 
     async def edit(self, **spec):
-        return await self.kube.patch(PLACEMENTS, self.key, {"spec": spec})
+        return await self.kube.patch(self.api, self.key, {"spec": spec})
 
     async def get(self):
-        return await self.kube.get(PLACEMENTS, self.key)
+        return await self.kube.get(self.api, self.key)
 
     async def delete(self):
-        await self.kube.delete(PLACEMENTS, self.key)
+        await self.kube.delete(self.api, self.key)
 
     async def gone(self):
         async def check():
@@ -124,7 +132,7 @@ class App:
         """Checks the index, each cluster's last reason, and conditions given as `Type="Reason"`."""
         stored = await self.get()
         status = stored.get("status", {})
-        scheduled = conditions(status).get(PREFIX + "Scheduled", {})
+        scheduled = conditions(status).get(self.api.kind + "Scheduled", {})
         assert scheduled.get("observedGeneration") == stored["metadata"]["generation"], status
         assert {type: reasons(status).get(type) for type in expected} == expected, status
         assert index is None or status.get("observedResourceIndex") == str(index), status
@@ -152,7 +160,9 @@ class App:
         await told(self.kube, "default", reason, *words)
 
     async def children(self, kind):
-        return await self.kube.list(kind.api, "", f"{KF}parent-CRP={self.name}")
+        in_namespace = f"{'' if self.api.namespaced else '!'}{KF}parent-placement-namespace"
+        selector = f"{KF}parent-CRP={self.name}" + (f",{in_namespace}" if kind is Work else "")
+        return await self.kube.list(kind.api, "", selector)
 
     async def names(self, kind):
         return sorted(map(name_of, await self.children(kind)))
@@ -184,17 +194,25 @@ class App:
     async def values(self):
         return {member: copy["data"]["value"] for member, copy in (await self.copies()).items()}
 
+    async def has_values(self, **expected):
+        async def check():
+            assert await self.values() == expected
+
+        await eventually(check)
+
     async def uids(self, api=None, name=None):
         return {member: uid_of(copy) for member, copy in (await self.copies(api, name)).items()}
 
     async def clear(self, wait=False):
         """Deletes every placement. Waiting takes the 5 s in which a member deletes a namespace."""
-        for stored in await self.kube.list(PLACEMENTS):
-            with contextlib.suppress(NotFound):
-                await self.kube.delete(PLACEMENTS, Key.of(stored))
+        for api in (ResourcePlacement.api, PLACEMENTS, ClusterResourceOverride.api):
+            for stored in await self.kube.list(api):
+                with contextlib.suppress(NotFound):
+                    await self.kube.delete(api, Key.of(stored))
 
         async def check():
-            assert [*map(name_of, await self.kube.list(PLACEMENTS))] == []
+            for api in (ResourcePlacement.api, PLACEMENTS):
+                assert [*map(name_of, await self.kube.list(api))] == []
 
         if wait:
             await eventually(check)
@@ -218,3 +236,22 @@ class Role(App):
 
     async def values(self):
         return {at: annotations_of(copy)["value"] for at, copy in (await self.copies()).items()}
+
+    async def override(self, *rules, **fields):
+        selector = builders.cluster_roles(name=self.name)
+        body = builders.override(selector, *rules, cluster_scoped=True, **fields)
+        await self.put(ClusterResourceOverride.api, self.name, body)
+
+
+class Tenant(App):
+    """A namespace, with a ResourcePlacement of the same name that places its ConfigMap."""
+
+    api = ResourcePlacement.api
+
+    def __init__(self, world, members, name="", kube=None):
+        super().__init__(world, members, name, kube)
+        self.key = Key(name, name)
+
+    async def place(self, **spec):
+        ours = {"resourceSelectors": [builders.named("ConfigMap", "settings")]}
+        return await super().place(**ours | spec)

@@ -1,25 +1,29 @@
 """Validation of placements, and compatibility with Fleet's examples and CRDs."""
 
 import contextlib
-from collections import defaultdict
 
 import msgspec
 import pytest
 import yaml
 from msgspec.structs import replace
 
-from kubebus import Api, ApiError, Stalled
+from kubebus import ApiError, Stalled
 from kubebus.testing import eventually
-from kubebus_schemas.apis.fleet.placement import ClusterResourcePlacement
+from kubebus_schemas.apis.fleet.placement import Placement
 from kubebus_schemas.apis.fleet.snapshots import ClusterResourceSnapshot
+from kubebus_schemas.apis.fleet.staged_updates import UpdateStrategy
 from kubebus_schemas.apis.fleet.work import GROUP, Work
 from kubebus_schemas.core.crd import custom_resource_definition
-from kubebus_schemas.kinds import CustomResourceDefinition, Deployment, Event, Namespace
+from kubebus_schemas.core.documents import with_metadata
+from kubebus_schemas.kinds import CustomResourceDefinition, Deployment, Namespace
+from kubebus_services.placement.envelopes import contents_of
+from kubebus_services.placement.overrides.rules import Override
 from kubebus_services.placement.service import service as placement_service
+from kubebus_services.placement.staged.service import service as staged_update_service
+from kubebus_services.placement.staged.stages import assign
 from kubebus_services.placement.validation import check_spec
 from tests.integration.placement.builders import (
-    PREFERRED,
-    REQUIRED,
+    applying,
     namespaces,
     pick_fixed,
     pick_n,
@@ -27,14 +31,25 @@ from tests.integration.placement.builders import (
     preferring,
     requiring,
     rolling,
+    rule,
+    stage,
 )
 from tests.integration.placement.checker import PREFIX
-from tests.integration.placement.hub import ALL, PLACEMENTS, App, Role, entries, selected
+from tests.integration.placement.hub import (
+    ALL,
+    CLUSTER_ROLES,
+    PLACEMENTS,
+    App,
+    Role,
+    entries,
+    selected,
+)
+from tests.integration.placement.runs import EXTERNAL, Run, evict
 from tests.support.sets import conditions, name_of, upstream
 from tests.support.world import BRIDGE
 
 CRDS = CustomResourceDefinition.api
-EVICTION = "ClusterResourcePlacementEviction"
+FLEET_KINDS = (*placement_service.crds, *staged_update_service.crds)
 TOLERATION = {"key": "gpu", "operator": "Exists"}
 WRONG_POLICIES = {
     "PickN needs": {"placementType": "PickN"},
@@ -54,22 +69,6 @@ WRONG_SPECS = {complaint: {"policy": policy} for complaint, policy in WRONG_POLI
     "maxSurge": {"strategy": rolling(maxSurge="101%")},
     "revisionHistoryLimit": {"revisionHistoryLimit": 0},
 }
-SORTER = {"weight": 1, "preference": {"propertySorter": {"name": "a", "sortOrder": "Ascending"}}}
-PROPERTIES = {"clusterSelectorTerms": [{"propertySelector": {"matchExpressions": []}}]}
-UNSUPPORTED = {
-    "propertySorter": {"policy": pick_n(1, affinity={"clusterAffinity": {PREFERRED: [SORTER]}})},
-    "propertySelector": {"policy": {"affinity": {"clusterAffinity": {REQUIRED: PROPERTIES}}}},
-    "External": {"strategy": {"type": "External"}},
-    "ReportDiff": {"strategy": {"applyStrategy": {"type": "ReportDiff"}}},
-    "IfNoDiff": {"strategy": {"applyStrategy": {"whenToTakeOver": "IfNoDiff"}}},
-    "IfNotDrifted": {"strategy": {"applyStrategy": {"whenToApply": "IfNotDrifted"}}},
-    "FullComparison": {"strategy": {"applyStrategy": {"comparisonOption": "FullComparison"}}},
-    "Mirror": {"strategy": {"reportBackStrategy": {"type": "Mirror"}}},
-    "NamespaceAccessible": {"statusReportingScope": "NamespaceAccessible"},
-    "WithResourceSelectors": {
-        "resourceSelectors": [namespaces(selectionScope="NamespaceWithResourceSelectors")]
-    },
-}
 
 
 def scheduled_message(status):
@@ -82,45 +81,38 @@ async def test_the_crd_refuses(world, complaint):
         await world.kube.create(PLACEMENTS, placement("a", **WRONG_SPECS[complaint]), dry_run=True)
 
 
-async def validate(world, document):
-    """Runs the service's validation on a placement as the hub would store it."""
-    api = replace(PLACEMENTS, version=document["apiVersion"].rpartition("/")[2])
+async def validate(world, kind, document):
+    """Runs the services' validation on an object as the hub would store it."""
+    api = replace(kind.api, version=document["apiVersion"].rpartition("/")[2])
     stored = await world.kube.create(api, document, dry_run=True, strict=True)
-    try:
-        check_spec(msgspec.convert(stored, ClusterResourcePlacement))
-    except Stalled as refusal:
-        return refusal.reason, refusal.message
-    return "Accepted", ""
+    typed = msgspec.convert(stored, kind)
+    if isinstance(typed, Placement):
+        check_spec(typed)
+    elif kind.api.kind.endswith("Override"):
+        assert Override(typed.key, stored["spec"]).error == ""
+    elif kind.api.kind.endswith("Envelope"):
+        namespace = next(iter(stored["data"].values()))["metadata"].get("namespace", "")
+        assert contents_of(with_metadata(stored, namespace=namespace))
+    elif isinstance(typed, UpdateStrategy):
+        assert len(assign(typed.spec.stages, {})) == len(typed.spec.stages)
 
 
-async def test_the_crd_keeps_each_unsupported_setting_for_the_service_to_name(world):
-    for feature, spec in UNSUPPORTED.items():
-        reason, message = await validate(world, placement("a", **spec))
-        assert (reason, feature in message) == ("UnsupportedFeature", True), feature
-
-
-async def test_each_of_upstreams_placements_is_accepted_or_refused_for_a_reason(world):
-    folder, by_reason = upstream("fleet/examples"), defaultdict(list)
+async def test_each_valid_example_of_upstreams_is_accepted(world):
+    folder, refused, accepted = upstream("fleet/examples"), {}, set()
+    kinds = {each.api.kind: each for each in FLEET_KINDS}
     for path in sorted(folder.rglob("*.yaml")):
         for document in yaml.safe_load_all(path.read_text()):
-            if document and document["kind"] == PLACEMENTS.kind:
+            if document and (kind := kinds.get(document["kind"])):
+                document.pop("status", None)
+                document["metadata"] |= {"namespace": "default"} if kind.api.namespaced else {}
+                name = str(path.relative_to(folder).with_suffix(""))
                 try:
-                    reason, _ = await validate(world, document)
-                except ApiError as error:
-                    reason = "PickN needs" if "PickN needs" in error.message else error.message
-                by_reason[reason].append(str(path.relative_to(folder).with_suffix("")))
-    assert len(by_reason.pop("Accepted")) == 10
-    assert by_reason == {
-        "PickN needs": ["test-crp1"],
-        "UnsupportedFeature": [
-            "eviction/test-crp",
-            "migration/crp-1",
-            "migration/crp-2",
-            "stagedupdaterun/example-crp",
-            "test-crp4",
-            "test-crp9",
-        ],
-    }
+                    await validate(world, kind, document)
+                    accepted.add(name)
+                except (ApiError, Stalled) as error:
+                    refused[name] = error.message
+    assert (len(accepted), list(refused)) == (32, ["test-crp1"])
+    assert "PickN needs" in refused["test-crp1"]
 
 
 def upstream_crd(plural):
@@ -129,7 +121,7 @@ def upstream_crd(plural):
 
 @contextlib.asynccontextmanager
 async def upstream_crds(world):
-    kinds = [kind for kind in placement_service.crds if kind.api.group == GROUP]
+    kinds = [kind for kind in FLEET_KINDS if kind.api.group == GROUP]
 
     async def install(definitions, ours):
         replaced = await world.kubectl("replace", "-f", "-", stdin=yaml.safe_dump_all(definitions))
@@ -171,7 +163,41 @@ async def test_under_upstreams_crds_it_places_writes_nothing_at_rest_and_reports
             assert complaint in scheduled_message(await wrong.status(Scheduled="InvalidPolicy"))
         assert [each for each in world.writes(mark) if app.name in each] == []
         assert {name_of(each) for each in await app.kube.list(Work.api)} == {f"{app.name}-work"}
+        await use_the_other_kinds(world, app)
         await app.clear(wait=True)
+
+
+async def use_the_other_kinds(world, app):
+    """Fleet's CRDs accept an invalid override, and check the statuses that we write."""
+    await app.override(rule(("replace", "/metadata/name", "other")))
+    status = await app.status(
+        1, {"m1": "OverriddenFailed"} | dict.fromkeys(ALL[1:], "RolloutNotStartedYet")
+    )
+    assert "may not change" in entries(status)["m1"]["conditions"][-1]["message"]
+    await app.override(rule(("replace", "/metadata/annotations/value", "overridden")))
+    await app.edit(strategy=EXTERNAL | applying(comparisonOption="FullComparison"))
+    async with world.running(staged_update_service):
+        run = await Run(app).create(stage("all", *ALL, before=True, maxConcurrency=3))
+        await run.approve("before-all")
+        await run.succeeded()
+        await app.kube.delete(run.scope.run.api, run.key)
+
+        async def is_gone():
+            assert await run.get() is None
+
+        await eventually(is_gone)
+    assert await app.values() == dict.fromkeys(ALL, "overridden")
+    await app.members["m1"].kube.patch(CLUSTER_ROLES, app.key, {"metadata": {"labels": {"a": "b"}}})
+
+    async def shows_the_drift():
+        (drifted,) = entries(await app.status_now())["m1"].get("driftedPlacements", [{}])
+        assert drifted.get("observedDrifts") == [
+            {"path": "/metadata/labels/a", "valueInMember": "b"}
+        ]
+
+    await eventually(shows_the_drift)
+    assert (await evict(app, "m2"))[0] == "Valid Executed"
+    await app.copied_to("m1", "m3")
 
 
 async def test_the_crd_keeps_the_type_and_the_tolerations_and_limits_the_name(role):
@@ -188,7 +214,7 @@ async def test_the_crd_keeps_the_type_and_the_tolerations_and_limits_the_name(ro
             await longest.edit(policy=policy)
 
 
-async def test_a_wrong_or_unsupported_spec_is_reported_and_changes_nothing_placed(app):
+async def test_a_wrong_spec_is_reported_and_changes_nothing_placed(app):
     ours = namespaces(name=app.name)
     wrong = {
         "reserved namespace kube-system": [namespaces(name="kube-system")],
@@ -202,12 +228,6 @@ async def test_a_wrong_or_unsupported_spec_is_reported_and_changes_nothing_place
         "no object can be called": [namespaces(name=f"{app.name}/status")],
         "cannot be a label's key": [namespaces(labelSelector={"matchLabels": {"a,b": "c"}})],
     }
-    unsupported = {
-        "External": UNSUPPORTED["External"],
-        "envelopes": {
-            "resourceSelectors": [ours | {"group": GROUP, "kind": "ClusterResourceEnvelope"}]
-        },
-    }
     new = app.sibling("new")
     await new.place(resourceSelectors=wrong["reserved namespace kube-system"])
     await new.status(Scheduled="InvalidResourceSelectors")
@@ -219,15 +239,15 @@ async def test_a_wrong_or_unsupported_spec_is_reported_and_changes_nothing_place
         await app.children(Work),
         await app.children(ClusterResourceSnapshot),
     )
-    plain = {"resourceSelectors": [ours], "strategy": None}
     for complaint, selectors in wrong.items():
         await app.edit(resourceSelectors=selectors)
         assert complaint in scheduled_message(
             await app.status(0, Scheduled="InvalidResourceSelectors")
         )
-    for feature, spec in unsupported.items():
-        await app.edit(**plain | spec)
-        assert feature in scheduled_message(await app.status(0, Scheduled="UnsupportedFeature"))
+    await app.edit(resourceSelectors=[ours], strategy=EXTERNAL | rolling(maxSurge=3))
+    assert "takes no rollingUpdate" in scheduled_message(
+        await app.status(0, Scheduled="InvalidStrategy")
+    )
     after = (
         await app.copies(),
         await app.children(Work),
@@ -236,54 +256,6 @@ async def test_a_wrong_or_unsupported_spec_is_reported_and_changes_nothing_place
     assert after == before
     await app.delete()
     await app.copied_to()
-
-
-async def test_overrides_envelopes_and_evictions_are_reported_as_unsupported(app, world):
-    kinds = {"ResourceOverride": True, "ClusterResourceOverride": False, "ResourceEnvelope": True}
-    kinds[EVICTION] = False
-    apis = {
-        k: Api(GROUP, "v1beta1", k, f"{k.lower()}s", namespaced) for k, namespaced in kinds.items()
-    }
-    rules = {"policy": {"overrideRules": [{"overrideType": "Delete"}]}}
-    settings = {"group": "", "version": "v1", "kind": "ConfigMap", "name": "settings"}
-    bodies = {
-        "ResourceOverride": {"spec": rules | {"resourceSelectors": [settings]}},
-        "ClusterResourceOverride": {
-            "spec": rules | {"clusterResourceSelectors": [namespaces(name=app.name)]}
-        },
-        "ResourceEnvelope": {"data": {"a": {"apiVersion": "v1", "kind": "ConfigMap"}}},
-    }
-    bodies[EVICTION] = {"spec": {"placementName": app.name, "clusterName": "m1"}}
-
-    async def warned():
-        events = await app.kube.list(Event.api, "default")
-        ours = [each for each in events if each["involvedObject"]["name"] == app.name]
-        assert {each["reason"] for each in ours if EVICTION in each["message"]} == {
-            "UnsupportedFeature"
-        }
-
-    async with contextlib.AsyncExitStack() as cleanup:
-        for api in apis.values():
-            await app.kube.create(CRDS, upstream_crd(api.plural))
-            cleanup.push_async_callback(app.remove, CRDS, api.resource)
-        await app.running(on=["m1"], policy=pick_fixed("m1"))
-        for kind, api in apis.items():
-            await eventually(lambda api=api: created(app, api, bodies[api.kind]))
-            if kind == EVICTION:
-                await eventually(warned)
-            else:
-                assert kind in scheduled_message(
-                    await app.status(0, Scheduled="UnsupportedFeature")
-                )
-            await app.remove(api, "extra")
-            await app.settled(0, ["m1"], Scheduled="SchedulingPolicyFulfilled")
-
-
-async def created(app, api, body):
-    try:
-        await app.put(api, "extra", body)
-    except ApiError as error:
-        raise AssertionError(str(error)) from None  # its CRD has only just come
 
 
 async def run_example(world, members, path):

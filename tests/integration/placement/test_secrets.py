@@ -1,6 +1,5 @@
 """Placed Secrets arrive whole, and are nowhere on the bus in the clear."""
 
-import base64
 import secrets
 
 from kubebus.testing import eventually
@@ -11,20 +10,7 @@ from kubebus_schemas.kinds import (
 )
 from tests.integration.placement.builders import pick_fixed, secret
 from tests.integration.placement.checker import KF, annotations_of
-from tests.support.witness import tapped
-
-
-def encodings(value):
-    """A value as it would show inside up to two layers of hex and base64."""
-
-    def in_base64(text):
-        encoders = (base64.b64encode, base64.urlsafe_b64encode)
-        return [encode(text[skip:])[:-4] for skip in range(3) for encode in encoders]
-
-    def wrapped(texts):
-        return [each for text in texts for each in (text, text.hex().encode(), *in_base64(text))]
-
-    return set(wrapped(wrapped([value])))
+from tests.support.witness import encodings, tapped
 
 
 async def test_large_secrets_are_split_and_never_readable_on_the_bus(app, world):

@@ -6,24 +6,31 @@ import dataclasses
 import random
 from collections import Counter
 
-from kubebus import ApiError, Key
+from kubebus import ApiError, Key, NotFound
 from kubebus.runtime.tasks import alongside
+from kubebus_schemas.apis.fleet.overrides import ResourceOverride
+from kubebus_schemas.apis.fleet.staged_updates import ClusterApprovalRequest
 from kubebus_schemas.apis.fleet.work import Work
 from kubebus_schemas.kinds import ConfigMap, Namespace, PersistentVolumeClaim, Secret
 from kubebus_services.placement.service import controller
 from tests.integration.membership.works import claim, manifest
 from tests.integration.placement.builders import (
+    named,
     namespaces,
+    override,
     pick_fixed,
     pick_n,
     placement,
     preferring,
     requiring,
     rolling,
+    rule,
     secret,
+    stage,
 )
 from tests.integration.placement.checker import KF, History, HistoryChecker
 from tests.integration.placement.hub import ALL, PLACEMENTS, App, entries
+from tests.integration.placement.runs import EXTERNAL, Run
 from tests.invariants.chaos.faults import stored_version
 from tests.invariants.chaos.own_objects import harm_to
 from tests.invariants.chaos.recorder import WatchRecorder
@@ -41,9 +48,14 @@ SPECS = {
     "scaled": {"policy": pick_n(2), "strategy": rolling(maxUnavailable=1, maxSurge=0)},
     "brief": {"policy": pick_fixed("m3")},
     "typos": {},
+    "overridden": {"strategy": rolling(maxUnavailable=1)},
+    "staged": {"strategy": EXTERNAL},
 }
 """`still` is never edited, so its copies must never be written again. `typos` gets misspelt edits,
-so its copies must never be deleted."""
+so its copies must never be deleted. `overridden` and `staged` have an override, which is at times
+broken. No copy of theirs may ever be without it."""
+OVERRIDDEN = ("overridden", "staged")
+STAGES = (stage("canary", "m2", after=True, wait="1s"), stage("prod", "m1", "m3"))
 ADOPTED = "both"
 """A ConfigMap that the members have before the hub places its own."""
 WATCHED = (ConfigMap.api, Secret.api, PersistentVolumeClaim.api)
@@ -57,7 +69,7 @@ class Shared:
 
 
 class Placements(Workload):
-    services = ("membership", "placement")
+    services = ("membership", "placement", "staged-update")
     creators = ("placement",)
     env = {"KUBEBUS_SNAPSHOT_DELAY_SECONDS": "0", "KUBEBUS_SNAPSHOT_INTERVAL_SECONDS": "0"}
     views = (controller.view, *controller.owns.values(), *controller.reads.values())
@@ -89,6 +101,7 @@ class Placements(Workload):
         self.copies, self.own = {}, []
         self.removed_from_hub = Counter()
         self.edits = self.typos_made = 0
+        self.runs, self.suffixes = [], {}
         self._fault_random = type(random)(f"members {seed}")
 
     @contextlib.asynccontextmanager
@@ -111,7 +124,37 @@ class Placements(Workload):
             await app.create()
             if app is moving:
                 await app.put(ConfigMap.api, ADOPTED, {"data": {"ours": "yes"}})
+            if role in OVERRIDDEN:
+                await self._override(role, "first")
             await app.place(**SPECS[role])
+        await self._start_run(*STAGES)
+
+    async def _override(self, role, suffix):
+        """It gives `settings` a key of the cluster's own. The suffix `broken` makes it fail."""
+        self.suffixes[role] = suffix
+        variable = "LABEL-KEY-missing" if suffix == "broken" else "NAME"
+        patch = rule(("add", "/data/own", f"${{MEMBER-CLUSTER-{variable}}} {suffix}"))
+        await self.apps[role].put(
+            ResourceOverride.api, "own", override(named("ConfigMap", "settings"), patch)
+        )
+
+    async def _start_run(self, *stages, **fields):
+        self.runs.append(Run(self.apps["staged"], f"run-{len(self.runs)}"))
+        await self.runs[-1].create(*stages, **fields)
+
+    async def _edit_runs(self, edit_random):
+        choice, run = edit_random.randrange(8), self.runs[-1]
+        if choice == 0:
+            await self.apps["staged"].configure(str(edit_random.randrange(5)))
+            await self._start_run(
+                *STAGES, **edit_random.choice([{}, {"resourceSnapshotIndex": "0"}])
+            )
+        elif choice == 1:
+            await self._override("staged", str(edit_random.randrange(5)))
+        elif choice < 4:
+            await run.set_state("Stop" if choice == 2 else "Run")
+        elif await self.kube.get(ClusterApprovalRequest.api, Key("", f"{run.name}-after-canary")):
+            await run.approve("after-canary")
 
     async def _create_member_objects(self):
         """Gives each member objects of its own, in two namespaces that its agent created."""
@@ -135,9 +178,19 @@ class Placements(Workload):
                     self.edits += 1
 
     async def _edit(self, edit_random):
-        role = edit_random.choice([*["rolling", "typos"] * 2, "moving", *["scaled"] * 3, "brief"])
-        app, choice = self.apps[role], edit_random.randrange(4)
-        if role == "moving":
+        roles = [
+            *["rolling", "typos", "overridden"] * 2,
+            *["scaled", "staged"] * 3,
+            "moving",
+            "brief",
+        ]
+        role, choice = edit_random.choice(roles), edit_random.randrange(4)
+        app = self.apps[role]
+        if role == "staged":
+            await self._edit_runs(edit_random)
+        elif role == "overridden" and choice < 3:
+            await self._override(role, edit_random.choice(["a", "b", "c", "broken"]))
+        elif role == "moving":
             await app.edit(policy=pick_fixed(*edit_random.sample(ALL, edit_random.choice([1, 2]))))
         elif role == "typos" and choice < 3:
             typos = [{"resourceSelectors": [namespaces(name=f"{app.name}x")]}]
@@ -161,6 +214,11 @@ class Placements(Workload):
 
     async def undo_blocking_edits(self):
         await self.apps["typos"].edit(**self._correct_spec())
+        await self._override("overridden", "last")
+        for run in self.runs:
+            with contextlib.suppress(NotFound):
+                await run.set_state("Stop")
+        await self._start_run(stage("canary", "m2"), stage("prod", "m1", "m3", maxConcurrency=2))
 
     async def _toggle_extra(self, app):
         if await self.kube.get(ConfigMap.api, Key(app.name, "extra")):
@@ -200,13 +258,18 @@ class Placements(Workload):
         return f"{name} {how}"
 
     async def check_converged(self):
-        for app in self.apps.values():
+        await self.runs[-1].status_now(Succeeded="Succeeded")
+        for role, app in self.apps.items():
             picked = await self._picked(app)
             assert sorted(await app.bindings()) == picked
             for name in PLACED:
                 original = await self.kube.get(ConfigMap.api, Key(app.name, name))
                 copies = {at: copy["data"] for at, copy in (await app.copies(name=name)).items()}
-                assert copies == (dict.fromkeys(picked, original["data"]) if original else {})
+                suffix = self.suffixes.get(role) if name == "settings" else None
+                assert copies == {
+                    at: original["data"] | ({"own": f"{at} {suffix}"} if suffix else {})
+                    for at in (picked if original else ())
+                }
 
     async def _picked(self, app):
         if (stored := await app.get()) is None:
@@ -224,7 +287,13 @@ class Placements(Workload):
         checker.counts.update({"edits": self.edits, "typos": self.typos_made, "own": len(self.own)})
         checker.violations += harm_to(self.own, self.history(), may_change=[ADOPTED])
         names = {app.name for app in self.apps.values()}
+        overridden = [Key(self.apps[role].name, "settings") for role in OVERRIDDEN]
         for cluster in ALL:
+            for _, copy in self.copies[cluster, "configmaps"].events:
+                if Key.of(copy) in overridden and not copy["data"].get("own", "").startswith(
+                    cluster
+                ):
+                    checker.violations.append(f"{cluster} got {Key.of(copy)} without its override")
             seen = Counter(
                 (type, *Key.of(copy))
                 for type, copy in self.copies[cluster, "configmaps"].events
@@ -249,6 +318,9 @@ class Placements(Workload):
         return {"hub": self.hub.events()} | members
 
     async def clear(self):
+        for run in self.runs:
+            with contextlib.suppress(NotFound):
+                await self.kube.delete(run.scope.run.api, run.key)
         await self.apps["still"].clear(wait=True)
         for app in self.apps.values():
             await app.remove(Namespace.api, app.name)

@@ -13,3 +13,4 @@ async def test_placements_under_a_few_faults(tmp_path):
     )
     assert result.counts["ready clusters disturbed"] > 0
     assert min(result.counts["typos"], result.counts["own"]) > 0
+    assert min(result.counts["overridden Works"], result.counts["clusters updated by a run"]) > 3

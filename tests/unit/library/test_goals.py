@@ -98,17 +98,28 @@ COMPLETE = {
     "Dataset": {"numberOfSamples": 0},
     "Submarine": holding("Ready"),
     "ClusterResourcePlacement": holding(*(f"ClusterResourcePlacement{each}" for each in PLACED)),
-    "ClusterSchedulingPolicySnapshot": holding("Scheduled"),
-    "ClusterResourceBinding": holding("Applied", "Available"),
+    "ResourcePlacement": holding(*(f"ResourcePlacement{c}" for c in (*PLACED[:4], "DiffReported"))),
+    **{
+        prefix + kind: status
+        for prefix in ("Cluster", "")
+        for kind, status in {
+            "SchedulingPolicySnapshot": holding("Scheduled"),
+            "ResourceBinding": holding("Applied", "Available"),
+            "StagedUpdateRun": holding("Initialized", "Succeeded"),
+            "ApprovalRequest": holding("Approved"),
+            **{k: {} for k in ("ResourceSnapshot", "ResourceEnvelope", "StagedUpdateStrategy")},
+            **{k: {} for k in ("ResourceOverride", "ResourceOverrideSnapshot")},
+        }.items()
+    },
+    "ClusterResourcePlacementEviction": holding("Valid", "Executed"),
     "Work": holding("Applied", "Available"),
     "MemberCluster": holding("Joined", "Healthy"),
     "Cluster": holding("Ready"),
     "MultiClusterService": holding("ServiceApplied"),
     "StatusSubscription": holding("Ready"),
     # These have nothing to roll out.
-    **{
-        k: {} for k in ("Model", "ResourceContext", "ClusterResourceSnapshot", "DeliveryCheckpoint")
-    },
+    **{k: {} for k in ("Model", "ResourceContext", "DeliveryCheckpoint")},
+    **{f"ClusterResourcePlacement{k}": {} for k in ("Status", "DisruptionBudget")},
 }
 
 

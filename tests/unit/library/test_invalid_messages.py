@@ -233,7 +233,7 @@ def test_an_event_that_is_kept_can_be_shown_judged_and_followed_by_another(body)
         assert event.data.key == KEY
         check_goals(event.data)
     assert feed.last(KEY) == (events[0].data if events else DATA)
-    assert encode(liveness._event("bridge", 1, [], feed.last(KEY)))
+    assert encode(liveness.liveness_event("bridge", {"status": "True"}, {}, feed.last(KEY)))
 
 
 @for_any_message_like(Confirmation(data=DATA, desired_replicas=1))

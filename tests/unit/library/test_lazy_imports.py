@@ -48,10 +48,13 @@ def test_help_describes_every_command_without_importing_any():
         "kubebus_services.collaset.rollout",
         "kubebus_services.membership",
         "kubebus_services.membership.commands",
+        "kubebus_services.placement",
+        "kubebus_services.placement.evictions",
+        "kubebus_services.placement.staged",
     }
     rows = [line.split(maxsplit=1) for line in output.partition("Commands:\n")[2].splitlines()]
     summaries = dict(rows)
-    assert len(summaries) == 24
+    assert len(summaries) == 27
     assert summaries["down"] == "Stop the local cluster."
     assert summaries["leave"] == "Remove a member from the hub."
     assert summaries["credentials"] == "Issue, list and revoke credentials for NATS."

@@ -9,7 +9,7 @@ from kubebus.cli.demo import demo
 from kubebus.cli.up import _select_services, up
 from kubebus.registry.services import find_member_agent, installed_names
 
-NEED_MEMBERS = {"membership", "multiclusterservice", "placement"}
+NEED_MEMBERS = {"membership", "multiclusterservice", "placement", "staged-update"}
 
 
 def test_services_that_need_members_run_only_with_members():

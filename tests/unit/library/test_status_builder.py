@@ -8,9 +8,8 @@ from kubebus_schemas.core.objects import ObjectMeta
 from kubebus_schemas.kinds import ConfigMap
 from kubebus_schemas.wire.reports import merge
 from kubebus_services.placement.service import controller
-from kubebus_services.placement.status import CONDITIONS
 
-SCHEDULED, *_, APPLIED, AVAILABLE = CONDITIONS
+SCHEDULED, _, _, _, APPLIED, AVAILABLE, *_ = controller.status.conditions
 STORED = {"conditions": [{"type": each, "status": "True"} for each in (APPLIED, AVAILABLE)]}
 
 

@@ -14,12 +14,14 @@ from kubebus_schemas.apis.fleet.cluster import Identity, MemberCluster, MemberCl
 from kubebus_schemas.apis.fleet.work import Work
 from kubebus_schemas.apis.work import Identifier
 from kubebus_schemas.core.objects import ObjectMeta
+from kubebus_schemas.wire.encryption import new_key
 from kubebus_services.membership.agent.applied_works import applied_work_name
-from kubebus_services.membership.agent.heartbeat import with_nodes
+from kubebus_services.membership.agent.cluster_info import with_nodes
 from kubebus_services.membership.agent.sync import newest_complete_parts
 from kubebus_services.membership.encryption import decrypt, encrypt, public_key_of
 from kubebus_services.membership.hub.health import AgentSignals, as_condition, fleet_status
-from kubebus_services.membership.hub.work_status import status_of
+from kubebus_services.membership.hub.work_requests import apply_request
+from kubebus_services.membership.hub.work_status import answers, status_of
 from kubebus_services.membership.protocol import (
     AGENT_KEY_ANNOTATION,
     ClusterInfo,
@@ -63,8 +65,12 @@ def test_messages_keep_their_field_names_on_the_wire():
     result = WorkResult(WORK, "1", version, (applied,), "x", True, (MemberEvent("a", "b", "c"),))
     for message, names in [
         (result, "work run stamp outcomes problem gone notices"),
-        (WorkRequest(WORK, version), "work stamp placement manifests strategy"),
-        (version, "generation intent index parts deleteClaims"),
+        (
+            WorkRequest(WORK, version),
+            "work stamp placement manifests strategy "
+            "placementNamespace mirrorsStatus replyKey publishesWorkloads",
+        ),
+        (version, "generation intent index parts deleteClaims replyKeyId"),
         (applied.applied, "holds reason message"),
         (ClusterInfo("1", KEY), "run publicKey"),
         (Delivery("1", b"", b""), "run ephemeralKey ciphertext"),
@@ -132,12 +138,14 @@ def test_a_huge_works_status_stays_small_and_a_stale_result_changes_nothing():
     assert all(each.identifier.ordinal % 2 for each in status.manifest_conditions)
     stored = replace(work, status=status)
     assert status_of(stored, result, START + timedelta(hours=1)) == status
+    request = apply_request(stored)
+    assert answers(result, request)
+    assert not answers(result, apply_request(stored, new_key()))
     for stale in (
-        None,
         replace(result, manifests=None),
         WorkResult(WORK, "r", WorkVersion(1, "apply"), ()),
     ):
-        assert status_of(stored, stale, START) == status
+        assert not answers(stale, request)
 
 
 def test_an_api_error_is_reported_without_the_manifests_values():

@@ -9,12 +9,12 @@ from kubebus_services.placement.manifests import manifests_of, split
 from kubebus_services.placement.rollout import BindingInfo, plan_rollout
 from kubebus_services.placement.status import RolloutResult
 from kubebus_services.placement.step import MAX_WRITES, Step
-from kubebus_services.placement.targets import TargetCluster
+from kubebus_services.placement.works import Works
 from tests.support.operations import lines_run
-from tests.unit.placement.test_status import PLACEMENT, WORKS, master, progress, status_of, work
+from tests.unit.placement.test_status import PLACEMENT, WORKS, progress, status_of, work
 
-AVAILABLE = RolloutResult(master(0), progress(0, [work(name, 0) for name in WORKS]))
-FAILED = RolloutResult(master(0), progress(0, [work(name, 0, applied="False") for name in WORKS]))
+AVAILABLE = RolloutResult(True, progress(0, [work(name, 0) for name in WORKS]))
+FAILED = RolloutResult(True, progress(0, [work(name, 0, applied="False") for name in WORKS]))
 
 
 def rollout_cost(size, surge=1):
@@ -93,6 +93,6 @@ async def test_a_reconcile_keeps_no_manifests_of_the_works_that_it_writes():
         spec = {"workload": {"manifests": [{"data": "x" * 100_000}]}}
         return msgspec.convert({"metadata": {"name": "app-work"}, "spec": spec}, Work)
 
-    target = TargetCluster(None, Step(), PLACEMENT, "m1")
-    await target._write_work(response())
-    assert len(msgspec.json.encode(target.works["app-work"])) < 1000
+    works = Works(None, Step(), PLACEMENT, "m1")
+    await works._write(response())
+    assert len(msgspec.json.encode(works.by_name["app-work"])) < 1000

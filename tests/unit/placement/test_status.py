@@ -6,7 +6,8 @@ import msgspec
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kubebus_schemas.apis.fleet.placement import ClusterResourcePlacement, ResourceIdentifier
+from kubebus_schemas.apis.fleet.placement import ClusterResourcePlacement
+from kubebus_schemas.apis.fleet.placement_status import ResourceIdentifier
 from kubebus_schemas.apis.fleet.policy import ClusterDecision
 from kubebus_schemas.apis.fleet.snapshots import BindingSpec, snapshot_names
 from kubebus_schemas.apis.fleet.work import (
@@ -19,15 +20,16 @@ from kubebus_schemas.apis.fleet.work import (
 )
 from kubebus_services.placement.progress import binding_progress
 from kubebus_services.placement.scheduling import Schedule
-from kubebus_services.placement.snapshots import Snapshot
-from kubebus_services.placement.status import CONDITIONS, RolloutResult, placement_status
+from kubebus_services.placement.snapshot_reading import Snapshot
+from kubebus_services.placement.status import RolloutResult, placement_status
 from tests.integration.placement.builders import placement
+from tests.integration.placement.checker import STEPS
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
 PLACEMENT = msgspec.convert(
     placement("app") | {"metadata": {"name": "app", "generation": 4}}, ClusterResourcePlacement
 )
-WORKS = work_names("app", 2)
+WORKS = work_names(PLACEMENT.key, 2)
 
 
 def master(index):
@@ -54,7 +56,7 @@ def work(name, index, reported=None, applied="True", available="True", reason=""
 
 def progress(index, works, **fields):
     binding = BindingSpec("Bound", "m", "", master(index), ClusterDecision("m", True, ""), **fields)
-    return binding_progress("app", binding, {each.name: each for each in works})
+    return binding_progress(PLACEMENT.key, binding, {each.name: each for each in works})
 
 
 def status_of(index, results, rejected=(), unfilled=0, placement=PLACEMENT, now=NOW):
@@ -94,7 +96,7 @@ def test_unfilled_slots_are_listed_once_for_each_rejected_cluster_at_most():
 
 def test_failures_are_capped_for_one_cluster_and_for_all():
     failing = RolloutResult(
-        master(0), progress(0, [work(n, 0, applied="False", failing=80) for n in WORKS])
+        True, progress(0, [work(n, 0, applied="False", failing=80) for n in WORKS])
     )
     for clusters, each in ((1, 100), (50, 20)):
         status, _ = status_of(0, {f"m{number}": failing for number in range(clusters)})
@@ -111,7 +113,7 @@ def targets(draw):
         built = index - draw(lag)
         works.append(work(name, built, max(0, built - draw(lag)), draw(status), draw(status)))
     return RolloutResult(
-        master(index), progress(index, works), draw(st.sampled_from(["", "blocker"]))
+        index == 2, progress(index, works), draw(st.sampled_from(["", "blocker"]))
     ), works
 
 
@@ -123,14 +125,11 @@ def test_a_status_shows_results_of_its_own_index_only(fleet):
     for entry in status.placement_statuses:
         result, works = fleet[entry.cluster_name]
         shown = {each.type: each.status for each in entry.conditions}
-        assert (
-            list(shown)
-            == [each.removeprefix("ClusterResourcePlacement") for each in CONDITIONS][: len(shown)]
-        )
+        assert list(shown) == STEPS[: len(shown)]
         assert set(list(shown.values())[:-1]) == {"True"}
         assert {each.observed_generation for each in entry.conditions} == {4}
         assert {each.name for each in entry.failed_placements} <= {"of-2"}
-        if result.snapshot != master(2):
+        if not result.is_started:
             assert shown == {
                 "Scheduled": "True",
                 "RolloutStarted": "False" if result.blocker else "Unknown",
@@ -147,7 +146,7 @@ def test_a_status_shows_results_of_its_own_index_only(fleet):
     for position, condition in enumerate(overall):
         said = {entry.conditions[position].status for entry in status.placement_statuses}
         assert condition.holds == (None if "Unknown" in said else "False" not in said)
-    assert len(overall) == len(CONDITIONS) or not overall[-1].holds
+    assert len(overall) == len(STEPS) or not overall[-1].holds
     assert all(condition.holds for condition in overall[:-1])
 
     reported = msgspec.structs.replace(PLACEMENT, status=status)

@@ -93,7 +93,7 @@ spec:
                     - ReportDiff
                     - ServerSideApply
                     description: ClientSideApply overwrites the placed fields. ServerSideApply fails if
-                      another manager has one of them. ReportDiff is not supported.
+                      another manager has one of them. ReportDiff only compares, and writes nothing.
                     default: ClientSideApply
                   serverSideApplyConfig:
                     type: object
@@ -114,23 +114,44 @@ spec:
                     - Always
                     - IfNoDiff
                     - Never
-                    description: Whether to adopt an object that exists. IfNoDiff is not supported.
+                    description: Whether to adopt an object that the member already has.
                     default: Always
                   whenToApply:
                     type: string
                     enum:
                     - Always
                     - IfNotDrifted
-                    description: Whether to overwrite drift. IfNotDrifted is not supported.
+                    description: IfNotDrifted keeps a member's edit until the manifest changes.
                     default: Always
                   comparisonOption:
                     type: string
                     enum:
                     - FullComparison
                     - PartialComparison
-                    description: Which fields count as drift. FullComparison is not supported.
+                    description: Whether to compare only the placed fields, or all.
                     default: PartialComparison
                 default: {}
+              clusterResourceOverrideSnapshots:
+                type: array
+                items:
+                  type: string
+                description: The ClusterResourceOverrideSnapshots for the cluster.
+              resourceOverrideSnapshots:
+                type: array
+                items:
+                  type: object
+                  description: Names an object in a namespace.
+                  properties:
+                    namespace:
+                      type: string
+                      description: Its namespace.
+                    name:
+                      type: string
+                      description: Its name.
+                  required:
+                  - namespace
+                  - name
+                description: The ResourceOverrideSnapshots for the cluster.
             required:
             - state
             - targetCluster
@@ -173,7 +194,7 @@ spec:
                   required:
                   - type
                   - status
-                description: The rollout's conditions so far, in order.
+                description: Its conditions so far.
               failedPlacements:
                 type: array
                 items:
@@ -225,13 +246,176 @@ spec:
                       required:
                       - type
                       - status
+                    envelope:
+                      type: object
+                      description: The envelope that an object came in.
+                      properties:
+                        name:
+                          type: string
+                          description: Its name.
+                        namespace:
+                          type: string
+                          description: Its namespace, if it has one.
+                        type:
+                          type: string
+                          description: Its kind.
+                      required:
+                      - name
                   required:
                   - version
                   - kind
                   - name
                   - condition
                 maxItems: 100
-                description: Objects that failed on it.
+                description: Objects that failed.
+              driftedPlacements:
+                type: array
+                items:
+                  type: object
+                  description: A placed object that has been changed on a cluster.
+                  properties:
+                    group:
+                      type: string
+                      description: Its API group.
+                    version:
+                      type: string
+                      description: Its API version.
+                    kind:
+                      type: string
+                      description: Its kind.
+                    namespace:
+                      type: string
+                      description: Its namespace, if it has one.
+                    name:
+                      type: string
+                      description: Its name.
+                    observationTime:
+                      type: string
+                      format: date-time
+                      description: When these values were first seen.
+                    firstDriftedObservedTime:
+                      type: string
+                      format: date-time
+                      description: When the object began to differ.
+                    targetClusterObservedGeneration:
+                      type: integer
+                      description: The object's generation on the member.
+                    observedDrifts:
+                      type: array
+                      items:
+                        type: object
+                        description: One field that differs. A side that lacks the field is left out.
+                        properties:
+                          path:
+                            type: string
+                            description: The field, as a JSON pointer.
+                          valueInHub:
+                            type: string
+                            description: Its value in the manifest.
+                          valueInMember:
+                            type: string
+                            description: Its value on the member.
+                        required:
+                        - path
+                      description: Up to 100 fields that differ.
+                    envelope:
+                      type: object
+                      description: The envelope that an object came in.
+                      properties:
+                        name:
+                          type: string
+                          description: Its name.
+                        namespace:
+                          type: string
+                          description: Its namespace, if it has one.
+                        type:
+                          type: string
+                          description: Its kind.
+                      required:
+                      - name
+                  required:
+                  - version
+                  - kind
+                  - name
+                  - observationTime
+                  - firstDriftedObservedTime
+                  - targetClusterObservedGeneration
+                maxItems: 100
+                description: Objects that drifted.
+              diffedPlacements:
+                type: array
+                items:
+                  type: object
+                  description: An object that a cluster lacks, or has with other values, and that was
+                    not applied.
+                  properties:
+                    group:
+                      type: string
+                      description: Its API group.
+                    version:
+                      type: string
+                      description: Its API version.
+                    kind:
+                      type: string
+                      description: Its kind.
+                    namespace:
+                      type: string
+                      description: Its namespace, if it has one.
+                    name:
+                      type: string
+                      description: Its name.
+                    observationTime:
+                      type: string
+                      format: date-time
+                      description: When these values were first seen.
+                    firstDiffedObservedTime:
+                      type: string
+                      format: date-time
+                      description: When the object began to differ.
+                    targetClusterObservedGeneration:
+                      type: integer
+                      description: The object's generation on the member.
+                    observedDiffs:
+                      type: array
+                      items:
+                        type: object
+                        description: One field that differs. A side that lacks the field is left out.
+                        properties:
+                          path:
+                            type: string
+                            description: The field, as a JSON pointer.
+                          valueInHub:
+                            type: string
+                            description: Its value in the manifest.
+                          valueInMember:
+                            type: string
+                            description: Its value on the member.
+                        required:
+                        - path
+                      description: Up to 100 fields that differ.
+                    envelope:
+                      type: object
+                      description: The envelope that an object came in.
+                      properties:
+                        name:
+                          type: string
+                          description: Its name.
+                        namespace:
+                          type: string
+                          description: Its namespace, if it has one.
+                        type:
+                          type: string
+                          description: Its kind.
+                      required:
+                      - name
+                  required:
+                  - version
+                  - kind
+                  - name
+                  - observationTime
+                  - firstDiffedObservedTime
+                maxItems: 100
+                description: Objects that differ.
         required:
         - spec
     subresources:
@@ -329,7 +513,7 @@ spec:
                     - ReportDiff
                     - ServerSideApply
                     description: ClientSideApply overwrites the placed fields. ServerSideApply fails if
-                      another manager has one of them. ReportDiff is not supported.
+                      another manager has one of them. ReportDiff only compares, and writes nothing.
                     default: ClientSideApply
                   serverSideApplyConfig:
                     type: object
@@ -350,23 +534,44 @@ spec:
                     - Always
                     - IfNoDiff
                     - Never
-                    description: Whether to adopt an object that exists. IfNoDiff is not supported.
+                    description: Whether to adopt an object that the member already has.
                     default: Always
                   whenToApply:
                     type: string
                     enum:
                     - Always
                     - IfNotDrifted
-                    description: Whether to overwrite drift. IfNotDrifted is not supported.
+                    description: IfNotDrifted keeps a member's edit until the manifest changes.
                     default: Always
                   comparisonOption:
                     type: string
                     enum:
                     - FullComparison
                     - PartialComparison
-                    description: Which fields count as drift. FullComparison is not supported.
+                    description: Whether to compare only the placed fields, or all.
                     default: PartialComparison
                 default: {}
+              clusterResourceOverrideSnapshots:
+                type: array
+                items:
+                  type: string
+                description: The ClusterResourceOverrideSnapshots for the cluster.
+              resourceOverrideSnapshots:
+                type: array
+                items:
+                  type: object
+                  description: Names an object in a namespace.
+                  properties:
+                    namespace:
+                      type: string
+                      description: Its namespace.
+                    name:
+                      type: string
+                      description: Its name.
+                  required:
+                  - namespace
+                  - name
+                description: The ResourceOverrideSnapshots for the cluster.
             required:
             - state
             - targetCluster
@@ -409,7 +614,7 @@ spec:
                   required:
                   - type
                   - status
-                description: The rollout's conditions so far, in order.
+                description: Its conditions so far.
               failedPlacements:
                 type: array
                 items:
@@ -461,13 +666,176 @@ spec:
                       required:
                       - type
                       - status
+                    envelope:
+                      type: object
+                      description: The envelope that an object came in.
+                      properties:
+                        name:
+                          type: string
+                          description: Its name.
+                        namespace:
+                          type: string
+                          description: Its namespace, if it has one.
+                        type:
+                          type: string
+                          description: Its kind.
+                      required:
+                      - name
                   required:
                   - version
                   - kind
                   - name
                   - condition
                 maxItems: 100
-                description: Objects that failed on it.
+                description: Objects that failed.
+              driftedPlacements:
+                type: array
+                items:
+                  type: object
+                  description: A placed object that has been changed on a cluster.
+                  properties:
+                    group:
+                      type: string
+                      description: Its API group.
+                    version:
+                      type: string
+                      description: Its API version.
+                    kind:
+                      type: string
+                      description: Its kind.
+                    namespace:
+                      type: string
+                      description: Its namespace, if it has one.
+                    name:
+                      type: string
+                      description: Its name.
+                    observationTime:
+                      type: string
+                      format: date-time
+                      description: When these values were first seen.
+                    firstDriftedObservedTime:
+                      type: string
+                      format: date-time
+                      description: When the object began to differ.
+                    targetClusterObservedGeneration:
+                      type: integer
+                      description: The object's generation on the member.
+                    observedDrifts:
+                      type: array
+                      items:
+                        type: object
+                        description: One field that differs. A side that lacks the field is left out.
+                        properties:
+                          path:
+                            type: string
+                            description: The field, as a JSON pointer.
+                          valueInHub:
+                            type: string
+                            description: Its value in the manifest.
+                          valueInMember:
+                            type: string
+                            description: Its value on the member.
+                        required:
+                        - path
+                      description: Up to 100 fields that differ.
+                    envelope:
+                      type: object
+                      description: The envelope that an object came in.
+                      properties:
+                        name:
+                          type: string
+                          description: Its name.
+                        namespace:
+                          type: string
+                          description: Its namespace, if it has one.
+                        type:
+                          type: string
+                          description: Its kind.
+                      required:
+                      - name
+                  required:
+                  - version
+                  - kind
+                  - name
+                  - observationTime
+                  - firstDriftedObservedTime
+                  - targetClusterObservedGeneration
+                maxItems: 100
+                description: Objects that drifted.
+              diffedPlacements:
+                type: array
+                items:
+                  type: object
+                  description: An object that a cluster lacks, or has with other values, and that was
+                    not applied.
+                  properties:
+                    group:
+                      type: string
+                      description: Its API group.
+                    version:
+                      type: string
+                      description: Its API version.
+                    kind:
+                      type: string
+                      description: Its kind.
+                    namespace:
+                      type: string
+                      description: Its namespace, if it has one.
+                    name:
+                      type: string
+                      description: Its name.
+                    observationTime:
+                      type: string
+                      format: date-time
+                      description: When these values were first seen.
+                    firstDiffedObservedTime:
+                      type: string
+                      format: date-time
+                      description: When the object began to differ.
+                    targetClusterObservedGeneration:
+                      type: integer
+                      description: The object's generation on the member.
+                    observedDiffs:
+                      type: array
+                      items:
+                        type: object
+                        description: One field that differs. A side that lacks the field is left out.
+                        properties:
+                          path:
+                            type: string
+                            description: The field, as a JSON pointer.
+                          valueInHub:
+                            type: string
+                            description: Its value in the manifest.
+                          valueInMember:
+                            type: string
+                            description: Its value on the member.
+                        required:
+                        - path
+                      description: Up to 100 fields that differ.
+                    envelope:
+                      type: object
+                      description: The envelope that an object came in.
+                      properties:
+                        name:
+                          type: string
+                          description: Its name.
+                        namespace:
+                          type: string
+                          description: Its namespace, if it has one.
+                        type:
+                          type: string
+                          description: Its kind.
+                      required:
+                      - name
+                  required:
+                  - version
+                  - kind
+                  - name
+                  - observationTime
+                  - firstDiffedObservedTime
+                maxItems: 100
+                description: Objects that differ.
         required:
         - spec
     subresources:

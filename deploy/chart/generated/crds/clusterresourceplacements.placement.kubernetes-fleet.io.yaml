@@ -41,8 +41,7 @@ spec:
                 type: array
                 items:
                   type: object
-                  description: 'Selects objects of one cluster-scoped kind: by name, by labels, or else
-                    all.'
+                  description: 'Selects objects of one kind: by name, by labels, or else all.'
                   properties:
                     group:
                       type: string
@@ -114,8 +113,8 @@ spec:
                       - NamespaceOnly
                       - NamespaceWithResourceSelectors
                       - NamespaceWithResources
-                      description: Whether a Namespace comes with what is in it. NamespaceWithResourceSelectors
-                        is not supported.
+                      description: Whether a Namespace comes with all that is in it, with nothing, or
+                        with what the other selectors match there.
                       default: NamespaceWithResources
                   required:
                   - group
@@ -223,12 +222,47 @@ spec:
                                           description: Further tests.
                                     propertySelector:
                                       type: object
-                                      x-kubernetes-preserve-unknown-fields: true
-                                      description: Not supported.
+                                      description: Selects the clusters whose properties pass every test.
+                                        It is for required terms.
+                                      properties:
+                                        matchExpressions:
+                                          type: array
+                                          items:
+                                            type: object
+                                            description: A test of one property. A cluster that lacks
+                                              the property fails it.
+                                            properties:
+                                              name:
+                                                type: string
+                                                description: A key of status.properties, or resources.kubernetes-fleet.io/...
+                                              operator:
+                                                type: string
+                                                description: Gt, Ge, Lt, Le, Eq or Ne.
+                                              values:
+                                                type: array
+                                                items:
+                                                  type: string
+                                                description: One quantity, such as 3 or 16Gi.
+                                            required:
+                                            - name
+                                            - operator
+                                          maxItems: 100
+                                          description: The tests.
                                     propertySorter:
                                       type: object
-                                      x-kubernetes-preserve-unknown-fields: true
-                                      description: Not supported.
+                                      description: Scales a preferred term's weight by where a cluster's
+                                        property lies among all members'.
+                                      properties:
+                                        name:
+                                          type: string
+                                          description: A key of status.properties, or resources.kubernetes-fleet.io/...
+                                        sortOrder:
+                                          type: string
+                                          description: Descending prefers the largest value, and Ascending
+                                            the smallest.
+                                      required:
+                                      - name
+                                      - sortOrder
                                 maxItems: 10
                                 description: The alternatives.
                             required:
@@ -299,12 +333,47 @@ spec:
                                           description: Further tests.
                                     propertySelector:
                                       type: object
-                                      x-kubernetes-preserve-unknown-fields: true
-                                      description: Not supported.
+                                      description: Selects the clusters whose properties pass every test.
+                                        It is for required terms.
+                                      properties:
+                                        matchExpressions:
+                                          type: array
+                                          items:
+                                            type: object
+                                            description: A test of one property. A cluster that lacks
+                                              the property fails it.
+                                            properties:
+                                              name:
+                                                type: string
+                                                description: A key of status.properties, or resources.kubernetes-fleet.io/...
+                                              operator:
+                                                type: string
+                                                description: Gt, Ge, Lt, Le, Eq or Ne.
+                                              values:
+                                                type: array
+                                                items:
+                                                  type: string
+                                                description: One quantity, such as 3 or 16Gi.
+                                            required:
+                                            - name
+                                            - operator
+                                          maxItems: 100
+                                          description: The tests.
                                     propertySorter:
                                       type: object
-                                      x-kubernetes-preserve-unknown-fields: true
-                                      description: Not supported.
+                                      description: Scales a preferred term's weight by where a cluster's
+                                        property lies among all members'.
+                                      properties:
+                                        name:
+                                          type: string
+                                          description: A key of status.properties, or resources.kubernetes-fleet.io/...
+                                        sortOrder:
+                                          type: string
+                                          description: Descending prefers the largest value, and Ascending
+                                            the smallest.
+                                      required:
+                                      - name
+                                      - sortOrder
                               required:
                               - weight
                               - preference
@@ -380,7 +449,7 @@ spec:
                     enum:
                     - External
                     - RollingUpdate
-                    description: External is not supported.
+                    description: Under External, only staged update runs change the clusters.
                     default: RollingUpdate
                   rollingUpdate:
                     type: object
@@ -417,7 +486,7 @@ spec:
                         - ReportDiff
                         - ServerSideApply
                         description: ClientSideApply overwrites the placed fields. ServerSideApply fails
-                          if another manager has one of them. ReportDiff is not supported.
+                          if another manager has one of them. ReportDiff only compares, and writes nothing.
                         default: ClientSideApply
                       serverSideApplyConfig:
                         type: object
@@ -438,21 +507,21 @@ spec:
                         - Always
                         - IfNoDiff
                         - Never
-                        description: Whether to adopt an object that exists. IfNoDiff is not supported.
+                        description: Whether to adopt an object that the member already has.
                         default: Always
                       whenToApply:
                         type: string
                         enum:
                         - Always
                         - IfNotDrifted
-                        description: Whether to overwrite drift. IfNotDrifted is not supported.
+                        description: IfNotDrifted keeps a member's edit until the manifest changes.
                         default: Always
                       comparisonOption:
                         type: string
                         enum:
                         - FullComparison
                         - PartialComparison
-                        description: Which fields count as drift. FullComparison is not supported.
+                        description: Whether to compare only the placed fields, or all.
                         default: PartialComparison
                     default: {}
                   deleteStrategy:
@@ -475,14 +544,18 @@ spec:
                         enum:
                         - Disabled
                         - Mirror
-                        description: Mirror is not supported.
+                        description: Mirror copies it.
                         default: Disabled
                       destination:
                         type: string
                         enum:
                         - OriginalResource
                         - WorkAPI
-                        description: Where Mirror would write.
+                        description: WorkAPI is the Work's status. OriginalResource is the original's
+                          too.
+                x-kubernetes-validations:
+                - rule: '!has(oldSelf.type) || oldSelf.type != ''External'' || self.type == ''External'''
+                  message: type cannot change back from External; create another placement
                 default: {}
               revisionHistoryLimit:
                 type: integer
@@ -495,11 +568,13 @@ spec:
                 enum:
                 - ClusterScopeOnly
                 - NamespaceAccessible
-                description: NamespaceAccessible is not supported.
+                description: NamespaceAccessible copies the status into the selected namespace.
                 default: ClusterScopeOnly
             required:
             - resourceSelectors
             x-kubernetes-validations:
+            - rule: self.statusReportingScope == oldSelf.statusReportingScope
+              message: statusReportingScope cannot change; create another placement
             - rule: self.policy.placementType == oldSelf.policy.placementType
               message: policy.placementType cannot change; create another placement
             - rule: has(self.policy.numberOfClusters) == (self.policy.placementType == 'PickN')
@@ -561,15 +636,10 @@ spec:
                   required:
                   - type
                   - status
-                description: The rollout's conditions so far, in order.
+                description: Its conditions so far.
               observedResourceIndex:
                 type: string
-                description: The index of the snapshot that this status describes.
-              clusterResourceSnapshots:
-                type: array
-                items:
-                  type: string
-                description: The names of that snapshot's parts, the master first.
+                description: The index that this describes. It is empty if the clusters' differ.
               selectedResources:
                 type: array
                 items:
@@ -607,7 +677,7 @@ spec:
                       description: Absent if no cluster could be found.
                     observedResourceIndex:
                       type: string
-                      description: The index that the cluster should get, not the one that it runs.
+                      description: The index that it should get, or under External that of its binding.
                     conditions:
                       type: array
                       items:
@@ -640,7 +710,7 @@ spec:
                         required:
                         - type
                         - status
-                      description: The rollout's conditions so far, in order.
+                      description: Its conditions so far.
                     failedPlacements:
                       type: array
                       items:
@@ -692,14 +762,205 @@ spec:
                             required:
                             - type
                             - status
+                          envelope:
+                            type: object
+                            description: The envelope that an object came in.
+                            properties:
+                              name:
+                                type: string
+                                description: Its name.
+                              namespace:
+                                type: string
+                                description: Its namespace, if it has one.
+                              type:
+                                type: string
+                                description: Its kind.
+                            required:
+                            - name
                         required:
                         - version
                         - kind
                         - name
                         - condition
                       maxItems: 100
-                      description: Objects that failed on it.
+                      description: Objects that failed.
+                    driftedPlacements:
+                      type: array
+                      items:
+                        type: object
+                        description: A placed object that has been changed on a cluster.
+                        properties:
+                          group:
+                            type: string
+                            description: Its API group.
+                          version:
+                            type: string
+                            description: Its API version.
+                          kind:
+                            type: string
+                            description: Its kind.
+                          namespace:
+                            type: string
+                            description: Its namespace, if it has one.
+                          name:
+                            type: string
+                            description: Its name.
+                          observationTime:
+                            type: string
+                            format: date-time
+                            description: When these values were first seen.
+                          firstDriftedObservedTime:
+                            type: string
+                            format: date-time
+                            description: When the object began to differ.
+                          targetClusterObservedGeneration:
+                            type: integer
+                            description: The object's generation on the member.
+                          observedDrifts:
+                            type: array
+                            items:
+                              type: object
+                              description: One field that differs. A side that lacks the field is left
+                                out.
+                              properties:
+                                path:
+                                  type: string
+                                  description: The field, as a JSON pointer.
+                                valueInHub:
+                                  type: string
+                                  description: Its value in the manifest.
+                                valueInMember:
+                                  type: string
+                                  description: Its value on the member.
+                              required:
+                              - path
+                            description: Up to 100 fields that differ.
+                          envelope:
+                            type: object
+                            description: The envelope that an object came in.
+                            properties:
+                              name:
+                                type: string
+                                description: Its name.
+                              namespace:
+                                type: string
+                                description: Its namespace, if it has one.
+                              type:
+                                type: string
+                                description: Its kind.
+                            required:
+                            - name
+                        required:
+                        - version
+                        - kind
+                        - name
+                        - observationTime
+                        - firstDriftedObservedTime
+                        - targetClusterObservedGeneration
+                      maxItems: 100
+                      description: Objects that drifted.
+                    diffedPlacements:
+                      type: array
+                      items:
+                        type: object
+                        description: An object that a cluster lacks, or has with other values, and that
+                          was not applied.
+                        properties:
+                          group:
+                            type: string
+                            description: Its API group.
+                          version:
+                            type: string
+                            description: Its API version.
+                          kind:
+                            type: string
+                            description: Its kind.
+                          namespace:
+                            type: string
+                            description: Its namespace, if it has one.
+                          name:
+                            type: string
+                            description: Its name.
+                          observationTime:
+                            type: string
+                            format: date-time
+                            description: When these values were first seen.
+                          firstDiffedObservedTime:
+                            type: string
+                            format: date-time
+                            description: When the object began to differ.
+                          targetClusterObservedGeneration:
+                            type: integer
+                            description: The object's generation on the member.
+                          observedDiffs:
+                            type: array
+                            items:
+                              type: object
+                              description: One field that differs. A side that lacks the field is left
+                                out.
+                              properties:
+                                path:
+                                  type: string
+                                  description: The field, as a JSON pointer.
+                                valueInHub:
+                                  type: string
+                                  description: Its value in the manifest.
+                                valueInMember:
+                                  type: string
+                                  description: Its value on the member.
+                              required:
+                              - path
+                            description: Up to 100 fields that differ.
+                          envelope:
+                            type: object
+                            description: The envelope that an object came in.
+                            properties:
+                              name:
+                                type: string
+                                description: Its name.
+                              namespace:
+                                type: string
+                                description: Its namespace, if it has one.
+                              type:
+                                type: string
+                                description: Its kind.
+                            required:
+                            - name
+                        required:
+                        - version
+                        - kind
+                        - name
+                        - observationTime
+                        - firstDiffedObservedTime
+                      maxItems: 100
+                      description: Objects that differ.
+                    applicableClusterResourceOverrides:
+                      type: array
+                      items:
+                        type: string
+                      description: The ClusterResourceOverrideSnapshots for the cluster.
+                    applicableResourceOverrides:
+                      type: array
+                      items:
+                        type: object
+                        description: Names an object in a namespace.
+                        properties:
+                          namespace:
+                            type: string
+                            description: Its namespace.
+                          name:
+                            type: string
+                            description: Its name.
+                        required:
+                        - namespace
+                        - name
+                      description: The ResourceOverrideSnapshots for the cluster.
                 description: Each picked cluster, then each unfilled slot.
+              clusterResourceSnapshots:
+                type: array
+                items:
+                  type: string
+                description: The names of that snapshot's parts, the master first.
         required:
         - spec
         x-kubernetes-validations:
@@ -759,8 +1020,7 @@ spec:
                 type: array
                 items:
                   type: object
-                  description: 'Selects objects of one cluster-scoped kind: by name, by labels, or else
-                    all.'
+                  description: 'Selects objects of one kind: by name, by labels, or else all.'
                   properties:
                     group:
                       type: string
@@ -832,8 +1092,8 @@ spec:
                       - NamespaceOnly
                       - NamespaceWithResourceSelectors
                       - NamespaceWithResources
-                      description: Whether a Namespace comes with what is in it. NamespaceWithResourceSelectors
-                        is not supported.
+                      description: Whether a Namespace comes with all that is in it, with nothing, or
+                        with what the other selectors match there.
                       default: NamespaceWithResources
                   required:
                   - group
@@ -941,12 +1201,47 @@ spec:
                                           description: Further tests.
                                     propertySelector:
                                       type: object
-                                      x-kubernetes-preserve-unknown-fields: true
-                                      description: Not supported.
+                                      description: Selects the clusters whose properties pass every test.
+                                        It is for required terms.
+                                      properties:
+                                        matchExpressions:
+                                          type: array
+                                          items:
+                                            type: object
+                                            description: A test of one property. A cluster that lacks
+                                              the property fails it.
+                                            properties:
+                                              name:
+                                                type: string
+                                                description: A key of status.properties, or resources.kubernetes-fleet.io/...
+                                              operator:
+                                                type: string
+                                                description: Gt, Ge, Lt, Le, Eq or Ne.
+                                              values:
+                                                type: array
+                                                items:
+                                                  type: string
+                                                description: One quantity, such as 3 or 16Gi.
+                                            required:
+                                            - name
+                                            - operator
+                                          maxItems: 100
+                                          description: The tests.
                                     propertySorter:
                                       type: object
-                                      x-kubernetes-preserve-unknown-fields: true
-                                      description: Not supported.
+                                      description: Scales a preferred term's weight by where a cluster's
+                                        property lies among all members'.
+                                      properties:
+                                        name:
+                                          type: string
+                                          description: A key of status.properties, or resources.kubernetes-fleet.io/...
+                                        sortOrder:
+                                          type: string
+                                          description: Descending prefers the largest value, and Ascending
+                                            the smallest.
+                                      required:
+                                      - name
+                                      - sortOrder
                                 maxItems: 10
                                 description: The alternatives.
                             required:
@@ -1017,12 +1312,47 @@ spec:
                                           description: Further tests.
                                     propertySelector:
                                       type: object
-                                      x-kubernetes-preserve-unknown-fields: true
-                                      description: Not supported.
+                                      description: Selects the clusters whose properties pass every test.
+                                        It is for required terms.
+                                      properties:
+                                        matchExpressions:
+                                          type: array
+                                          items:
+                                            type: object
+                                            description: A test of one property. A cluster that lacks
+                                              the property fails it.
+                                            properties:
+                                              name:
+                                                type: string
+                                                description: A key of status.properties, or resources.kubernetes-fleet.io/...
+                                              operator:
+                                                type: string
+                                                description: Gt, Ge, Lt, Le, Eq or Ne.
+                                              values:
+                                                type: array
+                                                items:
+                                                  type: string
+                                                description: One quantity, such as 3 or 16Gi.
+                                            required:
+                                            - name
+                                            - operator
+                                          maxItems: 100
+                                          description: The tests.
                                     propertySorter:
                                       type: object
-                                      x-kubernetes-preserve-unknown-fields: true
-                                      description: Not supported.
+                                      description: Scales a preferred term's weight by where a cluster's
+                                        property lies among all members'.
+                                      properties:
+                                        name:
+                                          type: string
+                                          description: A key of status.properties, or resources.kubernetes-fleet.io/...
+                                        sortOrder:
+                                          type: string
+                                          description: Descending prefers the largest value, and Ascending
+                                            the smallest.
+                                      required:
+                                      - name
+                                      - sortOrder
                               required:
                               - weight
                               - preference
@@ -1098,7 +1428,7 @@ spec:
                     enum:
                     - External
                     - RollingUpdate
-                    description: External is not supported.
+                    description: Under External, only staged update runs change the clusters.
                     default: RollingUpdate
                   rollingUpdate:
                     type: object
@@ -1135,7 +1465,7 @@ spec:
                         - ReportDiff
                         - ServerSideApply
                         description: ClientSideApply overwrites the placed fields. ServerSideApply fails
-                          if another manager has one of them. ReportDiff is not supported.
+                          if another manager has one of them. ReportDiff only compares, and writes nothing.
                         default: ClientSideApply
                       serverSideApplyConfig:
                         type: object
@@ -1156,21 +1486,21 @@ spec:
                         - Always
                         - IfNoDiff
                         - Never
-                        description: Whether to adopt an object that exists. IfNoDiff is not supported.
+                        description: Whether to adopt an object that the member already has.
                         default: Always
                       whenToApply:
                         type: string
                         enum:
                         - Always
                         - IfNotDrifted
-                        description: Whether to overwrite drift. IfNotDrifted is not supported.
+                        description: IfNotDrifted keeps a member's edit until the manifest changes.
                         default: Always
                       comparisonOption:
                         type: string
                         enum:
                         - FullComparison
                         - PartialComparison
-                        description: Which fields count as drift. FullComparison is not supported.
+                        description: Whether to compare only the placed fields, or all.
                         default: PartialComparison
                     default: {}
                   deleteStrategy:
@@ -1193,14 +1523,18 @@ spec:
                         enum:
                         - Disabled
                         - Mirror
-                        description: Mirror is not supported.
+                        description: Mirror copies it.
                         default: Disabled
                       destination:
                         type: string
                         enum:
                         - OriginalResource
                         - WorkAPI
-                        description: Where Mirror would write.
+                        description: WorkAPI is the Work's status. OriginalResource is the original's
+                          too.
+                x-kubernetes-validations:
+                - rule: '!has(oldSelf.type) || oldSelf.type != ''External'' || self.type == ''External'''
+                  message: type cannot change back from External; create another placement
                 default: {}
               revisionHistoryLimit:
                 type: integer
@@ -1213,11 +1547,13 @@ spec:
                 enum:
                 - ClusterScopeOnly
                 - NamespaceAccessible
-                description: NamespaceAccessible is not supported.
+                description: NamespaceAccessible copies the status into the selected namespace.
                 default: ClusterScopeOnly
             required:
             - resourceSelectors
             x-kubernetes-validations:
+            - rule: self.statusReportingScope == oldSelf.statusReportingScope
+              message: statusReportingScope cannot change; create another placement
             - rule: self.policy.placementType == oldSelf.policy.placementType
               message: policy.placementType cannot change; create another placement
             - rule: has(self.policy.numberOfClusters) == (self.policy.placementType == 'PickN')
@@ -1279,15 +1615,10 @@ spec:
                   required:
                   - type
                   - status
-                description: The rollout's conditions so far, in order.
+                description: Its conditions so far.
               observedResourceIndex:
                 type: string
-                description: The index of the snapshot that this status describes.
-              clusterResourceSnapshots:
-                type: array
-                items:
-                  type: string
-                description: The names of that snapshot's parts, the master first.
+                description: The index that this describes. It is empty if the clusters' differ.
               selectedResources:
                 type: array
                 items:
@@ -1325,7 +1656,7 @@ spec:
                       description: Absent if no cluster could be found.
                     observedResourceIndex:
                       type: string
-                      description: The index that the cluster should get, not the one that it runs.
+                      description: The index that it should get, or under External that of its binding.
                     conditions:
                       type: array
                       items:
@@ -1358,7 +1689,7 @@ spec:
                         required:
                         - type
                         - status
-                      description: The rollout's conditions so far, in order.
+                      description: Its conditions so far.
                     failedPlacements:
                       type: array
                       items:
@@ -1410,14 +1741,205 @@ spec:
                             required:
                             - type
                             - status
+                          envelope:
+                            type: object
+                            description: The envelope that an object came in.
+                            properties:
+                              name:
+                                type: string
+                                description: Its name.
+                              namespace:
+                                type: string
+                                description: Its namespace, if it has one.
+                              type:
+                                type: string
+                                description: Its kind.
+                            required:
+                            - name
                         required:
                         - version
                         - kind
                         - name
                         - condition
                       maxItems: 100
-                      description: Objects that failed on it.
+                      description: Objects that failed.
+                    driftedPlacements:
+                      type: array
+                      items:
+                        type: object
+                        description: A placed object that has been changed on a cluster.
+                        properties:
+                          group:
+                            type: string
+                            description: Its API group.
+                          version:
+                            type: string
+                            description: Its API version.
+                          kind:
+                            type: string
+                            description: Its kind.
+                          namespace:
+                            type: string
+                            description: Its namespace, if it has one.
+                          name:
+                            type: string
+                            description: Its name.
+                          observationTime:
+                            type: string
+                            format: date-time
+                            description: When these values were first seen.
+                          firstDriftedObservedTime:
+                            type: string
+                            format: date-time
+                            description: When the object began to differ.
+                          targetClusterObservedGeneration:
+                            type: integer
+                            description: The object's generation on the member.
+                          observedDrifts:
+                            type: array
+                            items:
+                              type: object
+                              description: One field that differs. A side that lacks the field is left
+                                out.
+                              properties:
+                                path:
+                                  type: string
+                                  description: The field, as a JSON pointer.
+                                valueInHub:
+                                  type: string
+                                  description: Its value in the manifest.
+                                valueInMember:
+                                  type: string
+                                  description: Its value on the member.
+                              required:
+                              - path
+                            description: Up to 100 fields that differ.
+                          envelope:
+                            type: object
+                            description: The envelope that an object came in.
+                            properties:
+                              name:
+                                type: string
+                                description: Its name.
+                              namespace:
+                                type: string
+                                description: Its namespace, if it has one.
+                              type:
+                                type: string
+                                description: Its kind.
+                            required:
+                            - name
+                        required:
+                        - version
+                        - kind
+                        - name
+                        - observationTime
+                        - firstDriftedObservedTime
+                        - targetClusterObservedGeneration
+                      maxItems: 100
+                      description: Objects that drifted.
+                    diffedPlacements:
+                      type: array
+                      items:
+                        type: object
+                        description: An object that a cluster lacks, or has with other values, and that
+                          was not applied.
+                        properties:
+                          group:
+                            type: string
+                            description: Its API group.
+                          version:
+                            type: string
+                            description: Its API version.
+                          kind:
+                            type: string
+                            description: Its kind.
+                          namespace:
+                            type: string
+                            description: Its namespace, if it has one.
+                          name:
+                            type: string
+                            description: Its name.
+                          observationTime:
+                            type: string
+                            format: date-time
+                            description: When these values were first seen.
+                          firstDiffedObservedTime:
+                            type: string
+                            format: date-time
+                            description: When the object began to differ.
+                          targetClusterObservedGeneration:
+                            type: integer
+                            description: The object's generation on the member.
+                          observedDiffs:
+                            type: array
+                            items:
+                              type: object
+                              description: One field that differs. A side that lacks the field is left
+                                out.
+                              properties:
+                                path:
+                                  type: string
+                                  description: The field, as a JSON pointer.
+                                valueInHub:
+                                  type: string
+                                  description: Its value in the manifest.
+                                valueInMember:
+                                  type: string
+                                  description: Its value on the member.
+                              required:
+                              - path
+                            description: Up to 100 fields that differ.
+                          envelope:
+                            type: object
+                            description: The envelope that an object came in.
+                            properties:
+                              name:
+                                type: string
+                                description: Its name.
+                              namespace:
+                                type: string
+                                description: Its namespace, if it has one.
+                              type:
+                                type: string
+                                description: Its kind.
+                            required:
+                            - name
+                        required:
+                        - version
+                        - kind
+                        - name
+                        - observationTime
+                        - firstDiffedObservedTime
+                      maxItems: 100
+                      description: Objects that differ.
+                    applicableClusterResourceOverrides:
+                      type: array
+                      items:
+                        type: string
+                      description: The ClusterResourceOverrideSnapshots for the cluster.
+                    applicableResourceOverrides:
+                      type: array
+                      items:
+                        type: object
+                        description: Names an object in a namespace.
+                        properties:
+                          namespace:
+                            type: string
+                            description: Its namespace.
+                          name:
+                            type: string
+                            description: Its name.
+                        required:
+                        - namespace
+                        - name
+                      description: The ResourceOverrideSnapshots for the cluster.
                 description: Each picked cluster, then each unfilled slot.
+              clusterResourceSnapshots:
+                type: array
+                items:
+                  type: string
+                description: The names of that snapshot's parts, the master first.
         required:
         - spec
         x-kubernetes-validations:

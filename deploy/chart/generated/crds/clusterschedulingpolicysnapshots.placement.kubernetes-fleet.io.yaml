@@ -136,12 +136,47 @@ spec:
                                           description: Further tests.
                                     propertySelector:
                                       type: object
-                                      x-kubernetes-preserve-unknown-fields: true
-                                      description: Not supported.
+                                      description: Selects the clusters whose properties pass every test.
+                                        It is for required terms.
+                                      properties:
+                                        matchExpressions:
+                                          type: array
+                                          items:
+                                            type: object
+                                            description: A test of one property. A cluster that lacks
+                                              the property fails it.
+                                            properties:
+                                              name:
+                                                type: string
+                                                description: A key of status.properties, or resources.kubernetes-fleet.io/...
+                                              operator:
+                                                type: string
+                                                description: Gt, Ge, Lt, Le, Eq or Ne.
+                                              values:
+                                                type: array
+                                                items:
+                                                  type: string
+                                                description: One quantity, such as 3 or 16Gi.
+                                            required:
+                                            - name
+                                            - operator
+                                          maxItems: 100
+                                          description: The tests.
                                     propertySorter:
                                       type: object
-                                      x-kubernetes-preserve-unknown-fields: true
-                                      description: Not supported.
+                                      description: Scales a preferred term's weight by where a cluster's
+                                        property lies among all members'.
+                                      properties:
+                                        name:
+                                          type: string
+                                          description: A key of status.properties, or resources.kubernetes-fleet.io/...
+                                        sortOrder:
+                                          type: string
+                                          description: Descending prefers the largest value, and Ascending
+                                            the smallest.
+                                      required:
+                                      - name
+                                      - sortOrder
                                 maxItems: 10
                                 description: The alternatives.
                             required:
@@ -212,12 +247,47 @@ spec:
                                           description: Further tests.
                                     propertySelector:
                                       type: object
-                                      x-kubernetes-preserve-unknown-fields: true
-                                      description: Not supported.
+                                      description: Selects the clusters whose properties pass every test.
+                                        It is for required terms.
+                                      properties:
+                                        matchExpressions:
+                                          type: array
+                                          items:
+                                            type: object
+                                            description: A test of one property. A cluster that lacks
+                                              the property fails it.
+                                            properties:
+                                              name:
+                                                type: string
+                                                description: A key of status.properties, or resources.kubernetes-fleet.io/...
+                                              operator:
+                                                type: string
+                                                description: Gt, Ge, Lt, Le, Eq or Ne.
+                                              values:
+                                                type: array
+                                                items:
+                                                  type: string
+                                                description: One quantity, such as 3 or 16Gi.
+                                            required:
+                                            - name
+                                            - operator
+                                          maxItems: 100
+                                          description: The tests.
                                     propertySorter:
                                       type: object
-                                      x-kubernetes-preserve-unknown-fields: true
-                                      description: Not supported.
+                                      description: Scales a preferred term's weight by where a cluster's
+                                        property lies among all members'.
+                                      properties:
+                                        name:
+                                          type: string
+                                          description: A key of status.properties, or resources.kubernetes-fleet.io/...
+                                        sortOrder:
+                                          type: string
+                                          description: Descending prefers the largest value, and Ascending
+                                            the smallest.
+                                      required:
+                                      - name
+                                      - sortOrder
                               required:
                               - weight
                               - preference
@@ -325,7 +395,7 @@ spec:
                   required:
                   - type
                   - status
-                description: The rollout's conditions so far, in order.
+                description: Its conditions so far.
               targetClusters:
                 type: array
                 items:
@@ -485,12 +555,47 @@ spec:
                                           description: Further tests.
                                     propertySelector:
                                       type: object
-                                      x-kubernetes-preserve-unknown-fields: true
-                                      description: Not supported.
+                                      description: Selects the clusters whose properties pass every test.
+                                        It is for required terms.
+                                      properties:
+                                        matchExpressions:
+                                          type: array
+                                          items:
+                                            type: object
+                                            description: A test of one property. A cluster that lacks
+                                              the property fails it.
+                                            properties:
+                                              name:
+                                                type: string
+                                                description: A key of status.properties, or resources.kubernetes-fleet.io/...
+                                              operator:
+                                                type: string
+                                                description: Gt, Ge, Lt, Le, Eq or Ne.
+                                              values:
+                                                type: array
+                                                items:
+                                                  type: string
+                                                description: One quantity, such as 3 or 16Gi.
+                                            required:
+                                            - name
+                                            - operator
+                                          maxItems: 100
+                                          description: The tests.
                                     propertySorter:
                                       type: object
-                                      x-kubernetes-preserve-unknown-fields: true
-                                      description: Not supported.
+                                      description: Scales a preferred term's weight by where a cluster's
+                                        property lies among all members'.
+                                      properties:
+                                        name:
+                                          type: string
+                                          description: A key of status.properties, or resources.kubernetes-fleet.io/...
+                                        sortOrder:
+                                          type: string
+                                          description: Descending prefers the largest value, and Ascending
+                                            the smallest.
+                                      required:
+                                      - name
+                                      - sortOrder
                                 maxItems: 10
                                 description: The alternatives.
                             required:
@@ -561,12 +666,47 @@ spec:
                                           description: Further tests.
                                     propertySelector:
                                       type: object
-                                      x-kubernetes-preserve-unknown-fields: true
-                                      description: Not supported.
+                                      description: Selects the clusters whose properties pass every test.
+                                        It is for required terms.
+                                      properties:
+                                        matchExpressions:
+                                          type: array
+                                          items:
+                                            type: object
+                                            description: A test of one property. A cluster that lacks
+                                              the property fails it.
+                                            properties:
+                                              name:
+                                                type: string
+                                                description: A key of status.properties, or resources.kubernetes-fleet.io/...
+                                              operator:
+                                                type: string
+                                                description: Gt, Ge, Lt, Le, Eq or Ne.
+                                              values:
+                                                type: array
+                                                items:
+                                                  type: string
+                                                description: One quantity, such as 3 or 16Gi.
+                                            required:
+                                            - name
+                                            - operator
+                                          maxItems: 100
+                                          description: The tests.
                                     propertySorter:
                                       type: object
-                                      x-kubernetes-preserve-unknown-fields: true
-                                      description: Not supported.
+                                      description: Scales a preferred term's weight by where a cluster's
+                                        property lies among all members'.
+                                      properties:
+                                        name:
+                                          type: string
+                                          description: A key of status.properties, or resources.kubernetes-fleet.io/...
+                                        sortOrder:
+                                          type: string
+                                          description: Descending prefers the largest value, and Ascending
+                                            the smallest.
+                                      required:
+                                      - name
+                                      - sortOrder
                               required:
                               - weight
                               - preference
@@ -674,7 +814,7 @@ spec:
                   required:
                   - type
                   - status
-                description: The rollout's conditions so far, in order.
+                description: Its conditions so far.
               targetClusters:
                 type: array
                 items:

@@ -138,7 +138,7 @@ spec:
                   required:
                   - type
                   - status
-                description: ReadyToJoin, Joined and Healthy.
+                description: ReadyToJoin, Joined, Healthy and NamespaceCollectionSucceeded.
               agentStatus:
                 type: array
                 items:
@@ -216,10 +216,20 @@ spec:
                     additionalProperties:
                       x-kubernetes-int-or-string: true
                     description: What pods may use.
+                  available:
+                    type: object
+                    additionalProperties:
+                      x-kubernetes-int-or-string: true
+                    description: What the pods' requests leave of that.
                   observationTime:
                     type: string
                     format: date-time
                     description: When these values were first seen.
+              namespaces:
+                type: object
+                additionalProperties:
+                  type: string
+                description: Up to 200 of its namespaces, each with the Work that placed it, if any.
         required:
         - spec
         x-kubernetes-validations:
@@ -359,7 +369,7 @@ spec:
                   required:
                   - type
                   - status
-                description: ReadyToJoin, Joined and Healthy.
+                description: ReadyToJoin, Joined, Healthy and NamespaceCollectionSucceeded.
               agentStatus:
                 type: array
                 items:
@@ -437,10 +447,20 @@ spec:
                     additionalProperties:
                       x-kubernetes-int-or-string: true
                     description: What pods may use.
+                  available:
+                    type: object
+                    additionalProperties:
+                      x-kubernetes-int-or-string: true
+                    description: What the pods' requests leave of that.
                   observationTime:
                     type: string
                     format: date-time
                     description: When these values were first seen.
+              namespaces:
+                type: object
+                additionalProperties:
+                  type: string
+                description: Up to 200 of its namespaces, each with the Work that placed it, if any.
         required:
         - spec
         x-kubernetes-validations:

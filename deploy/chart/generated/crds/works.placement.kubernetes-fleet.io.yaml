@@ -57,7 +57,7 @@ spec:
                     - ReportDiff
                     - ServerSideApply
                     description: ClientSideApply overwrites the placed fields. ServerSideApply fails if
-                      another manager has one of them. ReportDiff is not supported.
+                      another manager has one of them. ReportDiff only compares, and writes nothing.
                     default: ClientSideApply
                   serverSideApplyConfig:
                     type: object
@@ -78,21 +78,21 @@ spec:
                     - Always
                     - IfNoDiff
                     - Never
-                    description: Whether to adopt an object that exists. IfNoDiff is not supported.
+                    description: Whether to adopt an object that the member already has.
                     default: Always
                   whenToApply:
                     type: string
                     enum:
                     - Always
                     - IfNotDrifted
-                    description: Whether to overwrite drift. IfNotDrifted is not supported.
+                    description: IfNotDrifted keeps a member's edit until the manifest changes.
                     default: Always
                   comparisonOption:
                     type: string
                     enum:
                     - FullComparison
                     - PartialComparison
-                    description: Which fields count as drift. FullComparison is not supported.
+                    description: Whether to compare only the placed fields, or all.
                     default: PartialComparison
                 default: {}
               reportBackStrategy:
@@ -104,18 +104,18 @@ spec:
                     enum:
                     - Disabled
                     - Mirror
-                    description: Mirror is not supported.
+                    description: Mirror copies it.
                     default: Disabled
                   destination:
                     type: string
                     enum:
                     - OriginalResource
                     - WorkAPI
-                    description: Where Mirror would write.
+                    description: WorkAPI is the Work's status. OriginalResource is the original's too.
             default: {}
           status:
             type: object
-            description: Whether all manifests are Applied and, if they are, Available.
+            description: Whether all manifests are Applied and Available, or else DiffReported.
             properties:
               conditions:
                 type: array
@@ -154,7 +154,7 @@ spec:
                 type: array
                 items:
                   type: object
-                  description: Whether one manifest is Applied and, if it is, Available.
+                  description: Whether one manifest is Applied and Available, or else DiffReported.
                   properties:
                     conditions:
                       type: array
@@ -216,9 +216,95 @@ spec:
                           description: Its name.
                       required:
                       - ordinal
+                    driftDetails:
+                      type: object
+                      description: How an object has changed on the member.
+                      properties:
+                        observationTime:
+                          type: string
+                          format: date-time
+                          description: When these values were first seen.
+                        firstDriftedObservedTime:
+                          type: string
+                          format: date-time
+                          description: When the object began to differ.
+                        observedInMemberClusterGeneration:
+                          type: integer
+                          description: The object's generation on the member.
+                        observedDrifts:
+                          type: array
+                          items:
+                            type: object
+                            description: One field that differs. A side that lacks the field is left out.
+                            properties:
+                              path:
+                                type: string
+                                description: The field, as a JSON pointer.
+                              valueInHub:
+                                type: string
+                                description: Its value in the manifest.
+                              valueInMember:
+                                type: string
+                                description: Its value on the member.
+                            required:
+                            - path
+                          description: Up to 100 fields that differ.
+                      required:
+                      - observationTime
+                      - firstDriftedObservedTime
+                    diffDetails:
+                      type: object
+                      description: How the member's object differs from the manifest.
+                      properties:
+                        observationTime:
+                          type: string
+                          format: date-time
+                          description: When these values were first seen.
+                        firstDiffedObservedTime:
+                          type: string
+                          format: date-time
+                          description: When the object began to differ.
+                        observedInMemberClusterGeneration:
+                          type: integer
+                          description: The object's generation on the member.
+                        observedDiffs:
+                          type: array
+                          items:
+                            type: object
+                            description: One field that differs. A side that lacks the field is left out.
+                            properties:
+                              path:
+                                type: string
+                                description: The field, as a JSON pointer.
+                              valueInHub:
+                                type: string
+                                description: Its value in the manifest.
+                              valueInMember:
+                                type: string
+                                description: Its value on the member.
+                            required:
+                            - path
+                          description: Up to 100 fields that differ.
+                      required:
+                      - observationTime
+                      - firstDiffedObservedTime
+                    backReportedStatus:
+                      type: object
+                      description: The status that an object has on the member.
+                      properties:
+                        observationTime:
+                          type: string
+                          format: date-time
+                          description: When this status was first seen.
+                        observedStatus:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                          description: Its apiVersion, kind and status.
+                      required:
+                      - observationTime
                   required:
                   - identifier
-                description: Each manifest. If there are over 250, only the first 250 that fail.
+                description: Each manifest. Of over 250, only 250 that fail or have details.
     subresources:
       status: {}
     additionalPrinterColumns:
@@ -271,7 +357,7 @@ spec:
                     - ReportDiff
                     - ServerSideApply
                     description: ClientSideApply overwrites the placed fields. ServerSideApply fails if
-                      another manager has one of them. ReportDiff is not supported.
+                      another manager has one of them. ReportDiff only compares, and writes nothing.
                     default: ClientSideApply
                   serverSideApplyConfig:
                     type: object
@@ -292,21 +378,21 @@ spec:
                     - Always
                     - IfNoDiff
                     - Never
-                    description: Whether to adopt an object that exists. IfNoDiff is not supported.
+                    description: Whether to adopt an object that the member already has.
                     default: Always
                   whenToApply:
                     type: string
                     enum:
                     - Always
                     - IfNotDrifted
-                    description: Whether to overwrite drift. IfNotDrifted is not supported.
+                    description: IfNotDrifted keeps a member's edit until the manifest changes.
                     default: Always
                   comparisonOption:
                     type: string
                     enum:
                     - FullComparison
                     - PartialComparison
-                    description: Which fields count as drift. FullComparison is not supported.
+                    description: Whether to compare only the placed fields, or all.
                     default: PartialComparison
                 default: {}
               reportBackStrategy:
@@ -318,18 +404,18 @@ spec:
                     enum:
                     - Disabled
                     - Mirror
-                    description: Mirror is not supported.
+                    description: Mirror copies it.
                     default: Disabled
                   destination:
                     type: string
                     enum:
                     - OriginalResource
                     - WorkAPI
-                    description: Where Mirror would write.
+                    description: WorkAPI is the Work's status. OriginalResource is the original's too.
             default: {}
           status:
             type: object
-            description: Whether all manifests are Applied and, if they are, Available.
+            description: Whether all manifests are Applied and Available, or else DiffReported.
             properties:
               conditions:
                 type: array
@@ -368,7 +454,7 @@ spec:
                 type: array
                 items:
                   type: object
-                  description: Whether one manifest is Applied and, if it is, Available.
+                  description: Whether one manifest is Applied and Available, or else DiffReported.
                   properties:
                     conditions:
                       type: array
@@ -430,9 +516,95 @@ spec:
                           description: Its name.
                       required:
                       - ordinal
+                    driftDetails:
+                      type: object
+                      description: How an object has changed on the member.
+                      properties:
+                        observationTime:
+                          type: string
+                          format: date-time
+                          description: When these values were first seen.
+                        firstDriftedObservedTime:
+                          type: string
+                          format: date-time
+                          description: When the object began to differ.
+                        observedInMemberClusterGeneration:
+                          type: integer
+                          description: The object's generation on the member.
+                        observedDrifts:
+                          type: array
+                          items:
+                            type: object
+                            description: One field that differs. A side that lacks the field is left out.
+                            properties:
+                              path:
+                                type: string
+                                description: The field, as a JSON pointer.
+                              valueInHub:
+                                type: string
+                                description: Its value in the manifest.
+                              valueInMember:
+                                type: string
+                                description: Its value on the member.
+                            required:
+                            - path
+                          description: Up to 100 fields that differ.
+                      required:
+                      - observationTime
+                      - firstDriftedObservedTime
+                    diffDetails:
+                      type: object
+                      description: How the member's object differs from the manifest.
+                      properties:
+                        observationTime:
+                          type: string
+                          format: date-time
+                          description: When these values were first seen.
+                        firstDiffedObservedTime:
+                          type: string
+                          format: date-time
+                          description: When the object began to differ.
+                        observedInMemberClusterGeneration:
+                          type: integer
+                          description: The object's generation on the member.
+                        observedDiffs:
+                          type: array
+                          items:
+                            type: object
+                            description: One field that differs. A side that lacks the field is left out.
+                            properties:
+                              path:
+                                type: string
+                                description: The field, as a JSON pointer.
+                              valueInHub:
+                                type: string
+                                description: Its value in the manifest.
+                              valueInMember:
+                                type: string
+                                description: Its value on the member.
+                            required:
+                            - path
+                          description: Up to 100 fields that differ.
+                      required:
+                      - observationTime
+                      - firstDiffedObservedTime
+                    backReportedStatus:
+                      type: object
+                      description: The status that an object has on the member.
+                      properties:
+                        observationTime:
+                          type: string
+                          format: date-time
+                          description: When this status was first seen.
+                        observedStatus:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                          description: Its apiVersion, kind and status.
+                      required:
+                      - observationTime
                   required:
                   - identifier
-                description: Each manifest. If there are over 250, only the first 250 that fail.
+                description: Each manifest. Of over 250, only 250 that fail or have details.
     subresources:
       status: {}
     additionalPrinterColumns:

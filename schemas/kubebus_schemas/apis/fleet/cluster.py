@@ -11,6 +11,10 @@ from kubebus_schemas.crd_hints import Column, Rule
 NAMESPACE_PREFIX = "fleet-member-"
 MEMBER_FINALIZER = "kubernetes-fleet.io/membercluster-finalizer"
 MEMBER_NAME_LABEL = "kubernetes-fleet.io/member-name"
+NODE_COUNT = "kubernetes-fleet.io/node-count"
+NAMESPACES_COLLECTED = "NamespaceCollectionSucceeded"
+"""While this condition is True, `status.namespaces` is complete."""
+MAX_NAMESPACES = 200
 
 
 class Identity(Struct):
@@ -74,6 +78,9 @@ class ResourceUsage(Struct, omit_defaults=True):
 
     capacity: Annotated[dict[str, int | str], Meta(description="Their capacity.")] = {}
     allocatable: Annotated[dict[str, int | str], Meta(description="What pods may use.")] = {}
+    available: Annotated[
+        dict[str, int | str], Meta(description="What the pods' requests leave of that.")
+    ] = {}
     observation_time: Annotated[
         datetime | None, Meta(description="When these values were first seen.")
     ] = None
@@ -83,11 +90,16 @@ class MemberClusterStatus(Status, kw_only=True):
     """What the member's agent has reported."""
 
     conditions: Annotated[
-        tuple[StandardCondition, ...], Meta(description="ReadyToJoin, Joined and Healthy.")
+        tuple[StandardCondition, ...],
+        Meta(description="ReadyToJoin, Joined, Healthy and NamespaceCollectionSucceeded."),
     ] = ()
     agent_status: Annotated[tuple[AgentStatus, ...], Meta(description="One entry: the agent.")] = ()
     properties: Annotated[dict[str, Property], Meta(description="Properties, by name.")] = {}
     resource_usage: ResourceUsage | None = None
+    namespaces: Annotated[
+        dict[str, str],
+        Meta(description="Up to 200 of its namespaces, each with the Work that placed it, if any."),
+    ] = {}
 
 
 class MemberCluster(Object):

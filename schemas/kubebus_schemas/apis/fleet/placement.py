@@ -1,12 +1,22 @@
-"""Fleet's ClusterResourcePlacement (`placement.kubernetes-fleet.io/v1beta1`)."""
+"""Fleet's ClusterResourcePlacement and ResourcePlacement."""
 
+from datetime import datetime
 from typing import Annotated, ClassVar, Literal
 
 from msgspec import Meta, field
 
+from kubebus_schemas.apis.fleet.meta import (
+    AGE,
+    NAME_IS_LABEL_VALUE,
+    FleetObject,
+    cluster_api,
+    condition_path,
+    namespaced_api,
+)
+from kubebus_schemas.apis.fleet.placement_status import ClusterPlacementStatus, PlacementStatus
 from kubebus_schemas.apis.fleet.policy import Policy
-from kubebus_schemas.apis.fleet.work import GROUP, ApplyStrategy, ReportBackStrategy
-from kubebus_schemas.core.objects import Api, Json, Key, Object, StandardCondition, Status, Struct
+from kubebus_schemas.apis.fleet.work import ApplyStrategy, ReportBackStrategy
+from kubebus_schemas.core.objects import Json, Struct
 from kubebus_schemas.core.selectors import LabelSelector
 from kubebus_schemas.crd_hints import Column, Rule
 
@@ -18,7 +28,7 @@ _BUDGET = {"pattern": COUNT_OR_PERCENTAGE, "minimum": 0}
 
 
 class ResourceSelector(Struct):
-    """Selects objects of one cluster-scoped kind: by name, by labels, or else all."""
+    """Selects objects of one kind: by name, by labels, or else all."""
 
     group: Annotated[str, Meta(max_length=253, description='The API group; "" for the core.')]
     version: Annotated[str, Meta(max_length=63, description="The API version.")]
@@ -28,8 +38,8 @@ class ResourceSelector(Struct):
     selection_scope: Annotated[
         Literal["NamespaceWithResources", "NamespaceOnly", "NamespaceWithResourceSelectors"],
         Meta(
-            description="Whether a Namespace comes with what is in it. "
-            "NamespaceWithResourceSelectors is not supported."
+            description="Whether a Namespace comes with all that is in it, with nothing, or with "
+            "what the other selectors match there."
         ),
     ] = "NamespaceWithResources"
 
@@ -39,6 +49,10 @@ class ResourceSelector(Struct):
             "give name or labelSelector, not both",
         )
     ]
+
+    @property
+    def selects_namespaces(self) -> bool:
+        return (self.group, self.kind) == ("", "Namespace")
 
 
 class RollingUpdate(Struct):
@@ -75,12 +89,20 @@ class RolloutStrategy(Struct):
     """How a change reaches the clusters."""
 
     type: Annotated[
-        Literal["RollingUpdate", "External"], Meta(description="External is not supported.")
+        Literal["RollingUpdate", "External"],
+        Meta(description="Under External, only staged update runs change the clusters."),
     ] = "RollingUpdate"
     rolling_update: RollingUpdate = field(default_factory=RollingUpdate)
     apply_strategy: ApplyStrategy = field(default_factory=ApplyStrategy)
     delete_strategy: DeleteStrategy | None = None
     report_back_strategy: ReportBackStrategy | None = None
+
+    rules: ClassVar = [
+        Rule(
+            "!has(oldSelf.type) || oldSelf.type != 'External' || self.type == 'External'",
+            "type cannot change back from External; create another placement",
+        )
+    ]
 
 
 def _is_set(path: str) -> str:
@@ -105,10 +127,14 @@ class PlacementSpec(Struct):
     ] = 10
     status_reporting_scope: Annotated[
         Literal["ClusterScopeOnly", "NamespaceAccessible"],
-        Meta(description="NamespaceAccessible is not supported."),
+        Meta(description="NamespaceAccessible copies the status into the selected namespace."),
     ] = "ClusterScopeOnly"
 
     rules: ClassVar = [
+        Rule(
+            "self.statusReportingScope == oldSelf.statusReportingScope",
+            "statusReportingScope cannot change; create another placement",
+        ),
         Rule(
             f"{_TYPE} == oldSelf.policy.placementType",
             "policy.placementType cannot change; create another placement",
@@ -144,106 +170,59 @@ class PlacementSpec(Struct):
     ]
 
 
-Conditions = Annotated[
-    tuple[StandardCondition, ...], Meta(description="The rollout's conditions so far, in order.")
-]
+class Placement(FleetObject):
+    """What both kinds of placement have."""
 
-
-class ResourceIdentifier(Struct, kw_only=True, omit_defaults=True, gc=False):
-    """One placed object."""
-
-    group: Annotated[str, Meta(description="Its API group.")] = ""
-    version: Annotated[str, Meta(description="Its API version.")]
-    kind: Annotated[str, Meta(description="Its kind.")]
-    namespace: Annotated[str, Meta(description="Its namespace, if it has one.")] = ""
-    name: Annotated[str, Meta(description="Its name.")]
-
-    @staticmethod
-    def of(document: Json) -> "ResourceIdentifier":
-        group, _, version = document["apiVersion"].rpartition("/")
-        namespace, name = Key.of(document)
-        return ResourceIdentifier(
-            group=group, version=version, kind=document["kind"], namespace=namespace, name=name
-        )
+    rules: ClassVar = [NAME_IS_LABEL_VALUE]
+    spec: PlacementSpec
+    status: PlacementStatus = field(default_factory=PlacementStatus)
 
     @property
-    def group_kind(self) -> tuple[str, str]:
-        return self.group, self.kind
+    def is_external(self) -> bool:
+        """Whether only update runs change what its clusters have."""
+        return self.spec.strategy.type == "External"
 
 
-class FailedPlacement(ResourceIdentifier, kw_only=True):
-    """An object that is not applied, or not available, on a cluster."""
+def _columns(kind: str) -> list[Column]:
+    def path(type: str, part: str = "status") -> str:
+        return condition_path(kind + type, part)
 
-    condition: StandardCondition
-
-
-Failures = Annotated[
-    tuple[FailedPlacement, ...], Meta(max_length=100, description="Objects that failed on it.")
-]
-
-
-class ClusterStatus(Struct, omit_defaults=True):
-    """One cluster's progress with the observed index."""
-
-    cluster_name: Annotated[str, Meta(description="Absent if no cluster could be found.")] = ""
-    observed_resource_index: Annotated[
-        str, Meta(description="The index that the cluster should get, not the one that it runs.")
-    ] = ""
-    conditions: Conditions = ()
-    failed_placements: Failures = ()
-
-
-class PlacementStatus(Status, kw_only=True):
-    """The rollout of one snapshot index. No field describes any other index."""
-
-    conditions: Conditions = ()
-    observed_resource_index: Annotated[
-        str, Meta(description="The index of the snapshot that this status describes.")
-    ] = ""
-    cluster_resource_snapshots: Annotated[
-        tuple[str, ...], Meta(description="The names of that snapshot's parts, the master first.")
-    ] = ()
-    selected_resources: Annotated[
-        tuple[ResourceIdentifier, ...], Meta(description="The objects in that snapshot.")
-    ] = ()
-    placement_statuses: Annotated[
-        tuple[ClusterStatus, ...], Meta(description="Each picked cluster, then each unfilled slot.")
-    ] = ()
-
-
-def _condition_path(type: str, part: str = "status") -> str:
-    return f'.status.conditions[?(@.type=="ClusterResourcePlacement{type}")].{part}'
-
-
-class ClusterResourcePlacement(Object):
-    """Copies objects of the hub to member clusters, and keeps the copies up to date."""
-
-    api: ClassVar = Api(
-        GROUP,
-        "v1beta1",
-        "ClusterResourcePlacement",
-        "clusterresourceplacements",
-        namespaced=False,
-        short_names=("crp",),
-    )
-    also_served: ClassVar = ("v1",)
-    categories: ClassVar = ("fleet", "fleet-placement")
-    rules: ClassVar = [
-        Rule(
-            "size(self.metadata.name) <= 63",
-            "metadata.name becomes a label's value: use at most 63 characters",
-        )
-    ]
-    columns: ClassVar = [
+    return [
         Column("GEN", ".metadata.generation", "integer"),
         Column("TYPE", ".spec.policy.placementType", priority=1),
         Column("INDEX", ".status.observedResourceIndex"),
-        Column("SCHEDULED", _condition_path("Scheduled")),
-        Column("SCHEDULED-GEN", _condition_path("Scheduled", "observedGeneration"), "integer"),
-        Column("WORK-SYNCHRONIZED", _condition_path("WorkSynchronized"), priority=1),
-        Column("AVAILABLE", _condition_path("Available")),
-        Column("AVAILABLE-GEN", _condition_path("Available", "observedGeneration"), "integer"),
-        Column("AGE", ".metadata.creationTimestamp", "date"),
+        Column("SCHEDULED", path("Scheduled")),
+        Column("SCHEDULED-GEN", path("Scheduled", "observedGeneration"), "integer"),
+        Column("WORK-SYNCHRONIZED", path("WorkSynchronized"), priority=1),
+        Column("AVAILABLE", path("Available")),
+        Column("AVAILABLE-GEN", path("Available", "observedGeneration"), "integer"),
+        AGE,
     ]
-    spec: PlacementSpec
-    status: PlacementStatus = field(default_factory=PlacementStatus)
+
+
+class ClusterResourcePlacement(Placement):
+    """Copies objects of the hub to member clusters, and keeps the copies up to date."""
+
+    api: ClassVar = cluster_api("ClusterResourcePlacement", "crp")
+    columns: ClassVar = _columns("ClusterResourcePlacement")
+    status: ClusterPlacementStatus = field(default_factory=ClusterPlacementStatus)
+
+
+class ResourcePlacement(Placement):
+    """Copies objects of its own namespace to member clusters that have that namespace."""
+
+    api: ClassVar = namespaced_api("ResourcePlacement", "rp")
+    columns: ClassVar = _columns("ResourcePlacement")
+
+
+class ClusterResourcePlacementStatus(FleetObject):
+    """A copy of a placement's status, for those who may read only the namespace that it places."""
+
+    api: ClassVar = namespaced_api("ClusterResourcePlacementStatus", "crps")
+    columns: ClassVar = [
+        Column("INDEX", ".sourceStatus.observedResourceIndex"),
+        Column("UPDATED", ".lastUpdatedTime", "date"),
+        AGE,
+    ]
+    source_status: Annotated[Json, Meta(description="The status, without differing values.")] = {}
+    last_updated_time: Annotated[datetime | None, Meta(description="When it was copied.")] = None

@@ -4,11 +4,41 @@ from typing import Annotated, ClassVar, Literal
 
 from msgspec import Meta, field
 
-from kubebus_schemas.core.objects import Json, Struct
+from kubebus_schemas.core.objects import Struct
 from kubebus_schemas.core.selectors import LabelKey, LabelSelector
 from kubebus_schemas.crd_hints import Rule
 
 ClusterName = Annotated[str, Meta(min_length=1, max_length=63)]
+
+
+PropertyName = Annotated[
+    str, Meta(description="A key of status.properties, or resources.kubernetes-fleet.io/...")
+]
+
+
+class PropertyRequirement(Struct):
+    """A test of one property. A cluster that lacks the property fails it."""
+
+    name: PropertyName
+    operator: Annotated[str, Meta(description="Gt, Ge, Lt, Le, Eq or Ne.")]
+    values: Annotated[tuple[str, ...], Meta(description="One quantity, such as 3 or 16Gi.")] = ()
+
+
+class PropertySelector(Struct):
+    """Selects the clusters whose properties pass every test. It is for required terms."""
+
+    match_expressions: Annotated[
+        tuple[PropertyRequirement, ...], Meta(max_length=100, description="The tests.")
+    ] = ()
+
+
+class PropertySorter(Struct):
+    """Scales a preferred term's weight by where a cluster's property lies among all members'."""
+
+    name: PropertyName
+    sort_order: Annotated[
+        str, Meta(description="Descending prefers the largest value, and Ascending the smallest.")
+    ]
 
 
 class ClusterSelectorTerm(Struct, omit_defaults=True):
@@ -17,8 +47,8 @@ class ClusterSelectorTerm(Struct, omit_defaults=True):
     label_selector: Annotated[
         LabelSelector | None, Meta(description="Matches the MemberCluster's labels.")
     ] = None
-    property_selector: Annotated[Json | None, Meta(description="Not supported.")] = None
-    property_sorter: Annotated[Json | None, Meta(description="Not supported.")] = None
+    property_selector: PropertySelector | None = None
+    property_sorter: PropertySorter | None = None
 
 
 class ClusterSelector(Struct):
@@ -116,6 +146,10 @@ class Policy(Struct, omit_defaults=True):
     def preferences(self) -> tuple[PreferredClusters, ...]:
         affinity = self.affinity.cluster_affinity if self.affinity else None
         return affinity.preferred if affinity else ()
+
+    @property
+    def terms(self) -> tuple[ClusterSelectorTerm, ...]:
+        return (*self.required_terms, *(each.preference for each in self.preferences))
 
 
 class ClusterScore(Struct):

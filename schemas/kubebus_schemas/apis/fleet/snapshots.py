@@ -6,10 +6,24 @@ from typing import Annotated, ClassVar, Literal, TypeAlias
 
 from msgspec import Meta, field
 
-from kubebus_schemas.apis.fleet.placement import Conditions, Failures
+from kubebus_schemas.apis.fleet.meta import (
+    AGE,
+    Conditions,
+    FleetObject,
+    cluster_api,
+    condition_path,
+    namespaced_api,
+)
+from kubebus_schemas.apis.fleet.placement_status import (
+    ClusterOverrideNames,
+    Diffs,
+    Drifts,
+    Failures,
+    OverrideNames,
+)
 from kubebus_schemas.apis.fleet.policy import ClusterDecision, Policy
-from kubebus_schemas.apis.fleet.work import GROUP, ApplyStrategy, parse_number
-from kubebus_schemas.core.objects import Api, Json, Object, Struct
+from kubebus_schemas.apis.fleet.work import ApplyStrategy, parse_number
+from kubebus_schemas.core.objects import Json, Struct
 from kubebus_schemas.crd_hints import Column
 
 RESOURCE_INDEX_LABEL = "kubernetes-fleet.io/resource-index"
@@ -27,11 +41,16 @@ CLUSTERS_ANNOTATION = "kubernetes-fleet.io/number-of-clusters"
 # On bindings.
 PREVIOUS_STATE_ANNOTATION = "kubernetes-fleet.io/previous-binding-state"
 POLICY_HASH_ANNOTATION = "kubebus.dev/policy-hash"
+OVERRIDE_INPUTS_ANNOTATION = "kubebus.dev/override-inputs"
+"""What the pinned overrides depend on besides their names: their UIDs, and the member's labels."""
+EVICTED_ANNOTATION = "kubebus.dev/evicted-by"
+"""The UID of the eviction that is removing the binding."""
+UPDATE_RUN_ANNOTATION = "kubebus.dev/update-run"
+"""The UID of the run that last gave the binding its content."""
 
 BindingState: TypeAlias = Literal["Scheduled", "Bound", "Unscheduled"]
 
-_AGE = Column("AGE", ".metadata.creationTimestamp", "date")
-_LATEST = Column("LATEST", r".metadata.labels.kubernetes-fleet\.io/is-latest-snapshot")
+LATEST = Column("LATEST", r".metadata.labels.kubernetes-fleet\.io/is-latest-snapshot")
 
 
 def snapshot_names(placement: str, index: int, parts: int = 1) -> list[str]:
@@ -46,16 +65,6 @@ def binding_name(placement: str, cluster: str) -> str:
     return f"{f'{placement}-{cluster}'[:54].rstrip('-.')}-{suffix}"
 
 
-def _api(kind: str, short_name: str) -> Api:
-    plural = f"{kind.lower()}s"
-    return Api(GROUP, "v1beta1", kind, plural, namespaced=False, short_names=(short_name,))
-
-
-class _PlacementChild(Object):
-    also_served: ClassVar = ("v1",)
-    categories: ClassVar = ("fleet", "fleet-placement")
-
-
 class ResourceSnapshotSpec(Struct):
     """The content. kubebus never changes it."""
 
@@ -64,16 +73,26 @@ class ResourceSnapshotSpec(Struct):
     ] = ()
 
 
-class ClusterResourceSnapshot(_PlacementChild):
-    """One part of what a placement selected at one time. It is as sensitive as a Secret."""
-
-    api: ClassVar = _api("ClusterResourceSnapshot", "crs")
-    columns: ClassVar = [_LATEST, _AGE]
+class AnyResourceSnapshot(FleetObject):
+    columns: ClassVar = [LATEST, AGE]
     spec: ResourceSnapshotSpec = field(default_factory=ResourceSnapshotSpec)
 
     @property
     def index(self) -> int:
         return parse_number(self.labels.get(RESOURCE_INDEX_LABEL))
+
+
+class ClusterResourceSnapshot(AnyResourceSnapshot):
+    """One part of what a placement selected at one time. It is as sensitive as a Secret."""
+
+    api: ClassVar = cluster_api("ClusterResourceSnapshot", "crs")
+
+
+class ResourceSnapshot(AnyResourceSnapshot):
+    """One part of what a ResourcePlacement selected at one time. It is as sensitive as a Secret."""
+
+    api: ClassVar = namespaced_api("ResourceSnapshot")  # Fleet's short name is a ReplicaSet's
+    also_served: ClassVar = ()
 
 
 class PolicySnapshotSpec(Struct):
@@ -96,11 +115,8 @@ class PolicySnapshotStatus(Struct):
     ] = ()
 
 
-class ClusterSchedulingPolicySnapshot(_PlacementChild):
-    """A placement's policy at one time."""
-
-    api: ClassVar = _api("ClusterSchedulingPolicySnapshot", "csps")
-    columns: ClassVar = [_LATEST, _AGE]
+class AnyPolicySnapshot(FleetObject):
+    columns: ClassVar = [LATEST, AGE]
     spec: PolicySnapshotSpec
     status: PolicySnapshotStatus = field(default_factory=PolicySnapshotStatus)
 
@@ -109,7 +125,20 @@ class ClusterSchedulingPolicySnapshot(_PlacementChild):
         return parse_number(self.labels.get(POLICY_INDEX_LABEL))
 
 
-class BindingSpec(Struct):
+class ClusterSchedulingPolicySnapshot(AnyPolicySnapshot):
+    """A placement's policy at one time."""
+
+    api: ClassVar = cluster_api("ClusterSchedulingPolicySnapshot", "csps")
+
+
+class SchedulingPolicySnapshot(AnyPolicySnapshot):
+    """A ResourcePlacement's policy at one time."""
+
+    api: ClassVar = namespaced_api("SchedulingPolicySnapshot", "sps")
+    also_served: ClassVar = ()
+
+
+class BindingSpec(Struct, omit_defaults=True):
     """The cluster, and the content that it should have."""
 
     state: Annotated[
@@ -123,6 +152,8 @@ class BindingSpec(Struct):
     ]
     cluster_decision: ClusterDecision
     apply_strategy: ApplyStrategy = field(default_factory=ApplyStrategy)
+    cluster_resource_override_snapshots: ClusterOverrideNames = ()
+    resource_override_snapshots: OverrideNames = ()
 
     @property
     def snapshot_index(self) -> int:
@@ -131,24 +162,23 @@ class BindingSpec(Struct):
         return int(found[1]) if found else -1
 
 
-class BindingStatus(Struct):
+class BindingStatus(Struct, omit_defaults=True):
     """The progress of the binding's own snapshot, which need not be the latest."""
 
     conditions: Conditions = ()
     failed_placements: Failures = ()
+    drifted_placements: Drifts = ()
+    diffed_placements: Diffs = ()
 
 
-class ClusterResourceBinding(_PlacementChild):
-    """Binds a placement to one cluster."""
-
-    api: ClassVar = _api("ClusterResourceBinding", "crb")
+class Binding(FleetObject):
     columns: ClassVar = [
         Column("CLUSTER", ".spec.targetCluster"),
         Column("STATE", ".spec.state"),
         Column("SNAPSHOT", ".spec.resourceSnapshotName"),
-        Column("APPLIED", '.status.conditions[?(@.type=="Applied")].status'),
-        Column("AVAILABLE", '.status.conditions[?(@.type=="Available")].status'),
-        _AGE,
+        Column("APPLIED", condition_path("Applied")),
+        Column("AVAILABLE", condition_path("Available")),
+        AGE,
     ]
     spec: BindingSpec
     status: BindingStatus = field(default_factory=BindingStatus)
@@ -157,3 +187,20 @@ class ClusterResourceBinding(_PlacementChild):
     def policy_hash(self) -> str | None:
         """The hash of the policy that picked the cluster."""
         return self.metadata.annotations.get(POLICY_HASH_ANNOTATION)
+
+    @property
+    def is_picked(self) -> bool:
+        return not self.deleting and self.spec.state != "Unscheduled"
+
+
+class ClusterResourceBinding(Binding):
+    """Binds a placement to one cluster."""
+
+    api: ClassVar = cluster_api("ClusterResourceBinding", "crb")
+
+
+class ResourceBinding(Binding):
+    """Binds a ResourcePlacement to one cluster."""
+
+    api: ClassVar = namespaced_api("ResourceBinding", "rb")
+    also_served: ClassVar = ()

@@ -1,23 +1,44 @@
 """How to recognise Fleet's hub agent, its kinds' secret fields, and their status."""
 
+from kubebus_schemas.apis.fleet import run_progress
 from kubebus_schemas.core.objects import Json, objects_in
 from kubebus_schemas.core.status_rules import StatusRules, condition, text
-from kubebus_schemas.core.upstreams import Upstream
+from kubebus_schemas.core.upstreams import FieldPath, Upstream
 
 _GROUP = "placement.kubernetes-fleet.io"
 _SELECTED = (("spec", "selectedResources"),)
 _OVERRIDE_VALUE = ("policy", "overrideRules", "jsonPatchOverrides", "value")
 _OVERRIDE = (("spec", *_OVERRIDE_VALUE),)
 _OVERRIDE_SNAPSHOT = (("spec", "overrideSpec", *_OVERRIDE_VALUE), ("spec", "overrideHash"))
-_STEPS = ("Scheduled", "RolloutStarted", "Overridden", "WorkSynchronized", "Applied", "Available")
+_STEPS = ("Scheduled", "RolloutStarted", "Overridden", "WorkSynchronized")
+_OUTCOMES = ("Available", "DiffReported")
+_WITHOUT_STATUS = (
+    *("ResourceSnapshot", "ResourceEnvelope", "StagedUpdateStrategy"),
+    *("ResourceOverride", "ResourceOverrideSnapshot"),
+)
 _UNDER_WAY = (
     *("RolloutNotStartedYet", "ResourceNotAvailableYet", "NotAllWorkAreAvailable"),
     *("SomeManifestsAreNotAvailable", "Deleting"),
 )
 _WORK = StatusRules(
-    conditions=("Applied", "Available"),
+    optional_conditions=("Applied",),
+    one_of=_OUTCOMES,
+    neutral_conditions=("StatusTrimmed",),
     progress_reasons=_UNDER_WAY,
     columns={"APPLIED": condition("Applied"), "AVAILABLE": condition("Available")},
+)
+
+
+def _values(*parent: str, drifts: str, diffs: str) -> tuple[FieldPath, ...]:
+    """The values that a status quotes from objects that differ."""
+    lists = ((drifts, "observedDrifts"), (diffs, "observedDiffs"))
+    sides = ("valueInHub", "valueInMember")
+    return tuple(("status", *parent, *each, side) for each in lists for side in sides)
+
+
+_BINDING_VALUES = _values(drifts="driftedPlacements", diffs="diffedPlacements")
+_PLACEMENT_VALUES = _values(
+    "placementStatuses", drifts="driftedPlacements", diffs="diffedPlacements"
 )
 
 
@@ -33,13 +54,51 @@ def _available_clusters(status: Json) -> str:
     return f"{available}/{len(clusters)}"
 
 
+def _placement(kind: str) -> StatusRules:
+    return StatusRules(
+        conditions=tuple(kind + each for each in _STEPS),
+        optional_conditions=(f"{kind}Applied",),
+        one_of=tuple(kind + each for each in _OUTCOMES),
+        # Only the service can tell whether the hub's content has changed since.
+        has_inputs=True,
+        progress_reasons=_UNDER_WAY,
+        columns={
+            "AVAILABLE": _available_clusters,
+            "SCHEDULED": condition(f"{kind}Scheduled"),
+            "INDEX": text("observedResourceIndex"),
+        },
+        clusters=_clusters,
+    )
+
+
+_RUN = StatusRules(
+    conditions=("Initialized", "Succeeded"),
+    stuck={"Initialized": "UpdateRunInitializedFailed", "Succeeded": "UpdateRunFailed"},
+    healthy_reasons=("UpdateRunSucceeded",),
+    progress_reasons=("UpdateRunWaiting", "UpdateRunStopped"),
+    columns={
+        "UPDATED": run_progress.updated_clusters,
+        "STAGE": run_progress.current_stage,
+        "INDEX": text("resourceSnapshotIndexUsed"),
+    },
+    progress=run_progress.sentence,
+)
+
 UPSTREAM = Upstream(
     "Fleet",
     groups=r"kubernetes-fleet\.io$",
     images=r"fleet.*/hub-agent\b",
     webhooks="fleet",
     secret_paths={
-        f"works.{_GROUP}": (("spec", "workload", "manifests"),),
+        f"works.{_GROUP}": (
+            ("spec", "workload", "manifests"),
+            ("status", "manifestConditions", "backReportedStatus", "observedStatus"),
+            *_values("manifestConditions", drifts="driftDetails", diffs="diffDetails"),
+        ),
+        f"clusterresourcebindings.{_GROUP}": _BINDING_VALUES,
+        f"resourcebindings.{_GROUP}": _BINDING_VALUES,
+        f"clusterresourceplacements.{_GROUP}": _PLACEMENT_VALUES,
+        f"resourceplacements.{_GROUP}": _PLACEMENT_VALUES,
         f"clusterresourcesnapshots.{_GROUP}": _SELECTED,
         f"resourcesnapshots.{_GROUP}": _SELECTED,
         f"clusterresourceenvelopes.{_GROUP}": (("data",),),
@@ -58,28 +117,38 @@ UPSTREAM = Upstream(
         "kubernetes-fleet.io/number-of-enveloped-object",
         "kubernetes-fleet.io/number-of-resource-snapshots",
         "kubernetes-fleet.io/parent-resource-snapshot-name",
+        "kubernetes-fleet.io/previous-binding-state",
         "kubernetes-fleet.io/subindex-of-resource-snapshot",
     ),
     statuses={
-        f"ClusterResourcePlacement.{_GROUP}": StatusRules(
-            conditions=tuple(f"ClusterResourcePlacement{each}" for each in _STEPS),
-            # Only the service can tell whether the hub's content has changed since.
-            has_inputs=True,
-            progress_reasons=_UNDER_WAY,
-            columns={
-                "AVAILABLE": _available_clusters,
-                "SCHEDULED": condition("ClusterResourcePlacementScheduled"),
-                "INDEX": text("observedResourceIndex"),
+        **{
+            f"{prefix}{kind}.{_GROUP}": rules
+            for prefix in ("Cluster", "")
+            for kind, rules in {
+                "ResourcePlacement": _placement(f"{prefix}ResourcePlacement"),
+                "ResourceBinding": _WORK,
+                "SchedulingPolicySnapshot": StatusRules(conditions=("Scheduled",)),
+                "StagedUpdateRun": _RUN,
+                "ApprovalRequest": StatusRules(conditions=("Approved",)),
+                **dict.fromkeys(_WITHOUT_STATUS, StatusRules()),
+            }.items()
+        },
+        f"ClusterResourcePlacementEviction.{_GROUP}": StatusRules(
+            conditions=("Valid", "Executed"),
+            stuck={
+                "Valid": "ClusterResourcePlacementEvictionInvalid",
+                "Executed": "ClusterResourcePlacementEvictionNotExecuted",
             },
-            clusters=_clusters,
+            columns={"VALID": condition("Valid"), "EXECUTED": condition("Executed")},
         ),
-        f"ClusterResourceBinding.{_GROUP}": _WORK,
+        f"ClusterResourcePlacementDisruptionBudget.{_GROUP}": StatusRules(),
+        f"ClusterResourcePlacementStatus.{_GROUP}": StatusRules(),
         f"Work.{_GROUP}": _WORK,
-        f"ClusterResourceSnapshot.{_GROUP}": StatusRules(),
-        f"ClusterSchedulingPolicySnapshot.{_GROUP}": StatusRules(conditions=("Scheduled",)),
         "MemberCluster.cluster.kubernetes-fleet.io": StatusRules(
             conditions=("Joined", "Healthy"),
+            neutral_conditions=("NamespaceCollectionSucceeded",),
             progress_reasons=("Leaving",),
+            untracked_fields=("namespaces",),
             failure_reasons=("MemberAgentSilent",),
             columns={
                 "JOINED": condition("Joined"),

@@ -1,23 +1,31 @@
 """Fleet's Work and AppliedWork (`placement.kubernetes-fleet.io/v1beta1`)."""
 
 import re
+from datetime import datetime
 from typing import Annotated, ClassVar, Literal
 
 from msgspec import Meta, field
 
+from kubebus_schemas.apis.fleet.differences import DiffDetails, DriftDetails
 from kubebus_schemas.apis.work import Identifier, WorkConditions, Workload
-from kubebus_schemas.core.objects import Api, Object, StandardCondition, Struct
+from kubebus_schemas.core.objects import Api, Json, Key, Object, StandardCondition, Struct
 from kubebus_schemas.crd_hints import Column
 
 GROUP = "placement.kubernetes-fleet.io"
 WORK_FINALIZER = "kubernetes-fleet.io/work-cleanup"
 
 PLACEMENT_LABEL = "kubernetes-fleet.io/parent-CRP"
+PLACEMENT_NAMESPACE_LABEL = "kubernetes-fleet.io/parent-placement-namespace"
+ENVELOPE_KIND_LABEL = "kubernetes-fleet.io/envelope-work"
+ENVELOPE_NAME_LABEL = "kubernetes-fleet.io/envelope-name"
+ENVELOPE_NAMESPACE_LABEL = "kubernetes-fleet.io/envelope-namespace"
 BINDING_LABEL = "kubernetes-fleet.io/parent-resource-binding"
 INDEX_LABEL = "kubernetes-fleet.io/parent-resource-snapshot-index"
 SNAPSHOT_ANNOTATION = "kubernetes-fleet.io/parent-resource-snapshot-name"
 PARTS_ANNOTATION = "kubernetes-fleet.io/number-of-resource-snapshots"
 """How many Works share this placement and index. A member applies them once it has them all."""
+OVERRIDES_ANNOTATION = "kubebus.dev/override-revision"
+"""Identifies the overrides that a Work's manifests have had. It is absent if there are none."""
 DELETE_OBJECTS_ANNOTATION = "kubebus.dev/delete-objects"
 """A placement sets it before it deletes a Work. Without it, the Work's objects are orphaned."""
 
@@ -68,9 +76,21 @@ def parse_number(text: str | None, default: int = -1) -> int:
     return int(text) if text and re.fullmatch("[0-9]{1,9}", text) else default
 
 
-def work_names(placement: str, parts: int = 1) -> list[str]:
+def work_names(placement: Key, parts: int = 1) -> list[str]:
     """The names of a placement's Works in one member's namespace, one for each snapshot part."""
-    return [f"{placement}-work", *(f"{placement}-{subindex}" for subindex in range(parts - 1))]
+    stem = ".".join(filter(None, placement))
+    return [f"{stem}-work", *(f"{stem}-{subindex}" for subindex in range(parts - 1))]
+
+
+def placement_labels(placement: Key) -> dict[str, str]:
+    """The labels by which a Work or an AppliedWork names its placement."""
+    namespace = {PLACEMENT_NAMESPACE_LABEL: placement.namespace} if placement.namespace else {}
+    return {PLACEMENT_LABEL: placement.name} | namespace
+
+
+def placement_of(work: Object) -> Key:
+    """The reverse of `placement_labels`. The name is empty if the Work has no placement."""
+    return Key(work.labels.get(PLACEMENT_NAMESPACE_LABEL, ""), work.labels.get(PLACEMENT_LABEL, ""))
 
 
 class ServerSideApplyConfig(Struct):
@@ -86,7 +106,7 @@ class ApplyStrategy(Struct):
         Literal["ClientSideApply", "ServerSideApply", "ReportDiff"],
         Meta(
             description="ClientSideApply overwrites the placed fields. ServerSideApply fails if "
-            "another manager has one of them. ReportDiff is not supported."
+            "another manager has one of them. ReportDiff only compares, and writes nothing."
         ),
     ] = "ClientSideApply"
     server_side_apply_config: ServerSideApplyConfig = field(default_factory=ServerSideApplyConfig)
@@ -95,38 +115,41 @@ class ApplyStrategy(Struct):
     ] = False
     when_to_take_over: Annotated[
         Literal["Always", "IfNoDiff", "Never"],
-        Meta(description="Whether to adopt an object that exists. IfNoDiff is not supported."),
+        Meta(description="Whether to adopt an object that the member already has."),
     ] = "Always"
     when_to_apply: Annotated[
         Literal["Always", "IfNotDrifted"],
-        Meta(description="Whether to overwrite drift. IfNotDrifted is not supported."),
+        Meta(description="IfNotDrifted keeps a member's edit until the manifest changes."),
     ] = "Always"
     comparison_option: Annotated[
         Literal["PartialComparison", "FullComparison"],
-        Meta(description="Which fields count as drift. FullComparison is not supported."),
+        Meta(description="Whether to compare only the placed fields, or all."),
     ] = "PartialComparison"
 
     @property
-    def unsupported(self) -> list[str]:
-        """The settings that kubebus cannot honour, each as `field: value`."""
-        chosen = (
-            f"type: {self.type}",
-            f"whenToTakeOver: {self.when_to_take_over}",
-            f"whenToApply: {self.when_to_apply}",
-            f"comparisonOption: {self.comparison_option}",
+    def reports_diff(self) -> bool:
+        return self.type == "ReportDiff"
+
+    @property
+    def compares(self) -> bool:
+        """Whether the member may have differences to report."""
+        return (
+            self.reports_diff
+            or self.when_to_take_over == "IfNoDiff"
+            or self.when_to_apply == "IfNotDrifted"
+            or self.comparison_option == "FullComparison"
         )
-        refused = ("ReportDiff", "IfNoDiff", "IfNotDrifted", "FullComparison")
-        return [each for each in chosen if each.endswith(refused)]
 
 
-class ReportBackStrategy(Struct):
+class ReportBackStrategy(Struct, omit_defaults=True):
     """Whether the status of placed objects is copied to the hub."""
 
-    type: Annotated[Literal["Disabled", "Mirror"], Meta(description="Mirror is not supported.")] = (
+    type: Annotated[Literal["Disabled", "Mirror"], Meta(description="Mirror copies it.")] = (
         "Disabled"
     )
     destination: Annotated[
-        Literal["OriginalResource", "WorkAPI"] | None, Meta(description="Where Mirror would write.")
+        Literal["OriginalResource", "WorkAPI"] | None,
+        Meta(description="WorkAPI is the Work's status. OriginalResource is the original's too."),
     ] = None
 
 
@@ -137,19 +160,38 @@ class WorkSpec(Struct):
     apply_strategy: ApplyStrategy = field(default_factory=ApplyStrategy)
     report_back_strategy: ReportBackStrategy | None = None
 
+    @property
+    def mirrors_status(self) -> bool:
+        return self.report_back_strategy is not None and self.report_back_strategy.type == "Mirror"
 
-class ManifestCondition(WorkConditions, kw_only=True):
-    """Whether one manifest is Applied and, if it is, Available."""
+
+class BackReportedStatus(Struct):
+    """The status that an object has on the member."""
+
+    observation_time: Annotated[datetime, Meta(description="When this status was first seen.")]
+    observed_status: Annotated[Json, Meta(description="Its apiVersion, kind and status.")] = {}
+
+
+class ManifestCondition(WorkConditions, kw_only=True, omit_defaults=True):
+    """Whether one manifest is Applied and Available, or else DiffReported."""
 
     identifier: Identifier
+    drift_details: DriftDetails | None = None
+    diff_details: DiffDetails | None = None
+    back_reported_status: BackReportedStatus | None = None
+
+    @property
+    def has_details(self) -> bool:
+        """Details quote the object, so a redacted copy of the Work lacks a part of them."""
+        return bool(self.drift_details or self.diff_details or self.back_reported_status)
 
 
 class WorkStatus(WorkConditions):
-    """Whether all manifests are Applied and, if they are, Available."""
+    """Whether all manifests are Applied and Available, or else DiffReported."""
 
     manifest_conditions: Annotated[
         tuple[ManifestCondition, ...],
-        Meta(description="Each manifest. If there are over 250, only the first 250 that fail."),
+        Meta(description="Each manifest. Of over 250, only 250 that fail or have details."),
     ] = ()
 
 
@@ -171,9 +213,11 @@ class Work(Object):
         """The condition, once the member has reported on this generation."""
         return self.status.condition(type, self.metadata.generation)
 
-    def is_built_from(self, snapshot: str) -> bool:
-        """Whether it holds a part of the named snapshot, and is not being deleted."""
-        return not self.deleting and self.metadata.annotations.get(SNAPSHOT_ANNOTATION) == snapshot
+    def is_built_from(self, snapshot: str, overrides: str) -> bool:
+        """Whether it holds a part of the snapshot, with these overrides, and is not going."""
+        annotations = self.metadata.annotations
+        source = annotations.get(SNAPSHOT_ANNOTATION), annotations.get(OVERRIDES_ANNOTATION, "")
+        return not self.deleting and source == (snapshot, overrides)
 
 
 class AppliedWorkSpec(Struct):

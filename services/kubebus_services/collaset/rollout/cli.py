@@ -1,4 +1,4 @@
-"""Follow, undo, pause, resume or restart the rollout of a CollaSet."""
+"""Follow, undo, pause, resume or restart the rollout of a CollaSet, or follow an update run."""
 
 import asyncio
 import contextlib
@@ -16,7 +16,7 @@ from kubebus_schemas.core.durations import seconds_in
 from kubebus_schemas.core.objects import without_managed_fields
 from kubebus_services.collaset.model.labels import CHANGE_CAUSE, RESTARTED_AT
 from kubebus_services.collaset.model.revisions import matching
-from kubebus_services.collaset.rollout import revisions, targets
+from kubebus_services.collaset.rollout import other_kinds, revisions, targets
 from kubebus_services.collaset.rollout.progress import progress_of
 from kubebus_services.collaset.rollout.targets import Target
 
@@ -70,14 +70,20 @@ async def status(
         int, typer.Option(min=0, help="Fail if another revision is rolled out.")
     ] = 0,
 ) -> None:
-    """Show the rollout's progress. It fails once the progress deadline has passed."""
+    """Show the progress of a set or of a staged update run. It fails if that does."""
     try:
         seconds = seconds_in(timeout)
     except ValueError as error:
         raise kb.KubebusError(f"--timeout {error}") from None
-    found = await targets.find(ctx, names or [], selector, files or [])
+    kind, objects = targets.other_kind_in(names or [])
+    api = await other_kinds.kind_named(ctx.kube, kind) if kind else None
+    if api and (selector or files or revision or not objects):
+        raise kb.KubebusError(f"name a {api.kind} as {kind}/NAME, without -l, -f and --revision")
+    found = [] if api else await targets.find(ctx, names or [], selector, files or [])
     try:
         async with asyncio.timeout(seconds or None):
+            if api:
+                await other_kinds.follow(ctx, api, objects, watch)
             for target in found:
                 await _follow(ctx, target, watch, revision)
     except TimeoutError:

@@ -61,18 +61,28 @@ async def fetch(kube: kb.Kube, key: kb.Key) -> Target:
     return Target.of(document)
 
 
-def _names_in(arguments: Sequence[str]) -> list[str]:
+def other_kind_in(arguments: Sequence[str]) -> tuple[str, list[str]]:
+    """The kind and the names, if the arguments all name one kind other than CollaSet."""
+    kinds, names = _split(arguments)
+    return (
+        (kinds[0], names) if len(set(kinds)) == 1 and kinds[0].lower() not in _NAMES else ("", [])
+    )
+
+
+def _split(arguments: Sequence[str]) -> tuple[list[str], list[str]]:
     if arguments and "/" not in arguments[0]:
-        pairs, kinds = [(arguments[0], name) for name in arguments[1:]], [arguments[0]]
-    else:
-        pairs = [(each.partition("/")[0], each.partition("/")[2]) for each in arguments]
-        kinds = [kind for kind, _ in pairs]
+        return [arguments[0]], list(arguments[1:])
+    return [each.partition("/")[0] for each in arguments], [e.partition("/")[2] for e in arguments]
+
+
+def _names_in(arguments: Sequence[str]) -> list[str]:
+    kinds, names = _split(arguments)
     if other := [each for each in kinds if each.lower() not in _NAMES]:
         raise kb.KubebusError(
             f"{other[0]!r} is not the kind CollaSet; write collaset/NAME, or use `kubectl rollout` "
             "for a built-in kind"
         )
-    return [name for _, name in pairs]
+    return names
 
 
 def _keys_in(ctx: kb.CommandContext, file: Path) -> list[kb.Key]:

@@ -7,7 +7,7 @@ import msgspec
 
 import kubebus as kb
 from kubebus_schemas.apis.fleet import cluster as fleet_cluster
-from kubebus_schemas.apis.fleet.work import PLACEMENT_LABEL, AppliedWork
+from kubebus_schemas.apis.fleet.work import AppliedWork, placement_labels, placement_of
 from kubebus_schemas.apis.karmada import cluster as karmada_cluster
 from kubebus_schemas.apis.work import Identifier
 from kubebus_services.membership.agent.bootstrap import ensure_crd
@@ -32,7 +32,7 @@ def holder_of(record: AppliedWork) -> Holder:
     family = _family(record)
     prefix = (fleet_cluster if family == "fleet" else karmada_cluster).NAMESPACE_PREFIX
     member = record.spec.work_namespace.removeprefix(prefix)
-    return Holder(record.name, family, record.labels.get(PLACEMENT_LABEL, ""), member)
+    return Holder(record.name, family, str(placement_of(record)), member)
 
 
 def finished_jobs(record: AppliedWork) -> set[str]:
@@ -78,7 +78,7 @@ class AppliedWorks:
         work, name = request.work, applied_work_name(request.work)
         labels: dict[str, str] = {_FAMILY: work.family}
         if request.placement:
-            labels[PLACEMENT_LABEL] = request.placement
+            labels |= placement_labels(request.placement_key)
         metadata = {"name": name, "labels": labels, "annotations": {_WORK_UID: work.uid}}
         spec = {"workName": work.name, "workNamespace": work.namespace}
         wanted: kb.Json = {"metadata": metadata, "spec": spec}

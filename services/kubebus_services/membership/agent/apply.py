@@ -5,7 +5,10 @@ from collections.abc import Collection, Sequence
 from http import HTTPStatus
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 import kubebus as kb
+from kubebus_schemas.apis.fleet.differences import Difference
 from kubebus_schemas.apis.portability import AUTOSCALERS, ScaleTarget, scale_target
 from kubebus_schemas.core.documents import (
     annotations_of,
@@ -13,9 +16,11 @@ from kubebus_schemas.core.documents import (
     resource_version_of,
     with_metadata,
 )
+from kubebus_schemas.wire.redaction import known_secret_paths
 from kubebus_services.membership.agent import ownership, recreation, retained_fields, volume_claims
 from kubebus_services.membership.agent.applied_works import AppliedWorks
 from kubebus_services.membership.agent.bootstrap import ensure_namespace
+from kubebus_services.membership.agent.comparison import Comparison, differences
 from kubebus_services.membership.agent.manifests import (
     SPEC_HASH,
     Identity,
@@ -27,6 +32,7 @@ from kubebus_services.membership.agent.ownership import Holder, LiveObject
 from kubebus_services.membership.agent.server_side_apply import Writer, patch_metadata
 from kubebus_services.membership.agent.service_conflicts import check_compatible
 from kubebus_services.membership.agent.state import SharedState
+from kubebus_services.membership.protocol import ManifestDetails
 
 _CONFLICT_RETRIES = 3
 _TERMINATING = "it is being deleted, and will then be made again"
@@ -37,6 +43,8 @@ class Applied(NamedTuple):
     """The object as the member now has it."""
     adopted: bool = False
     """The object existed already, and this apply took it over."""
+    drifts: tuple[Difference, ...] = ()
+    """Under FullComparison: what the member has besides the placed fields."""
 
 
 class Applier:
@@ -57,6 +65,13 @@ class Applier:
 
     async def apply(self, manifest: Manifest, api: kb.Api, holder: Holder) -> Applied:
         """An object that already matches is not written."""
+        applied = await self._apply_with_retries(manifest, api, holder)
+        if manifest.request.strategy.comparison_option != "FullComparison":
+            return applied
+        remaining = await self.compare(manifest, api, applied.document)
+        return applied._replace(drifts=remaining.differences)
+
+    async def _apply_with_retries(self, manifest: Manifest, api: kb.Api, holder: Holder) -> Applied:
         async with self._state.lock(manifest.identity):
             # A conflict needs a fresh read and no delay, so these attempts do not back off.
             for _ in range(_CONFLICT_RETRIES):
@@ -80,13 +95,46 @@ class Applier:
                 check_compatible(manifest, document)
             return Applied(document)
         ownership.check_may_hold(live, holder, strategy)
+        is_compared = await self._check_no_difference(manifest, api, live)
         adopted = not live.is_managed
         if patch := ownership.hold_patch(live, holder):
             document = await patch_metadata(self._kube, api, document, patch)
         if ownership.is_writer(live, holder):
             live = live._replace(document=document, holders=[*live.holders, holder])
-            document = await self._update(writer, manifest, live)
+            document = await self._update(writer, manifest, live, unless_changed=is_compared)
         return Applied(document, adopted)
+
+    async def compare(self, manifest: Manifest, api: kb.Api, document: kb.Json) -> Comparison:
+        """A value that the member decides, such as an autoscaled count, is no difference."""
+        wanted = await self._with_retained_values(manifest, prepare(manifest), document)
+        secret, is_degraded = known_secret_paths(api.resource), False
+        if manifest.request.strategy.comparison_option == "PartialComparison":
+            try:
+                wanted = await Writer(self._kube, api, force=True).dry_run(wanted)
+            except kb.ApiError as error:
+                if error.code != HTTPStatus.UNPROCESSABLE_ENTITY:
+                    raise
+                is_degraded = True
+        return Comparison(differences(wanted, document, secret), is_degraded)
+
+    async def _check_no_difference(self, manifest: Manifest, api: kb.Api, live: LiveObject) -> bool:
+        """Raises if a difference forbids the apply. Returns whether one would have."""
+        strategy, document = manifest.request.strategy, live.document
+        is_held = any(each.family == "fleet" for each in live.holders)
+        if is_held:
+            if strategy.when_to_apply != "IfNotDrifted" or _is_edited(prepare(manifest), document):
+                return False
+        elif strategy.when_to_take_over != "IfNoDiff":
+            return False
+        if not (found := await self.compare(manifest, api, document)).differences:
+            return True
+        details = ManifestDetails(live.metadata.get("generation", 0))
+        if is_held:
+            message = "it was changed on the member; undo that, or change the hub's object"
+            details = replace(details, drifts=found.differences)
+            raise ManifestError(found.reason("FoundDrifts"), message, details)
+        message = "it exists with other values; make the two alike, or change whenToTakeOver"
+        raise ManifestError("FailedToTakeOver", message, replace(details, diffs=found.differences))
 
     async def _create(
         self, writer: Writer, manifest: Manifest, holders: Sequence[Holder]
@@ -106,18 +154,29 @@ class Applier:
         self._state.up_to_date[identity] = resource_version_of(document), digest(wanted)
         return document
 
-    async def _update(self, writer: Writer, manifest: Manifest, live: LiveObject) -> kb.Json:
+    async def _with_retained_values(
+        self, manifest: Manifest, placed: kb.Json, document: kb.Json
+    ) -> kb.Json:
+        """Returns `placed` itself if the member has no value to keep."""
+        wanted = retained_fields.with_members_values(manifest.identity, placed, document)
+        if await self._member_decides_replicas(manifest.identity, wanted, document):
+            edited = _is_edited(placed, document)
+            return retained_fields.with_members_replicas(wanted, document, edited=edited)
+        return wanted
+
+    async def _update(
+        self, writer: Writer, manifest: Manifest, live: LiveObject, *, unless_changed: bool
+    ) -> kb.Json:
         identity, document = manifest.identity, live.document
         placed = _annotated(manifest, live.holders, created=live.created_by_agent)
-        spec_hash = annotations_of(placed).get(SPEC_HASH)
-        edited = spec_hash not in (None, annotations_of(document).get(SPEC_HASH))
-        wanted = retained_fields.with_members_values(identity, placed, document)
-        if await self._member_decides_replicas(identity, wanted, document):
-            wanted = retained_fields.with_members_replicas(wanted, document, edited=edited)
+        edited = _is_edited(placed, document)
+        wanted = await self._with_retained_values(manifest, placed, document)
         fingerprint = digest(wanted)
         if self._state.up_to_date.get(identity) == (resource_version_of(document), fingerprint):
             return document
-        if wanted is not placed:  # a retained value must not overwrite a newer one
+        if (
+            unless_changed or wanted is not placed
+        ):  # a retained value must not overwrite a newer one
             wanted = with_metadata(wanted, resourceVersion=resource_version_of(document))
         wanted = with_metadata(wanted, uid=live.metadata["uid"])
         may_recreate = await self._may_recreate(writer.api, manifest, live)
@@ -172,6 +231,14 @@ class Applier:
             found = await self._kube.list(AUTOSCALERS, namespace)
             self._autoscalers[namespace] = {scale_target(each): each for each in found}
         return self._autoscalers.get(namespace, {}).get(identity)
+
+
+def _is_edited(placed: kb.Json, document: kb.Json) -> bool:
+    """Whether the manifest has changed since it was last applied to the object."""
+    return annotations_of(placed).get(SPEC_HASH) not in (
+        None,
+        annotations_of(document).get(SPEC_HASH),
+    )
 
 
 def _annotated(manifest: Manifest, holders: Sequence[Holder], *, created: bool) -> kb.Json:

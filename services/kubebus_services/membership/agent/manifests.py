@@ -12,7 +12,7 @@ from kubebus_schemas.apis.karmada import work as karmada_work
 from kubebus_schemas.apis.portability import SERVER_SET_METADATA, is_token
 from kubebus_schemas.apis.work import CREATED_ANNOTATION, Identifier
 from kubebus_schemas.core.documents import annotations_of, digest, with_metadata
-from kubebus_services.membership.protocol import WorkRequest
+from kubebus_services.membership.protocol import ManifestDetails, WorkRequest
 
 T = TypeVar("T")
 
@@ -26,9 +26,10 @@ _CONCURRENT_REQUESTS = 8
 class ManifestError(kb.KubebusError):
     """A manifest cannot be applied. The message quotes no value, so it needs no redaction."""
 
-    def __init__(self, reason: str, message: str) -> None:
+    def __init__(self, reason: str, message: str, details: ManifestDetails | None = None) -> None:
         super().__init__(message)
         self.reason = reason
+        self.details = details
 
 
 class Identity(NamedTuple):
@@ -55,7 +56,8 @@ class Identity(NamedTuple):
 
 
 class _Metadata(kb.Struct):
-    name: str
+    name: str = ""
+    generate_name: str = ""
     namespace: str | None = None
     labels: dict[str, str] | None = None
     annotations: dict[str, str] | None = None
@@ -73,7 +75,8 @@ class Manifest:
     identifier: Identifier
     content: kb.Json = field(repr=False)
     error: str = ""
-    """Set if the manifest does not identify an object."""
+    """Set if the manifest does not identify an object that the Work may hold."""
+    error_reason: str = "DecodingErred"
 
     @property
     def identity(self) -> Identity:
@@ -114,10 +117,17 @@ def _parse(request: WorkRequest, ordinal: int, content: kb.Json) -> Manifest:
         return Manifest(request, Identifier(ordinal), content, f"it is no object: {error}")
     group, _, version = partial.api_version.rpartition("/")
     name, namespace = partial.metadata.name, partial.metadata.namespace or ""
+    if partial.metadata.generate_name and not name:
+        unnamed = Identifier(ordinal, group, version, partial.kind, "", namespace)
+        message = "it has only a generateName; give it a metadata.name"
+        return Manifest(request, unnamed, content, message, "FoundGenerateName")
     if not (name and version and partial.kind) or any(map(_is_invalid_name, (name, namespace))):
         message = "it needs an apiVersion, a kind, and a metadata.name with no '/' or '%'"
         return Manifest(request, Identifier(ordinal), content, message)
     identifier = Identifier(ordinal, group, version, partial.kind, "", namespace, name)
+    if (allowed := request.placement_namespace) and namespace != allowed:
+        message = f"a ResourcePlacement places only objects of its own namespace, {allowed}"
+        return Manifest(request, identifier, content, message)
     return Manifest(request, identifier, content)
 
 

@@ -36,6 +36,7 @@ class Holder(NamedTuple):
     name: str
     family: Family
     placement: str
+    """Its name, or NAMESPACE/NAME for a ResourcePlacement."""
     member: str
 
     def is_sibling_of(self, other: "Holder") -> bool:

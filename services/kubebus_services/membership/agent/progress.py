@@ -4,8 +4,18 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+import msgspec
+
+from kubebus_schemas.wire.encryption import encrypt_value
 from kubebus_services.membership.agent.manifests import Identity
-from kubebus_services.membership.protocol import ManifestResult, MemberEvent
+from kubebus_services.membership.protocol import (
+    MAX_WORK_BYTES,
+    ManifestDetails,
+    ManifestResult,
+    MemberEvent,
+    WorkDetails,
+    WorkRequest,
+)
 
 _MAX_LIST_LENGTH = 700
 """An Event's message holds 1,024 characters."""
@@ -14,6 +24,8 @@ _MAX_LIST_LENGTH = 700
 @dataclass
 class Progress:
     manifests: tuple[ManifestResult, ...] | None = None
+    details: dict[int, ManifestDetails] = field(default_factory=dict, repr=False)
+    """By the manifests' ordinals."""
     problem: str = ""
     gone: bool = False
     waiting: bool = False
@@ -28,8 +40,16 @@ class Progress:
     @property
     def converged(self) -> bool:
         """Whether there is nothing to retry or to wait for."""
-        available = (each.available and each.available.holds for each in self.manifests or ())
-        return not (self.waiting or self.problem) and all(available)
+        succeeded = (each.succeeded for each in self.manifests or ())
+        return not (self.waiting or self.problem) and all(succeeded)
+
+    def encrypted_details(self, request: WorkRequest) -> bytes:
+        if not (self.details and request.reply_key):
+            return b""
+        details = WorkDetails(self.details)
+        if len(msgspec.json.encode(details)) > MAX_WORK_BYTES:
+            details = details.trimmed()
+        return encrypt_value(details, request.reply_key, request.work.uid)
 
     def events(self, occurrence: str) -> Iterator[MemberEvent]:
         for names in _join_in_chunks(sorted(map(str, self.adopted))):

@@ -21,13 +21,18 @@ class RestMapper:
 
     async def require(self, wanted: Identifier) -> kb.Api:
         backoff = kb.Backoff(first=0.1, longest=0.1)
-        while (api := await self._resolve(wanted, wanted.version)) is None:
+        while (api := await self.find(wanted)) is None:
             if time.monotonic() > self._retry_until:
                 kind = f"{wanted.kind} in {'/'.join(filter(None, (wanted.group, wanted.version)))}"
                 message = f"the member does not serve {kind}; place its CRD"
                 raise ManifestError("DecodingErred", message)
             await backoff.wait()
-        if api.namespaced != bool(wanted.namespace):
+        return api
+
+    async def find(self, wanted: Identifier) -> kb.Api | None:
+        """Returns `None` if the kind is not served, and raises if it has another scope."""
+        api = await self._resolve(wanted, wanted.version)
+        if api and api.namespaced != bool(wanted.namespace):
             advice = "needs a" if api.namespaced else "is cluster-scoped, so takes no"
             raise ManifestError("DecodingErred", f"a {api.kind} {advice} metadata.namespace")
         return api

@@ -41,6 +41,10 @@ class Writer:
         apply = partial(self._apply, wanted)
         return await kb.apply_if_changed(apply, live, lambda each: each | {"status": None})
 
+    async def dry_run(self, wanted: kb.Json) -> kb.Json:
+        """Returns the object as an update would leave it."""
+        return await self._apply(wanted, dry_run=True)
+
     async def _migrate_managed_fields(self, live: kb.Json) -> kb.Json:
         """Marks the fields of our creates and updates as applied, so an apply can remove them."""
         entries = live["metadata"].get("managedFields") or ()

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import secrets
+from collections.abc import Sequence
 from typing import Annotated
 
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
@@ -10,17 +11,22 @@ from msgspec import Meta
 
 import kubebus as kb
 from kubebus_schemas.apis.karmada.service import SLICES
+from kubebus_schemas.core.quantities import parse_quantity
+from kubebus_schemas.core.selectors import is_label_key
 from kubebus_schemas.wire.permissions import EVERYTHING
 from kubebus_services.membership import protocol
 from kubebus_services.membership.agent.bootstrap import bootstrap
+from kubebus_services.membership.agent.cluster_info import ClusterInfoSender
 from kubebus_services.membership.agent.endpoint_slices import EndpointSliceCollector
-from kubebus_services.membership.agent.heartbeat import send_cluster_info, send_heartbeats
+from kubebus_services.membership.agent.heartbeat import send_heartbeats
 from kubebus_services.membership.agent.work_manager import WorkManager
+from kubebus_services.membership.agent.workloads import WorkloadPublisher
 from kubebus_services.membership.encryption import decrypt, public_key_of
 
 log = logging.getLogger(__name__)
 
 _RETRIES_FOR_NEW_CRD = 10
+_FIRST_INFO_SECONDS = 5.0
 
 
 class Options(kb.Struct):
@@ -33,24 +39,51 @@ class Options(kb.Struct):
     resync_seconds: Annotated[
         float, Meta(ge=0.1, description="The time between checks for drift.")
     ] = 15.0
+    properties: Annotated[
+        tuple[str, ...],
+        Meta(description="NAME=QUANTITY pairs by which placements can pick the member."),
+    ] = ()
 
 
 async def serve(agent: kb.AgentContext) -> None:
     options, run_id = agent.options(Options), secrets.token_hex(8)
-    collector = EndpointSliceCollector(agent)
-    works = WorkManager(
-        agent, run_id, options.agent_namespace, options.resync_seconds, collector.on_request
-    )
+    properties = parse_properties(options.properties)
+    collector, workloads = EndpointSliceCollector(agent), WorkloadPublisher(agent)
+
+    def on_request(request: protocol.WorkRequest) -> None:
+        collector.on_request(request)
+        workloads.on_request(request)
+
+    works = WorkManager(agent, run_id, options.agent_namespace, options.resync_seconds, on_request)
     private_key = await _start(agent, works)
     public_key = public_key_of(private_key)
     log.info("the public key of %s is %s", agent.name, public_key)
+    info = protocol.ClusterInfo(
+        run_id, public_key, properties=properties, protocol_version=protocol.VERSION
+    )
+    sender = ClusterInfoSender(agent, info)
     async with asyncio.TaskGroup() as tasks:
         tasks.create_task(works.run())
         tasks.create_task(_receive_deliveries(agent, works, private_key, run_id))
         tasks.create_task(_receive_forget_orders(agent, works))
         tasks.create_task(collector.run())
-        tasks.create_task(send_cluster_info(agent, protocol.ClusterInfo(run_id, public_key)))
-        tasks.create_task(send_heartbeats(agent, public_key, options.heartbeat_seconds))
+        tasks.create_task(workloads.run())
+        tasks.create_task(sender.run())
+        # The first heartbeat lets placements pick the member, so its properties go before it.
+        await kb.wait_up_to(sender.has_sent, _FIRST_INFO_SECONDS)
+        await send_heartbeats(agent, public_key, options.heartbeat_seconds)
+
+
+def parse_properties(pairs: Sequence[str]) -> dict[str, str]:
+    properties = {}
+    for pair in pairs:
+        name, _, value = pair.partition("=")
+        if not is_label_key(name) or parse_quantity(value) is None or name in properties:
+            raise kb.KubebusError(
+                f"--properties cannot have {pair!r}; give each name once, as in example.com/cost=3"
+            )
+        properties[name] = value
+    return properties
 
 
 async def _start(agent: kb.AgentContext, works: WorkManager) -> X25519PrivateKey:
@@ -96,4 +129,5 @@ service = kb.Agent(
     rights=[kb.Right(EVERYTHING, "*")],  # a Work may hold any kind, roles included
     options=Options,
     credential_role="member",
+    publishes_status=True,
 )

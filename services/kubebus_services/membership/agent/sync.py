@@ -5,15 +5,17 @@ the parts are applied only all together, and nothing is removed until all have b
 """
 
 import itertools
-from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Sequence
 from functools import cached_property
 
 from msgspec.structs import replace
 
 import kubebus as kb
+from kubebus_schemas.apis.fleet.differences import Difference
 from kubebus_schemas.apis.fleet.work import AppliedWork
 from kubebus_schemas.apis.work import Identifier
+from kubebus_schemas.core.objects import without_nulls
 from kubebus_schemas.kinds import CustomResourceDefinition
 from kubebus_services.membership.agent.applied_works import (
     AppliedWorks,
@@ -23,6 +25,7 @@ from kubebus_services.membership.agent.applied_works import (
 )
 from kubebus_services.membership.agent.apply import Applier
 from kubebus_services.membership.agent.availability import availability
+from kubebus_services.membership.agent.comparison import MISSING
 from kubebus_services.membership.agent.manifests import (
     Identity,
     Manifest,
@@ -36,20 +39,25 @@ from kubebus_services.membership.agent.removal import Remover
 from kubebus_services.membership.agent.rest_mapper import RestMapper
 from kubebus_services.membership.agent.state import SharedState
 from kubebus_services.membership.agent.volume_claims import ClaimOwners
-from kubebus_services.membership.protocol import ConditionResult, ManifestResult, WorkRequest
+from kubebus_services.membership.protocol import (
+    ConditionResult,
+    ManifestDetails,
+    ManifestResult,
+    WorkRequest,
+)
 
 _APPLIED = ConditionResult(True, "Applied", "it is applied")
 
 
 def newest_complete_parts(requests: Sequence[WorkRequest]) -> list[WorkRequest]:
-    """The Works of the newest snapshot of which every part has arrived."""
-    to_apply = [each for each in requests if each.version.intent == "apply"]
-    versions = [each.version for each in to_apply]
-    arrived = Counter(each.index for each in versions)
-    complete = (each.index for each in versions if arrived[each.index] >= each.parts)
-    newest = max(complete, default=None)
-    parts = (each for each in to_apply if each.version.index == newest)
-    return sorted(parts, key=lambda each: each.work.name)
+    """The Works of the newest snapshot of which every part has arrived, with the same strategy."""
+    groups = defaultdict(list)
+    for each in requests:
+        if each.version.intent == "apply":
+            groups[each.version.index, each.strategy].append(each)
+    complete = (g for g in groups.values() if any(len(g) >= each.version.parts for each in g))
+    newest = max(complete, key=lambda group: group[0].version.index, default=[])
+    return sorted(newest, key=lambda each: each.work.name)
 
 
 class BatchSync:
@@ -86,7 +94,10 @@ class BatchSync:
         try:
             for request in orphaned:
                 await self._remove_work(request)
-            await self._apply_works(expect_taken_names=bool(orphaned or deleted))
+            if any(each.strategy.reports_diff for each in self._parts):
+                await self._for_each_manifest(self._report_diff, "FailedToReportDiff")
+            else:
+                await self._apply_works(expect_taken_names=bool(orphaned or deleted))
             for request in () if self._incomplete else deleted:
                 await self._remove_work(request)
         except kb.ApiError as error:  # errors about a manifest's own object are caught earlier
@@ -139,7 +150,9 @@ class BatchSync:
             resources = _identifiers(manifests) + _dropped(records[uid], manifests)
             records[uid] = await self._applied_works.set_resources(records[uid], resources)
         self._finished_jobs.update(*map(finished_jobs, records.values()))
-        await self._apply_manifests(records)
+        await self._for_each_manifest(
+            lambda each: self._apply(each, records[each.request.work.uid])
+        )
         for uid, manifests in self._manifests.items():
             jobs = self._finished_jobs & {job_run_id(each) for each in manifests if each.is_job}
             records[uid] = await self._applied_works.set_finished_jobs(records[uid], jobs)
@@ -150,20 +163,25 @@ class BatchSync:
                 remaining = await self._remove(part, record, _dropped(record, manifests))
                 await self._applied_works.set_resources(record, _identifiers(manifests) + remaining)
 
-    async def _apply_manifests(self, records: dict[str, AppliedWork]) -> None:
+    async def _for_each_manifest(
+        self, action: Callable[[Manifest], Awaitable[ManifestResult]], failure_reason: str = ""
+    ) -> None:
         firsts = {each.identity: each for each in reversed(self._all_manifests)}
-        results: dict[str, list[ManifestResult]] = {uid: [] for uid in records}
+        results: dict[str, list[ManifestResult]] = {uid: [] for uid in self._manifests}
 
         async def attempt(manifest: Manifest) -> None:
-            uid = manifest.request.work.uid
             try:
                 self._validate(manifest, duplicate=firsts[manifest.identity] is not manifest)
-                result = await self._apply(manifest, records[uid])
+                result = await action(manifest)
             except Exception as error:
-                reason = error.reason if isinstance(error, ManifestError) else "ManifestApplyFailed"
-                failure = ConditionResult(False, reason, kb.redact_error(error, manifest.content))
+                reason = "ManifestApplyFailed"
+                if isinstance(error, ManifestError):
+                    reason = error.reason
+                    self._add_details(manifest, error.details)
+                message = kb.redact_error(error, manifest.content)
+                failure = ConditionResult(False, failure_reason or reason, message)
                 result = ManifestResult(manifest.identifier, failure)
-            results[uid].append(result)
+            results[manifest.request.work.uid].append(result)
 
         await in_waves(attempt, self._all_manifests, lambda each: each.wave)
         for uid, own in results.items():
@@ -172,7 +190,7 @@ class BatchSync:
 
     def _validate(self, manifest: Manifest, duplicate: bool) -> None:
         if manifest.error:
-            raise ManifestError("DecodingErred", manifest.error)
+            raise ManifestError(manifest.error_reason, manifest.error)
         if duplicate:
             raise ManifestError("Duplicated", "an earlier manifest is of the same object")
         identity = manifest.identity
@@ -184,7 +202,8 @@ class BatchSync:
         if await self._is_cleaned_up_job(manifest, api):
             document = manifest.content
         else:
-            document, adopted = await self._applier.apply(manifest, api, holder_of(record))
+            document, adopted, drifts = await self._applier.apply(manifest, api, holder_of(record))
+            self._add_details(manifest, _details(manifest.request, document, drifts))
             if adopted:
                 self.progress[manifest.request.work.uid].adopted.append(manifest.identity)
             if manifest.is_job and has_finished(document):
@@ -195,10 +214,39 @@ class BatchSync:
         identifier = replace(manifest.identifier, resource=api.plural)
         return ManifestResult(identifier, _APPLIED, available)
 
+    async def _report_diff(self, manifest: Manifest) -> ManifestResult:
+        """It writes nothing, so what the Work held before stays as it is, and stays held."""
+        api = await self._mapper.find(manifest.identifier)
+        found, generation = MISSING, 0
+        if api and (document := await self._state.kube.get(api, manifest.identity.key)):
+            found = await self._applier.compare(manifest, api, document)
+            generation = document["metadata"].get("generation", 0)
+        identifier = replace(manifest.identifier, resource=api.plural if api else "")
+        if not found.differences:
+            return ManifestResult(identifier, ConditionResult(True, "NoDiffFound", "it is alike"))
+        self._add_details(manifest, ManifestDetails(generation, diffs=found.differences))
+        return ManifestResult(
+            identifier, ConditionResult(True, found.reason("FoundDiff"), "it differs")
+        )
+
+    def _add_details(self, manifest: Manifest, details: ManifestDetails | None) -> None:
+        if details:
+            self.progress[manifest.request.work.uid].details[manifest.identifier.ordinal] = details
+
     async def _is_cleaned_up_job(self, manifest: Manifest, api: kb.Api) -> bool:
         """A Job that finished and was then deleted on the member must not run again."""
         has_run = manifest.is_job and job_run_id(manifest) in self._finished_jobs
         return has_run and await self._state.kube.get(api, manifest.identity.key) is None
+
+
+def _details(
+    request: WorkRequest, document: kb.Json, drifts: tuple[Difference, ...]
+) -> ManifestDetails | None:
+    status = None
+    if request.mirrors_status and "status" in document:
+        status = without_nulls({name: document[name] for name in ("apiVersion", "kind", "status")})
+    generation = document["metadata"].get("generation", 0)
+    return ManifestDetails(generation, drifts, status=status) if drifts or status else None
 
 
 def _identifiers(manifests: Sequence[Manifest]) -> list[Identifier]:

@@ -91,7 +91,7 @@ class WorkManager:
         work, version = request.work, request.version
         if work.uid in self._tombstones:
             return
-        entry = self._entry(work, request.placement)
+        entry = self._entry(work, str(request.placement_key))
         old = entry.request.version if entry.request else None
         if old and (old == version or version.generation < old.generation or entry.forgotten):
             return
@@ -174,7 +174,7 @@ class WorkManager:
         for request in requests:
             entry = batch.entries.get(request.work.uid)
             if entry and entry.request is request and request.work.uid in progress:
-                self._report_progress(entry, progress[request.work.uid])
+                self._report_progress(entry, request, progress[request.work.uid])
         return all(each.converged for each in progress.values())
 
     def _keep_events(self, entry: _Entry, progress: Progress) -> None:
@@ -184,7 +184,7 @@ class WorkManager:
                 log.info("Work %s: %s", work.name, event.message)
                 entry.events = (*entry.events, event)[-protocol.MAX_EVENTS :]
 
-    def _report_progress(self, entry: _Entry, progress: Progress) -> None:
+    def _report_progress(self, entry: _Entry, request: WorkRequest, progress: Progress) -> None:
         # A rollout updates a failed member outside its budget, so only a repeated failure counts.
         is_first_failure, entry.failed = progress.failed and not entry.failed, progress.failed
         if is_first_failure:
@@ -195,6 +195,7 @@ class WorkManager:
             problem=progress.problem,
             gone=progress.gone,
             events=entry.events,
+            details=progress.encrypted_details(request),
         )
         if progress.gone and entry.forgotten:
             self._drop(result.work.uid)

@@ -4,11 +4,14 @@ import time
 from dataclasses import dataclass, field
 from typing import TypeVar
 
+from msgspec.structs import replace
+
 import kubebus as kb
 from kubebus_services.membership import protocol
 from kubebus_services.membership.encryption import encrypt
 from kubebus_services.membership.hub.kinds import Member, pinned_key
-from kubebus_services.membership.protocol import SINGLETON, WorkRequest, WorkResult
+from kubebus_services.membership.hub.options import Options
+from kubebus_services.membership.protocol import SINGLETON, ClusterInfo, WorkRequest, WorkResult
 
 V = TypeVar("V")
 
@@ -33,13 +36,22 @@ def result_for(work_uid: str, member: Member, ctx: kb.Context) -> WorkResult | N
     return last_value(protocol.RESULT, member, ctx, protocol.result_key(work_uid))
 
 
+def agent_info(member: Member, ctx: kb.Context) -> ClusterInfo | None:
+    """What the member's own agent has said. Its nodes and namespaces wake no Work."""
+    heard = ctx.heard(protocol.CLUSTER_INFO, member.name, SINGLETON, wakes_on=_identity)
+    return next((each.value for each in heard if each.value.public_key == pinned_key(member)), None)
+
+
+def _identity(info: ClusterInfo) -> tuple[str, str]:
+    return info.run_id, info.public_key
+
+
 async def due_run_id(request: WorkRequest, member: Member, ctx: kb.Context) -> str | None:
     """The run ID of the member's agent if the request should be sent now, and else None.
 
     Retries are triggered by the member's heartbeats, so an offline member costs nothing.
     """
-    info = last_value(protocol.CLUSTER_INFO, member, ctx)
-    if info is None or info.public_key != pinned_key(member):
+    if (info := agent_info(member, ctx)) is None:
         return None
     attempts = await _attempts(request, info.run_id, ctx)
     result = result_for(request.work.uid, member, ctx)
@@ -57,6 +69,7 @@ async def due_run_id(request: WorkRequest, member: Member, ctx: kb.Context) -> s
 async def send(request: WorkRequest, member: Member, run_id: str, ctx: kb.Context) -> None:
     attempts = await _attempts(request, run_id, ctx)
     attempts.retry_at = time.monotonic() + attempts.backoff.next_delay()
+    request = replace(request, publishes_workloads=ctx.options(Options).member_feeds)
     await ctx.order(protocol.DELIVERY, member.name, encrypt(request, pinned_key(member), run_id))
 
 

@@ -18,7 +18,6 @@ from kubebus_schemas.core.objects import Condition, Status
 from kubebus_services.membership.hub.kinds import Member, pinned_key
 from kubebus_services.membership.protocol import ClusterInfo, Heartbeat
 
-NODE_COUNT = "kubernetes-fleet.io/node-count"
 _MAX_INFO_BYTES = 1 << 20
 
 Health: TypeAlias = Literal["healthy", "unhealthy", "key refused", "silent", "unknown"]
@@ -39,6 +38,15 @@ _READY = {
     "unhealthy": SetCondition("Ready", False, "ClusterNotReachable", _API_DOWN),
     "silent": SetCondition("Ready", None, "ClusterStatusUnknown", _SILENT),
 }
+_COLLECTED = SetCondition(
+    fleet.NAMESPACES_COLLECTED, True, "Succeeded", "status.namespaces has every namespace"
+)
+_TRUNCATED = SetCondition(
+    fleet.NAMESPACES_COLLECTED,
+    False,
+    "Degraded",
+    f"it has over {fleet.MAX_NAMESPACES} namespaces, so they filter no ResourcePlacement",
+)
 _NEVER_READY = SetCondition("Ready", None, "ClusterStatusNeverUpdated", _NO_AGENT)
 _COMPLETE = SetCondition("CompleteAPIEnablements", True, "Complete", "every API group answered")
 _PARTIAL = SetCondition("CompleteAPIEnablements", False, "Partial", "an API group does not answer")
@@ -104,8 +112,15 @@ def fleet_status(member: fleet.MemberCluster, signals: AgentSignals, timeout: fl
             requeue_after.append(grace)
         else:
             healthy = _HEALTHY[health]
-    status = _with_capacity(replace(stored, agent_status=agents), signals.trusted_info(member), now)
-    return StatusPlan(status, [joined, healthy] if healthy else [joined], requeue_after)
+    info, collected = signals.trusted_info(member), _unchanged(stored, fleet.NAMESPACES_COLLECTED)
+    status = _with_capacity(replace(stored, agent_status=agents), info, now)
+    if info and info.namespaces is not None:
+        listed = sorted(info.namespaces.items())[: fleet.MAX_NAMESPACES]
+        status = replace(status, namespaces=dict(listed))
+        collected = _COLLECTED if len(listed) == len(info.namespaces) else _TRUNCATED
+    return StatusPlan(
+        status, [each for each in (joined, healthy, collected) if each], requeue_after
+    )
 
 
 def _agent_status(
@@ -129,12 +144,13 @@ def _with_capacity(
 ) -> fleet.MemberClusterStatus:
     if not (info and info.nodes and info.resources):
         return status
-    count, usage = status.properties.get(NODE_COUNT), status.resource_usage
-    if count is None or count.value != str(info.nodes.total_num):
-        count = fleet.Property(str(info.nodes.total_num), now)
+    properties, usage = {}, status.resource_usage
+    for name, value in (info.properties | {fleet.NODE_COUNT: str(info.nodes.total_num)}).items():
+        old = status.properties.get(name)
+        properties[name] = old if old and old.value == value else fleet.Property(value, now)
     if usage is None or replace(usage, observation_time=None) != info.resources:
         usage = replace(info.resources, observation_time=now)
-    return replace(status, properties={NODE_COUNT: count}, resource_usage=usage)
+    return replace(status, properties=properties, resource_usage=usage)
 
 
 def karmada_status(cluster: Cluster, signals: AgentSignals, timeout: float) -> StatusPlan:

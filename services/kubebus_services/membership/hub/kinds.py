@@ -37,7 +37,7 @@ FLEET = Kinds(
     {"kubernetes-fleet.io/is-fleet-resource": "true"},
     cluster.MEMBER_FINALIZER,
     fleet_work.WORK_FINALIZER,
-    ("Joined", "Healthy"),
+    ("Joined", "Healthy", cluster.NAMESPACES_COLLECTED),
 )
 KARMADA = Kinds(
     "karmada",

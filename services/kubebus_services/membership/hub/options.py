@@ -18,3 +18,6 @@ class Options(kb.Struct):
     leave_seconds: Annotated[
         float, Meta(ge=0, description="How long a leave waits for the member to confirm it.")
     ] = 900.0
+    member_feeds: Annotated[
+        bool, Meta(description="Put the status of placed workloads on each member's feed.")
+    ] = True

@@ -11,23 +11,28 @@ import msgspec
 from msgspec.structs import replace
 
 import kubebus as kb
-from kubebus_schemas.apis.fleet.placement import ClusterResourcePlacement
-from kubebus_schemas.apis.fleet.work import PLACEMENT_LABEL
+from kubebus_schemas.apis.fleet.placement import ClusterResourcePlacement, ResourcePlacement
 from kubebus_schemas.apis.karmada.cluster import Cluster
 from kubebus_schemas.apis.karmada.service import MultiClusterService
+from kubebus_schemas.apis.work import WorkConditions
 from kubebus_schemas.kinds import Namespace
+from kubebus_schemas.wire.encryption import decrypt_value, new_key
 from kubebus_services.membership import protocol
 from kubebus_services.membership.hub import dispatcher, work_requests
 from kubebus_services.membership.hub.dispatcher import result_for
 from kubebus_services.membership.hub.kinds import Kinds, Member, Work, kinds_of, pinned_key
 from kubebus_services.membership.hub.options import Options
-from kubebus_services.membership.hub.work_status import status_of
+from kubebus_services.membership.hub.work_status import answers, outdated_agent_status, status_of
 
 
 class PlacementMetadata(kb.Object):
     """A placement without its spec, so that it can be read even if the spec is invalid."""
 
     api: ClassVar = ClusterResourcePlacement.api
+
+
+class NamespacedPlacementMetadata(kb.Object):
+    api: ClassVar = ResourcePlacement.api
 
 
 async def reconcile(work: Work, ctx: kb.Context) -> None:
@@ -45,14 +50,46 @@ async def reconcile(work: Work, ctx: kb.Context) -> None:
         return
     if not work_requests.is_suspended(work):
         work = await ctx.add_finalizer(work, kinds.work_finalizer)
-    request = work_requests.apply_request(work)
+    hold = work_requests.is_too_new_for(work, dispatcher.agent_info(member, ctx))
+    needs_key = work_requests.may_have_details(work) and not hold
+    key = await ctx.remembered("reply key", work.metadata.uid, _new_key) if needs_key else ""
+    request = work_requests.apply_request(work, key, hold=hold)
     if run_id := await dispatcher.due_run_id(request, member, ctx):
         request = replace(request, manifests=await _manifests_of(work, ctx))
         await dispatcher.send(request, member, run_id, ctx)
     await _record_member_events(work, member, ctx)
-    status = status_of(work, result_for(work.metadata.uid, member, ctx), ctx.now)
+    if hold:
+        await _store_status(work, outdated_agent_status(work, ctx.now), ctx)
+    elif (result := result_for(work.metadata.uid, member, ctx)) and answers(result, request):
+        await _store_result(work, result, key, ctx)
+
+
+async def _new_key() -> str:
+    """It is kept only in memory, so after a restart the Work is sent again, with another."""
+    return new_key()
+
+
+async def _store_result(work: Work, result: protocol.WorkResult, key: str, ctx: kb.Context) -> None:
+    if not (key and result.details):
+        await _store_status(work, status_of(work, result, ctx.now), ctx)
+        return
+
+    async def compare_with_stored() -> None:
+        # The cached Work lacks the values that its status quotes.
+        version = work.metadata.resource_version
+        stored = await ctx.confirm(
+            type(work), work.name, lambda it: it and it.metadata.resource_version == version
+        )
+        assert stored
+        details = decrypt_value(result.details, key, work.metadata.uid, protocol.WorkDetails)
+        await _store_status(stored, status_of(stored, result, ctx.now, details), ctx)
+
+    await ctx.remembered("details", (work.metadata.resource_version, result), compare_with_stored)
+
+
+async def _store_status(work: Work, status: WorkConditions, ctx: kb.Context) -> None:
+    """A report could be lost, and a rollout spends its budget by what is stored here."""
     if status != work.status:
-        # A report could be lost, and a rollout spends its budget by what is stored here.
         await ctx.patch(work, {"status": msgspec.to_builtins(status)}, subresource="status")
 
 
@@ -138,9 +175,11 @@ async def _record_member_events(work: Work, member: Member, ctx: kb.Context) -> 
 
     async def record() -> None:
         about: kb.Object = work
-        if name := work.labels.get(PLACEMENT_LABEL):
+        namespace, name = work_requests.placement_of(work)
+        kind: type[kb.Object] = NamespacedPlacementMetadata if namespace else PlacementMetadata
+        if name:
             with contextlib.suppress(kb.NotServed):
-                about = await ctx.fetch(PlacementMetadata, name) or work
+                about = await ctx.fetch(kind, name, namespace) or work
         # An Event is recorded once per generation, and these must not repeat after an edit.
         about = replace(about, metadata=replace(about.metadata, generation=0))
         for each in events:
@@ -180,6 +219,7 @@ def work_controller(kinds: Kinds) -> kb.Controller[Any]:
             kb.Right(kinds.work, "patch", subresource="status"),
             kb.Right(Namespace, "get"),
             kb.Right(PlacementMetadata, "get"),
+            kb.Right(NamespacedPlacementMetadata, "get"),
         ],
         conditions=(),
         optional=True,

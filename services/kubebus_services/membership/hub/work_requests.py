@@ -1,11 +1,22 @@
 """Turns either kind of Work into a request for its member. No I/O."""
 
+from msgspec.structs import replace
+
+from kubebus import Key
 from kubebus_schemas.apis.fleet import work as fleet_work
-from kubebus_schemas.apis.fleet.work import ApplyStrategy
+from kubebus_schemas.apis.fleet.work import ApplyStrategy, parse_number
 from kubebus_schemas.apis.karmada import work as karmada_work
 from kubebus_schemas.apis.retention import DELETE_CLAIMS_ANNOTATION
+from kubebus_schemas.core.documents import digest
 from kubebus_services.membership.hub.kinds import Work, kinds_of
-from kubebus_services.membership.protocol import Intent, WorkReference, WorkRequest, WorkVersion
+from kubebus_services.membership.protocol import (
+    VERSION,
+    ClusterInfo,
+    Intent,
+    WorkReference,
+    WorkRequest,
+    WorkVersion,
+)
 
 # Karmada overwrites an object that it finds, whoever owns it.
 _KARMADA_STRATEGY = ApplyStrategy(allow_co_ownership=True)
@@ -15,31 +26,49 @@ def is_suspended(work: Work) -> bool:
     return isinstance(work, karmada_work.Work) and work.spec.suspend_dispatching
 
 
-def unsupported_settings(work: Work) -> list[str]:
-    if isinstance(work, karmada_work.Work):
-        return []
-    settings = [f"spec.applyStrategy.{each}" for each in work.spec.apply_strategy.unsupported]
-    if (back := work.spec.report_back_strategy) and back.type == "Mirror":
-        settings.append("spec.reportBackStrategy.type: Mirror")
-    return settings
+def may_have_details(work: Work) -> bool:
+    """Whether the member's result may quote objects, and so needs a key."""
+    return isinstance(work, fleet_work.Work) and (
+        work.spec.apply_strategy.compares or work.spec.mirrors_status
+    )
 
 
-def apply_request(work: Work) -> WorkRequest:
+def is_too_new_for(work: Work, agent: ClusterInfo | None) -> bool:
+    """An agent of an earlier release would overwrite an object that it is only to compare."""
+    needs_more = may_have_details(work) or bool(placement_of(work).namespace)
+    return needs_more and agent is not None and agent.protocol_version < VERSION
+
+
+def apply_request(work: Work, reply_key: str = "", *, hold: bool = False) -> WorkRequest:
     """It lacks the manifests, as the cached Work does."""
-    intent: Intent = "hold" if is_suspended(work) or unsupported_settings(work) else "apply"
-    index, parts, placement, strategy = 0, 1, _placement(work), _KARMADA_STRATEGY
-    if isinstance(work, fleet_work.Work):
-        index = _parse_int(work.labels.get(fleet_work.INDEX_LABEL, ""), 0)
-        strategy = work.spec.apply_strategy
-    if placement:
-        parts = _parse_int(work.metadata.annotations.get(fleet_work.PARTS_ANNOTATION, ""), 1)
-    version = WorkVersion(work.metadata.generation, intent, index, parts, _deletes_claims(work))
-    return WorkRequest(_reference(work), version, placement, strategy=strategy)
+    generation, placement = work.metadata.generation, placement_of(work)
+    intent: Intent = "hold" if hold or is_suspended(work) else "apply"
+    version = WorkVersion(generation, intent, delete_claims=_deletes_claims(work))
+    if isinstance(work, karmada_work.Work):
+        return WorkRequest(_reference(work), version, strategy=_KARMADA_STRATEGY)
+    parts = work.metadata.annotations.get(fleet_work.PARTS_ANNOTATION) if placement.name else None
+    version = replace(
+        version,
+        index=parse_number(work.labels.get(fleet_work.INDEX_LABEL), 0),
+        parts=parse_number(parts, 1),
+        reply_key_id=reply_key and digest(reply_key)[:16],
+    )
+    return replace(
+        _request(work, version),
+        strategy=work.spec.apply_strategy,
+        mirrors_status=work.spec.mirrors_status,
+        reply_key=reply_key,
+    )
 
 
 def removal_request(work: Work, intent: Intent) -> WorkRequest:
     version = WorkVersion(work.metadata.generation, intent, delete_claims=_deletes_claims(work))
-    return WorkRequest(_reference(work), version, _placement(work))
+    return _request(work, version)
+
+
+def _request(work: Work, version: WorkVersion) -> WorkRequest:
+    namespace, name = placement_of(work)
+    return WorkRequest(_reference(work), version, name, placement_namespace=namespace)
 
 
 def preserves_objects(work: Work) -> bool:
@@ -58,10 +87,5 @@ def _reference(work: Work) -> WorkReference:
     return WorkReference(kinds_of(work).family, *work.key, work.metadata.uid)
 
 
-def _placement(work: Work) -> str:
-    is_fleets = isinstance(work, fleet_work.Work)
-    return work.labels.get(fleet_work.PLACEMENT_LABEL, "") if is_fleets else ""
-
-
-def _parse_int(text: str, default: int) -> int:
-    return int(text) if text.isdecimal() and len(text) < 10 else default
+def placement_of(work: Work) -> Key:
+    return fleet_work.placement_of(work) if isinstance(work, fleet_work.Work) else Key("", "")

@@ -1,0 +1,1 @@
+"""The `staged-update` service, and `kubebus approve`."""
