@@ -48,6 +48,7 @@ _HISTORY_EVENTS = 2000
 _MAX_STATUS_BYTES = 4096
 _NAME = re.compile(r"[a-z0-9][-a-z0-9.]{0,252}")
 _BRIDGE = Key("", BRIDGE)
+_UNKNOWN = {"status": "Unknown", "reason": "NotHeardYet", "message": "its agent is not heard yet"}
 
 
 class Signals(NamedTuple):
@@ -170,8 +171,8 @@ class AgentFeed:
         """It stands in for the event of the cluster's own bridge, which subscribers look for."""
         last = self._liveness.last(_BRIDGE)
         before = (last and last.condition("Alive")) or {}
-        if (alive := self._alive()) is None:
-            return
+        heard = self._alive()
+        alive = heard or {k: v for k, v in before.items() if k in _UNKNOWN} or _UNKNOWN
         known = msgspec.convert(last.status.get("resources", []) if last else [], list[Api])
         apis = {
             each.resource: each for each in (*known, *(p.api for p in self._publishers.values()))
@@ -183,7 +184,11 @@ class AgentFeed:
         is_news = not (
             last and alive.items() <= before.items() and fields.items() <= last.status.items()
         )
-        is_due = alive["status"] == "True" and time.monotonic() - self._renewed_at >= RENEW_SECONDS
+        is_due = (
+            heard
+            and heard["status"] == "True"
+            and time.monotonic() - self._renewed_at >= RENEW_SECONDS
+        )
         if is_news or is_due:
             event = liveness_event(BRIDGE, alive, fields, last)
             await self._liveness.publish(event, in_history=is_news)

@@ -144,9 +144,9 @@ class TargetCluster:
         patch = binding_patch(self.binding, snapshot, pin, strategy, {})
         await self._write_binding(self.ctx.patch(self.binding, patch))
 
-    async def mark_evicted(self, eviction_uid: str) -> None:
+    async def mark_evicted(self, eviction: str) -> None:
         assert self.binding
-        patch = {"metadata": {"annotations": {EVICTED_ANNOTATION: eviction_uid}}}
+        patch = {"metadata": {"annotations": {EVICTED_ANNOTATION: eviction}}}
         await self._write_binding(self.ctx.patch(self.binding, patch))
 
     async def _patch_binding(self, annotations: kb.Json | None = None, **changes: object) -> None:

@@ -3,7 +3,7 @@
 import asyncio
 import secrets
 
-from kubebus import Key
+from kubebus import Api, Key
 from kubebus.testing import eventually
 from kubebus_schemas.apis.fleet.placement import ClusterResourcePlacementStatus
 from kubebus_schemas.apis.fleet.work import Work
@@ -124,7 +124,10 @@ async def test_a_drift_stays_until_the_original_changes(role, members):
 async def test_a_full_comparison_reports_only_what_the_member_has_added(app, members):
     await app.create()
     await app.put(Deployment.api, "web", deployment("web:v1"))
-    await app.put(Service.api, "web", {"spec": {"ports": [{"port": 80}]}})
+    await app.put(Service.api, "web", {"spec": {"type": "NodePort", "ports": [{"port": 80}]}})
+    pod = {"restartPolicy": "Never", "containers": [{"name": "main", "image": "job:v1"}]}
+    job = {"spec": {"suspend": True, "template": {"spec": pod}}}
+    await app.put(Api("batch", "v1", "Job", "jobs"), "once", job)
     await app.place(policy=ONLY_M1, strategy=applying(comparisonOption="FullComparison"))
     assert differences(await app.settled(0, ["m1"]), "drift") == {}
     edit = {"metadata": {"labels": {"team": "a"}}, "data": {"value": "edited"}}

@@ -11,8 +11,9 @@ from kubebus_schemas.apis.fleet.work import Work
 from kubebus_services.placement.service import service as placement_service
 from tests.integration.placement.builders import pick_fixed, pick_n
 from tests.integration.placement.checker import parent_of
-from tests.integration.placement.hub import ALL, NO_DEBOUNCE, Role, uid_of
+from tests.integration.placement.hub import ALL, NO_DEBOUNCE, uid_of
 from tests.integration.placement.runs import (
+    EVICTIONS,
     evict,
     request_eviction,
     verdict_of,
@@ -111,26 +112,30 @@ async def test_an_eviction_removes_one_binding_whatever_write_is_followed_by_a_c
 ):
     """The cluster is picked again, so an eviction that was repeated would remove two."""
 
-    async def scenario(name):
-        one = Role(world, role.members, name)
-        await one.running(on=["m3"], policy=pick_n(1))
-        await one.put(BUDGETS, name, {"spec": {"maxUnavailable": 1}})
-        first = await one.uids()
-        verdict, _ = await evict(one, "m3")
-
-        async def is_refilled():
-            assert await one.uids() not in ({}, first)
-            await one.settled_now(0, ["m3"])
-
-        await eventually(is_refilled)
+    async def bindings_so_far():
         await role.history.catch_up()
         events = role.history.events(ClusterResourceBinding)
-        return verdict, len({uid_of(each) for _, each in events if parent_of(each) == name})
+        return len({uid_of(each) for _, each in events if parent_of(each) == role.name})
+
+    async def scenario(name):
+        await role.settled(0, ["m3"])
+        copies, bindings = await role.uids(), await bindings_so_far()
+        spec = {"placementName": role.name, "clusterName": "m3"}
+        verdict, _ = await verdict_of(role, Key.of(await role.put(EVICTIONS, name, {"spec": spec})))
+
+        async def is_refilled():
+            assert await role.uids() not in ({}, copies)
+            await role.settled_now(0, ["m3"])
+
+        await eventually(is_refilled)
+        assert (verdict, await bindings_so_far()) == (EXECUTED, bindings + 1)
 
     await role.clear(wait=True)
+    await role.running(on=["m3"], policy=pick_n(1))
+    await role.put(BUDGETS, role.name, {"spec": {"maxUnavailable": 1}})
     await service.stop()
     crashes = await crash_after_every_write(
         placement_service, world.settings, scenario, options=NO_DEBOUNCE
     )
-    assert crashes >= 15
+    assert crashes >= 4
     await service.start()

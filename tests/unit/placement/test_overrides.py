@@ -27,7 +27,7 @@ def config(name="a", namespace="ns", **metadata):
 
 
 def override(name, *rules, of="a", **fields):
-    """A ResourceOverride of one ConfigMap, or with `of=None` a cluster-wide one of its namespace."""
+    """A ResourceOverride of one ConfigMap, or with `of=None` an override of its namespace."""
     selector = named("ConfigMap", of) if of else named("Namespace", "ns")
     spec = builders.override(selector, *rules, cluster_scoped=not of, **fields)["spec"]
     return Override(Key("ns" if of else "", name), spec, f"{name}-0", f"uid of {name}")

@@ -44,7 +44,7 @@ POLICY_HASH_ANNOTATION = "kubebus.dev/policy-hash"
 OVERRIDE_INPUTS_ANNOTATION = "kubebus.dev/override-inputs"
 """What the pinned overrides depend on besides their names: their UIDs, and the member's labels."""
 EVICTED_ANNOTATION = "kubebus.dev/evicted-by"
-"""The UID of the eviction that is removing the binding."""
+"""`NAME/UID` of the eviction that is removing the binding."""
 UPDATE_RUN_ANNOTATION = "kubebus.dev/update-run"
 """The UID of the run that last gave the binding its content."""
 

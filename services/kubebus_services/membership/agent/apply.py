@@ -115,6 +115,7 @@ class Applier:
                 if error.code != HTTPStatus.UNPROCESSABLE_ENTITY:
                     raise
                 is_degraded = True
+        wanted = retained_fields.with_generated_values(manifest.identity, wanted, document)
         return Comparison(differences(wanted, document, secret), is_degraded)
 
     async def _check_no_difference(self, manifest: Manifest, api: kb.Api, live: LiveObject) -> bool:

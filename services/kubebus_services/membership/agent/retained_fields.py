@@ -10,11 +10,26 @@ from fractions import Fraction
 from typing import Any
 
 from kubebus import Json
-from kubebus_schemas.apis.portability import FILLED_IN, Path, containing
+from kubebus_schemas.apis.portability import FILLED_IN, Path, containing, is_token
 from kubebus_schemas.core.quantities import parse_quantity
 from kubebus_services.membership.agent.manifests import Identity
 
 _STORAGE = ("spec", "resources", "requests", "storage")
+_JOB_LABELS = ("controller-uid", "batch.kubernetes.io/controller-uid")
+_GENERATED: dict[tuple[str, str], list[Path]] = {
+    ("", "Service"): [
+        *(("spec", each) for each in ("clusterIP", "clusterIPs", "ipFamilies", "ipFamilyPolicy")),
+        ("spec", "healthCheckNodePort"),
+        ("spec", "ports", "nodePort"),
+    ],
+    ("", "PersistentVolume"): [("spec", "claimRef")],
+    ("batch", "Job"): [
+        ("spec", "selector"),
+        *(("metadata", "labels", each) for each in _JOB_LABELS),
+        *(("spec", "template", "metadata", "labels", each) for each in _JOB_LABELS),
+    ],
+}
+"""An apply that lacks these keeps them, so only a comparison has to allow for them."""
 
 
 def with_members_values(identity: Identity, wanted: Json, live: Json) -> Json:
@@ -32,6 +47,16 @@ def with_members_values(identity: Identity, wanted: Json, live: Json) -> Json:
         for requests in containing(retained, _STORAGE):
             requests["storage"] = live["spec"]["resources"]["requests"]["storage"]
     return wanted if retained == wanted else retained
+
+
+def with_generated_values(identity: Identity, wanted: Json, live: Json) -> Json:
+    paths = _GENERATED.get((identity.group, identity.kind), [])
+    if wanted.get("aggregationRule") or is_token(wanted):
+        paths = [("rules",), ("data",)]
+    filled = copy.deepcopy(wanted) if paths else wanted
+    for path in paths:
+        _retain(filled, live, path)
+    return filled
 
 
 def _retain(wanted: Any, live: Any, path: Path) -> None:

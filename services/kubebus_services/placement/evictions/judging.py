@@ -36,15 +36,16 @@ async def judge_evictions(
         await _refresh_targets(ctx, targets)
         budget = await ctx.fetch(ClusterResourcePlacementDisruptionBudget, placement.name)
         for eviction in pending:
-            target, uid = targets.get(eviction.spec.cluster_name), eviction.metadata.uid
+            target = targets.get(eviction.spec.cluster_name)
+            mark = f"{eviction.name}/{eviction.metadata.uid}"
             marks = target.binding.metadata.annotations if target and target.binding else {}
             verdict = EXECUTED
-            if marks.get(EVICTED_ANNOTATION) != uid:
+            if marks.get(EVICTED_ANNOTATION) != mark:
                 states = [_state_of(each) for each in targets.values() if each.binding]
                 limits = budget.spec if budget else None
                 verdict = judge(eviction.spec.cluster_name, placement.spec.policy, states, limits)
             if verdict.is_executed and target and not target.is_evicted:
-                await target.mark_evicted(uid)
+                await target.mark_evicted(mark)
             await store_verdict(ctx, eviction, verdict)
     await step.run(TargetCluster.remove, (each for each in targets.values() if each.is_evicted))
 
