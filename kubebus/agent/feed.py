@@ -43,10 +43,10 @@ class AgentFeed:
         sent: list[ObjectStatus] | None = None
         async for objects in follow_reduced(self._kube, api, reduce):
             selected = [each for each in objects.values() if each]
+            self._too_many.discard(api.resource)
             if len(selected) > MAX_OBJECTS:
                 self._too_many.add(api.resource)  # a part of them would look like deletions
             elif selected != sent:
-                self._too_many.discard(api.resource)
                 value = msgspec.json.encode(KindStatuses(api, tuple(sent := selected)))
                 self._outbox.put(agent_feeds.STATUSES.name, Key(api.group, api.plural), value)
                 await asyncio.sleep(max(_DEBOUNCE_SECONDS, len(value) / _BYTES_PER_SECOND))

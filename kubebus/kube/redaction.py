@@ -12,6 +12,7 @@ from kubebus_schemas.wire.redaction import known_secret_paths
 from kubebus_schemas.wire.views import Path
 
 _SHORTEST_HIDDEN = 4
+_SHORT_VALUE = re.compile(r'(?<=")[^"]{1,3}(?=")|(?:(?<=[Vv]alue:)|(?<=[Vv]alue: ))[-\w.]{1,3}\b')
 _LONGEST_MESSAGE = 400
 _CHECK_POLICIES = "check its admission policies"
 # Any tool may copy an object's content into an annotation.
@@ -37,9 +38,12 @@ def redact_error(error: Exception, manifest: Json | None = None) -> str:
     metadata, text = manifest.get("metadata", {}), str(error)
     public = [*map(manifest.get, ("apiVersion", "kind")), *map(metadata.get, ("name", "namespace"))]
     identity = " ".join(filter(None, public))
-    for value in sorted(set(_strings(manifest)), key=lambda each: (-len(each), each)):
+    values = set(_scalars(manifest))
+    for value in sorted(values, key=lambda each: (-len(each), each)):
         if len(value) >= _SHORTEST_HIDDEN and value not in identity:
             text = text.replace(json.dumps(value)[1:-1], "***").replace(value, "***")
+    # A shorter one also occurs within words, so it is hidden only where a message gives a value.
+    text = _SHORT_VALUE.sub(lambda m: "***" if m[0] in values - {*public} else m[0], text)
     return text[:_LONGEST_MESSAGE]
 
 
@@ -98,9 +102,9 @@ def _without_message(error: ApiError, advice: str) -> str:
     return f"{refusal}{f' for {fields}' if fields else ''}; {advice}"[:_LONGEST_MESSAGE]
 
 
-def _strings(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
+def _scalars(value: Any) -> Iterator[str]:
+    if isinstance(value, str | int | float) and not isinstance(value, bool):
+        yield str(value)
     elif isinstance(value, dict | list):
         for inner in value.values() if isinstance(value, dict) else value:
-            yield from _strings(inner)
+            yield from _scalars(inner)

@@ -20,7 +20,7 @@ from kubebus.telemetry.logs import configure_logs
 from kubebus_schemas.wire.subjects import Stream, Subjects
 
 
-async def _delete_streams_named_after(member: str, bus: Bus) -> None:
+async def delete_streams_named_after(member: str, bus: Bus) -> None:
     """An earlier release ran these two under the member's own name, which its feed now has."""
     subjects = Subjects(member)
     if await stream_names(bus, subjects.presence.subject(">")):
@@ -32,7 +32,7 @@ async def _delete_streams_named_after(member: str, bus: Bus) -> None:
 async def _serve(member: str) -> None:
     settings = Settings(nats_url=os.environ["NATS_URL"], cluster=f"nodes.{member}")
     async with connected(settings, "kubebus-local") as bus:
-        await _delete_streams_named_after(member, bus)
+        await delete_streams_named_after(member, bus)
     bridge, node = find_service("bridge"), find_service("simulated-node")
     async with (
         hosting(bridge.name, settings) as bridge_host,

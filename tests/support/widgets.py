@@ -88,3 +88,12 @@ class Widgets:
 
 async def copy_size(widget, ctx):
     return WidgetStatus(size=widget.spec.size)
+
+
+def publishing_agent(widgets):
+    """An agent that puts every widget on the feed of its own name."""
+
+    async def publish(agent):
+        await agent.publish_status(widgets.api, lambda document: True)
+
+    return kb.Agent("publisher", publish, publishes_status=True)

@@ -41,6 +41,8 @@ async def reconcile(placement: Placement, ctx: kb.Context) -> None:
         await judge_evictions(ctx, step, placement, targets)
         await sync_status_copy(ctx, placement)
     check_spec(placement)
+    if placement.is_external:
+        await Selection(ctx, placement).check()
     await check_policy(ctx, placement, targets)
     bindings = [target.binding for target in targets.values() if target.binding]
     highest_bound = max((each.spec.snapshot_index for each in bindings), default=-1)

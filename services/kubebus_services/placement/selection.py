@@ -53,6 +53,14 @@ class Selection:
         selectors = self._placement.spec.resource_selectors
         return await self._ctx.remembered("matches", selectors, summarize)
 
+    async def check(self) -> None:
+        """Raises if a selector is invalid. It does not read the namespaces' content."""
+
+        async def run() -> None:
+            await self.matched()
+
+        await self._ctx.remembered("selectors", self._placement.spec.resource_selectors, run)
+
     async def manifests(self) -> list[kb.Json]:
         """The manifests to place, read from the API server once in this reconcile."""
         if self._manifests is None:

@@ -28,7 +28,7 @@ async def sync_status_copy(ctx: kb.Context, placement: Placement) -> None:
         return
     ctx.wake_on(api=Namespace.api)
     try:
-        await _write(ctx, placement.name, namespace, shareable(stored))
+        await _write(ctx, placement, namespace, shareable(stored))
     except (kb.ApiError, kb.NotOwned) as error:
         cause = error.message if isinstance(error, kb.NotOwned) else kb.redact_error(error)
         ctx.condition(SYNCED, False, "StatusSyncFailed", f"in the namespace {namespace}: {cause}")
@@ -54,8 +54,24 @@ def shareable(status: PlacementStatus) -> PlacementStatus:
     )
 
 
-async def _write(ctx: kb.Context, name: str, namespace: str, status: PlacementStatus) -> None:
-    copy = await ctx.child(ClusterResourcePlacementStatus, name, namespace)
+async def _own_copy(
+    ctx: kb.Context, placement: Placement, namespace: str
+) -> ClusterResourcePlacementStatus | None:
+    """It adopts the one that an earlier placement of this name has orphaned."""
+    try:
+        return await ctx.child(ClusterResourcePlacementStatus, placement.name, namespace)
+    except kb.NotOwned:
+        copy = await ctx.fetch(ClusterResourcePlacementStatus, placement.name, namespace)
+        if copy is None or copy.metadata.owner_references:
+            raise
+    owners = [placement.controller_reference()]
+    return await ctx.patch(copy, {"metadata": {"ownerReferences": owners}})
+
+
+async def _write(
+    ctx: kb.Context, placement: Placement, namespace: str, status: PlacementStatus
+) -> None:
+    copy = await _own_copy(ctx, placement, namespace)
     with contextlib.suppress(msgspec.ValidationError):  # whoever has the namespace may edit it
         if copy and msgspec.convert(copy.source_status, PlacementStatus) == status:
             return
@@ -66,5 +82,5 @@ async def _write(ctx: kb.Context, name: str, namespace: str, status: PlacementSt
             copy, [{"op": "add", "path": f"/{k}", "value": v} for k, v in fields.items()]
         )
     else:
-        metadata = {"name": name, "namespace": namespace}
+        metadata = {"name": placement.name, "namespace": namespace}
         await ctx.create(ClusterResourcePlacementStatus, {"metadata": metadata} | fields)

@@ -20,6 +20,8 @@ from kubebus_services.placement.targets import TargetCluster, Targets
 
 Results = dict[str, RolloutResult]
 
+_AWAITS_SNAPSHOT = "waiting for the next snapshot, which its overrides may be meant for"
+
 
 @dataclass(frozen=True)
 class Updater:
@@ -53,7 +55,9 @@ class Updater:
         pins = {name: pin_for(overrides, t.labels) for name, t in targets.items() if t.binding}
         bindings = [self._info(targets[name], snapshot, pin) for name, pin in pins.items()]
         plan = plan_rollout(bindings, desired, limits)
-        to_update, blocked = plan.update, plan.blocked
+        early = await self._ahead_of_content(overrides, {name: pins[name] for name in plan.update})
+        to_update = [name for name in plan.update if name not in early]
+        blocked = plan.blocked | dict.fromkeys(early, _AWAITS_SNAPSHOT)
         if to_update and (blocker := await self._blocker(snapshot, overrides)):
             to_update, blocked = [], blocked | dict.fromkeys(to_update, blocker)
 
@@ -85,13 +89,27 @@ class Updater:
         """Why no cluster may be updated now, since it could get content without its overrides."""
         if unready := [each for each in overrides if not each.snapshot]:
             return f"waiting for a snapshot of {unready[0]}"
-        is_overridden = overrides or any(each.pin.keys for each in self.targets.values())
-        if self.snapshots.is_changing and is_overridden:
-            # One edit often changes both, as when a namespace is deleted with its overrides.
-            return "waiting for the next snapshot, which its overrides may be meant for"
         if await self.overrides.fresh(snapshot) != overrides:
             return "its overrides have just changed"
         return ""
+
+    async def _ahead_of_content(
+        self, overrides: Sequence[Override], pins: dict[str, Pin]
+    ) -> set[str]:
+        """The clusters whose overrides have changed while a change of the content is debounced.
+
+        One edit often changes both, as when a namespace is deleted with its overrides.
+        """
+
+        async def unknown() -> list[Sequence[Override]]:
+            return []
+
+        before = await self.ctx.remembered("overrides before a change", None, unknown)
+        if not self.snapshots.is_changing:
+            before[:] = [overrides]
+        return {
+            n for n, pin in pins.items() if before != [overrides] and pin != self.targets[n].pin
+        }
 
     async def _sync_works(self, target: TargetCluster) -> None:
         await target.sync_works(self.snapshots, self.overrides)

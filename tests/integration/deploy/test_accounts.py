@@ -36,7 +36,7 @@ from tests.integration.deploy.charts import OPT_IN, as_list, named, rendered
 from tests.integration.deploy.installation import Installation
 from tests.support.sets import Space
 from tests.support.tools import node_subscriber
-from tests.support.widgets import Widgets
+from tests.support.widgets import Widgets, publishing_agent
 from tests.support.world import SUBJECTS
 
 EXTERNAL_CLIENTS = ("reader", "limited", "operator", "edge", "sedna-agent")
@@ -177,6 +177,22 @@ async def test_the_node_js_example_runs_on_an_issued_credential(hub, tmp_path):
         assert "hidden" not in following.log.read_text()
     finally:
         await following.stop()
+
+
+async def test_a_credential_covers_a_members_feed_for_the_same_namespaces(hub):
+    own = {"nats_url": hub.url, "nats_credentials": hub.file("edge"), "agent_name": "edge"}
+    resource, hidden = hub.widgets.api.resource, f"{hub.namespace}-hidden"
+    async with hub.world.running(publishing_agent(hub.widgets), **own):
+        flags = ["--cluster=edge", "--for=condition=Ready", "-n", hub.namespace]
+        waited = await hub.kubebus("limited", "wait", f"{resource}/a", *flags)
+        assert waited.returncode == 0, waited.stderr
+        shown, refused = await asyncio.gather(
+            *(
+                hub.kubebus(name, "history", f"{resource}/hidden", "--cluster=edge", "-n", hidden)
+                for name in ("reader", "limited")
+            )
+        )
+    assert (shown.returncode, "does not cover" in refused.stderr) == (0, True), (shown, refused)
 
 
 async def test_a_reader_cannot_read_beyond_its_grant(hub):

@@ -4,13 +4,17 @@ import secrets
 
 from kubebus import Key
 from kubebus.testing import eventually
-from kubebus_schemas.apis.fleet.evictions import ClusterResourcePlacementEviction
+from kubebus_schemas.apis.fleet.evictions import (
+    ClusterResourcePlacementDisruptionBudget,
+    ClusterResourcePlacementEviction,
+)
 from kubebus_schemas.apis.fleet.scopes import CLUSTER, NAMESPACED
 from tests.integration.placement.builders import stage
 from tests.support.sets import conditions
 
 EXTERNAL = {"type": "External"}
 CANARY_THEN_PROD = (stage("canary", "m2"), stage("prod", "m1", "m3"))
+BUDGETS = ClusterResourcePlacementDisruptionBudget.api
 EVICTIONS = ClusterResourcePlacementEviction.api
 
 

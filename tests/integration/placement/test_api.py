@@ -201,8 +201,8 @@ async def use_the_other_kinds(world, app):
 
 
 async def test_the_crd_keeps_the_type_and_the_tolerations_and_limits_the_name(role):
-    with pytest.raises(ApiError, match="at most 63"):
-        await role.kube.create(PLACEMENTS, placement("a" * 64))
+    refused = await role.world.kubectl("create", "-f", "-", stdin=yaml.dump(placement("a" * 64)))
+    assert "at most 63" in refused.stderr
     longest = role.sibling("x" * (62 - len(role.name)))
     await longest.running(on=["m3"], policy=pick_n(1, tolerations=[TOLERATION]))
     await longest.edit(policy={"tolerations": [{"key": "cpu", "value": "arm"}, TOLERATION]})

@@ -102,7 +102,7 @@ async def test_an_object_that_differs_is_adopted_only_once_it_is_alike(
         await members["m1"].kube.patch(ConfigMap.api, Key.of(before), {"data": {"value": ours}})
         assert differences(await app.settled(0, ["m1"]), "diff") == {}
     key = annotations_of(await app.get())["kubebus.dev/status-key"]
-    assert readable_in(tap, ours, theirs, key, "/data/value") == ["/data/value"]
+    assert readable_in(tap, ours, theirs, key, "/data/value", app.name) == [app.name]
     assert theirs not in caplog.text + str(await app.kube.list(Event.api))
 
 
@@ -250,6 +250,10 @@ async def test_a_status_copy_returns_and_its_namespace_cannot_change(app):
     assert PREFIX + "StatusSynced" not in conditions(first["sourceStatus"])
     await app.remove(STATUS_COPIES, app.name)
     await eventually(lambda: copy(unless=uid_of(first)))
+    await app.kube.delete(app.api, app.key, propagation="Orphan")
+    await app.gone()
+    await app.place(policy=ONLY_M1, statusReportingScope="NamespaceAccessible")
+    await app.settled(None, ["m1"], StatusSynced="StatusSyncSucceeded")
     await app.put(Namespace.api, f"{app.name}-other")
     await app.edit(resourceSelectors=[named("Namespace", f"{app.name}-other")])
     await app.status(Scheduled="InvalidResourceSelectors")

@@ -5,7 +5,6 @@ import asyncio
 from kubebus import Key
 from kubebus.testing import crash_after_every_write, eventually
 from kubebus_schemas.apis.fleet.cluster import MemberCluster
-from kubebus_schemas.apis.fleet.evictions import ClusterResourcePlacementDisruptionBudget
 from kubebus_schemas.apis.fleet.snapshots import ClusterResourceBinding
 from kubebus_schemas.apis.fleet.work import Work
 from kubebus_services.placement.service import service as placement_service
@@ -13,13 +12,13 @@ from tests.integration.placement.builders import pick_fixed, pick_n
 from tests.integration.placement.checker import parent_of
 from tests.integration.placement.hub import ALL, NO_DEBOUNCE, uid_of
 from tests.integration.placement.runs import (
+    BUDGETS,
     EVICTIONS,
     evict,
     request_eviction,
     verdict_of,
 )
 
-BUDGETS = ClusterResourcePlacementDisruptionBudget.api
 TAINT = {"key": "full", "effect": "NoSchedule"}
 EXECUTED, REFUSED = "Valid Executed", "Valid NotExecuted"
 

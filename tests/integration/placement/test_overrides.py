@@ -19,6 +19,7 @@ from kubebus_services.placement.snapshots import Options
 from tests.integration.placement.builders import named, override, pick_fixed, rule
 from tests.integration.placement.checker import KF, annotations_of
 from tests.integration.placement.hub import ALL, CLUSTER_ROLES, entries, selected
+from tests.integration.placement.runs import BUDGETS, evict
 from tests.support.sets import conditions, labels_of, name_of
 from tests.support.witness import readable_in, tapped
 
@@ -106,6 +107,8 @@ async def test_an_override_that_fails_holds_the_rollout_and_changes_no_copy(role
     status = await role.status(0, Overridden="OverriddenFailed")
     assert "both name" in conditions(entries(status)["m3"])["Overridden"]["message"]
     assert await role.values() == dict.fromkeys(ALL, "fixed")
+    await role.put(BUDGETS, role.name, {"spec": {"minAvailable": 3}})
+    assert (await evict(role, "m3"))[0] == "Valid Executed"
 
 
 async def test_ten_snapshots_are_kept_and_a_name_that_recurs_is_rolled_out(role):
@@ -148,6 +151,28 @@ async def test_a_changed_override_waits_for_the_content_that_changed_with_it(rol
     status = await role.status(0, {"m1": HELD})
     assert "the next snapshot" in entries(status)["m1"]["conditions"][-1]["message"]
     assert await role.values() == {"m1": "overridden"}
+
+
+async def test_content_that_keeps_changing_does_not_hold_up_earlier_overrides(
+    role, service, members
+):
+    await service.start(Options(snapshot_delay_seconds=3600))
+    await role.running()
+    await members["m1"].stop_agent()
+    await role.override(annotating("overridden"))
+    await role.status(0, {"m1": "ApplyInProgress", "m2": HELD, "m3": HELD})
+    await role.configure("debounced")
+    await members["m1"].start_agent()
+    await role.has_values(**dict.fromkeys(ALL, "overridden"))
+
+
+async def test_a_members_refusal_quotes_no_value_of_an_override(role):
+    await role.override(rule(("add", "/rules", [{"verbs": [731942]}])))
+    await role.create()
+    await role.place(policy=pick_fixed("m1"))
+    status = await role.status(0, Applied="ApplyFailed")
+    message = entries(status)["m1"]["conditions"][-1]["message"]
+    assert ("verbs" in message, "***" in message, "731942" in str(status)) == (True, True, False)
 
 
 WRONG_OVERRIDES = {

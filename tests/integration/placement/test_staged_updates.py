@@ -12,7 +12,15 @@ from kubebus_schemas.apis.fleet.snapshots import ClusterResourceSnapshot
 from kubebus_schemas.apis.fleet.staged_updates import ClusterApprovalRequest
 from kubebus_schemas.apis.fleet.work import Work
 from kubebus_schemas.kinds import Namespace
-from tests.integration.placement.builders import named, override, pick_fixed, pick_n, rule, stage
+from tests.integration.placement.builders import (
+    named,
+    override,
+    pick_fixed,
+    pick_n,
+    preferring,
+    rule,
+    stage,
+)
 from tests.integration.placement.checker import KF
 from tests.integration.placement.hub import ALL, Tenant, entries, uid_of
 from tests.integration.placement.runs import EXTERNAL, Run, reasons_of, stages_of
@@ -213,6 +221,7 @@ async def test_a_run_that_cannot_be_planned_fails_and_changes_nothing(role, worl
         status = await run.status(Initialized="InitializedFailed")
         assert complaint in conditions(status)["Initialized"]["message"]
     assert await role.children(ClusterResourceSnapshot) == await role.children(Work) == []
+    await wrong.status(Scheduled="InvalidResourceSelectors")
     waited = await world.kubebus("wait", f"csur/{run.name}", "--for=rollout")
     assert (waited.returncode, complaint in waited.stderr) == (3, True)
 
@@ -220,7 +229,7 @@ async def test_a_run_that_cannot_be_planned_fails_and_changes_nothing(role, worl
 async def test_a_run_aborts_when_its_plan_no_longer_fits(role, members):
     await members["m1"].edit(labels={"rank": "1"})
     await members["m3"].edit(labels={"rank": "2"})
-    await external(role, policy=pick_fixed(*ALL))
+    await external(role, policy=pick_n(3))
     stages = stage("canary", "m2"), stage("prod", "m1", "m3", before=True, sortingLabelKey="rank")
 
     async def overtake():
@@ -232,10 +241,12 @@ async def test_a_run_aborts_when_its_plan_no_longer_fits(role, members):
         "applyStrategy has changed": lambda: role.edit(
             strategy={"applyStrategy": {"allowCoOwnership": True}}
         ),
-        "policy has changed": lambda: role.edit(policy=pick_fixed("m2", "m1")),
+        "policy has changed": lambda: role.edit(policy=preferring(1, a="b")),
+        "numberOfClusters has changed": lambda: role.edit(policy=pick_n(4)),
         "has been deleted": role.delete,
     }
     for number, (complaint, change) in enumerate(changes.items()):
+        await role.edit(policy=pick_n(3))
         run = await Run(role, f"run-{number}").create(*stages)
         await run.request("before-prod")
         await change()
@@ -254,6 +265,7 @@ async def test_a_tenants_run_keeps_the_overrides_that_it_was_planned_with(app, w
     await tenant.put(ResourceOverride.api, "own", setting("planned"))
     await tenant.place(strategy=EXTERNAL, policy=pick_fixed("m1", "m2"))
     run = await Run(tenant).create(stage("canary", "m2", after=True), stage("prod", "m1"))
+    await run.status(f"approve {run.name}-after-canary -n {app.name}`")
     await run.request("after-canary")
     await tenant.put(ResourceOverride.api, "own", setting("edited"))
     assert (

@@ -17,6 +17,7 @@ from kubebus_schemas.feed import SERVICES, Reporter
 from tests.support.feeds import THINGS, own_feed
 from tests.support.pages import running_ui
 from tests.support.sets import template
+from tests.support.widgets import Widgets, publishing_agent
 from tests.support.world import BRIDGE
 
 MARKUP = '<img src=x onerror="document.title=1"><b>bold</b>'
@@ -176,3 +177,20 @@ async def test_tools_get_json_and_events_only_with_the_token(world):
             await feed.publish("a", {"n": 2}, deleted=True)
             assert (await next_status())["type"] == "kubebus.status.deleted.v1"
         assert (await session.get(f"/api/objects/{row['id']}", headers=headers)).status == 404
+
+
+async def test_the_header_switches_to_a_members_feed(world, space, page):
+    widgets = await Widgets(space).install()
+    await widgets.create("on-the-edge")
+    async with (
+        world.running(publishing_agent(widgets), agent_name="edge"),
+        running_ui(world) as url,
+    ):
+        await page.goto(url)
+        await page.get_by_label("Cluster").select_option("edge")
+        await expect(page.locator(".objects li")).to_contain_text(["/on-the-edge"])
+        await expect(page.locator("#connection")).to_have_text("live")
+        await expect(page.get_by_label("Cluster")).to_have_value("edge")
+        await fits_both_widths(page, "member")
+        await page.locator(".objects li").get_by_text("/on-the-edge").click()
+        await expect(page.locator(".title")).to_contain_text("on-the-edge")

@@ -99,3 +99,16 @@ def test_a_work_that_would_be_too_large_keeps_one_path_for_each_object():
     ]
     assert kept == [((Difference("/0"),), None)] * 3
     assert len(msgspec.json.encode(replace(work, status=status))) < protocol.MAX_WORK_BYTES
+
+
+def test_a_drift_keeps_its_first_time_when_its_object_moves_in_the_work():
+    def status(work, ordinal, now):
+        applied = protocol.ConditionResult(True, "Applied", "")
+        manifest = protocol.ManifestResult(Identifier(ordinal, kind="Role", name="a"), applied)
+        details = protocol.WorkDetails({ordinal: protocol.ManifestDetails(1, (Difference("/a"),))})
+        return status_of(work, protocol.WorkResult(WORK, "run", None, (manifest,)), now, details)
+
+    (moved,) = status(
+        Work(status=status(Work(), 0, NOW)), 1, NOW + timedelta(hours=1)
+    ).manifest_conditions
+    assert (moved.identifier.ordinal, moved.drift_details.first_drifted_observed_time) == (1, NOW)

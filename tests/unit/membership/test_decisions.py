@@ -148,6 +148,14 @@ def test_a_huge_works_status_stays_small_and_a_stale_result_changes_nothing():
         assert not answers(stale, request)
 
 
+def test_numbers_and_short_texts_are_hidden_where_an_error_gives_them_as_values():
+    message = 'ports[1]: Invalid value: 731942, Invalid value: 42, {Value:1}, "ab" is not abc'
+    manifest = {"kind": "Pod", "metadata": {}, "spec": [731942, 42, 1, "ab"]}
+    assert kb.redact_error(kb.ApiError(422, {"message": message}), manifest).endswith(
+        'ports[1]: Invalid value: ***, Invalid value: ***, {Value:***}, "***" is not abc'
+    )
+
+
 def test_an_api_error_is_reported_without_the_manifests_values():
     error = kb.ApiError(422, {"message": 'Pod "web-1" is invalid: env: "two\\nlines", not hunter2'})
     pod = {"kind": "Pod", "metadata": {"name": "web-1"}, "spec": ["two\nlines", {"a": "hunter2"}]}

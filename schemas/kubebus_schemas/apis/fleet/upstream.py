@@ -29,17 +29,19 @@ _WORK = StatusRules(
 )
 
 
-def _values(*parent: str, drifts: str, diffs: str) -> tuple[FieldPath, ...]:
-    """The values that a status quotes from objects that differ."""
-    lists = ((drifts, "observedDrifts"), (diffs, "observedDiffs"))
-    sides = ("valueInHub", "valueInMember")
-    return tuple(("status", *parent, *each, side) for each in lists for side in sides)
+def _differences(*parent: str, drifts: str, diffs: str) -> tuple[FieldPath, ...]:
+    """Even a path may quote an object, since it has the keys of maps."""
+    return ("status", *parent, drifts, "observedDrifts"), (
+        "status",
+        *parent,
+        diffs,
+        "observedDiffs",
+    )
 
 
-_BINDING_VALUES = _values(drifts="driftedPlacements", diffs="diffedPlacements")
-_PLACEMENT_VALUES = _values(
-    "placementStatuses", drifts="driftedPlacements", diffs="diffedPlacements"
-)
+_LISTS = {"drifts": "driftedPlacements", "diffs": "diffedPlacements"}
+_BINDING_DIFFERENCES = _differences(**_LISTS)
+_PLACEMENT_DIFFERENCES = _differences("placementStatuses", **_LISTS)
 
 
 def _clusters(status: Json) -> dict[str, list[Json]]:
@@ -93,12 +95,12 @@ UPSTREAM = Upstream(
         f"works.{_GROUP}": (
             ("spec", "workload", "manifests"),
             ("status", "manifestConditions", "backReportedStatus", "observedStatus"),
-            *_values("manifestConditions", drifts="driftDetails", diffs="diffDetails"),
+            *_differences("manifestConditions", drifts="driftDetails", diffs="diffDetails"),
         ),
-        f"clusterresourcebindings.{_GROUP}": _BINDING_VALUES,
-        f"resourcebindings.{_GROUP}": _BINDING_VALUES,
-        f"clusterresourceplacements.{_GROUP}": _PLACEMENT_VALUES,
-        f"resourceplacements.{_GROUP}": _PLACEMENT_VALUES,
+        f"clusterresourcebindings.{_GROUP}": _BINDING_DIFFERENCES,
+        f"resourcebindings.{_GROUP}": _BINDING_DIFFERENCES,
+        f"clusterresourceplacements.{_GROUP}": _PLACEMENT_DIFFERENCES,
+        f"resourceplacements.{_GROUP}": _PLACEMENT_DIFFERENCES,
         f"clusterresourcesnapshots.{_GROUP}": _SELECTED,
         f"resourcesnapshots.{_GROUP}": _SELECTED,
         f"clusterresourceenvelopes.{_GROUP}": (("data",),),

@@ -73,13 +73,16 @@ def _fleet_status(
 ) -> fleet_work.WorkStatus:
     manifests, reports_diff = result.manifests or (), work.spec.apply_strategy.reports_diff
     stored = {each.identifier: each for each in work.status.manifest_conditions}
+    # An object's ordinal changes when another is added before it.
+    moved = {replace(id, ordinal=0, resource=""): each for id, each in stored.items()}
     listed = []
     for each in _listed(manifests, details.by_ordinal):
         identifier = _shortened(each.identifier)
-        old = stored.get(identifier, fleet_work.ManifestCondition(identifier=identifier))
+        old = stored.get(identifier) or moved.get(replace(identifier, ordinal=0, resource=""))
+        old = old or fleet_work.ManifestCondition(identifier=identifier)
         states = {"DiffReported" if reports_diff else "Applied": each.applied}
         conditions = _conditions(work, old, states | {"Available": each.available}, now)
-        entry = replace(old, conditions=conditions)
+        entry = replace(old, identifier=identifier, conditions=conditions)
         listed.append(with_details(entry, details.by_ordinal.get(identifier.ordinal), now))
     summary: dict[str, ConditionResult | None]
     if reports_diff:

@@ -17,6 +17,7 @@ from kubebus_schemas.apis.fleet.evictions import (
 from kubebus_schemas.apis.fleet.placement import Placement
 from kubebus_schemas.apis.fleet.snapshots import EVICTED_ANNOTATION, ClusterResourceBinding
 from kubebus_schemas.apis.fleet.work import Work
+from kubebus_services.placement.bindings import current_conditions
 from kubebus_services.placement.conditions import updated
 from kubebus_services.placement.evictions.verdict import EXECUTED, BindingState, Verdict, judge
 from kubebus_services.placement.step import Step
@@ -81,11 +82,16 @@ def _state_of(target: TargetCluster) -> BindingState:
     assert target.binding
     last = next(reversed(target.progress().conditions), None)
     outcome = (last.type, last.holds) if last else ("", None)
+    # Only the binding's status knows that its Works could not be written.
+    stored = current_conditions(target.binding)
+    is_unwritten = any(
+        c.status == "False" for c in stored if c.type in ("Overridden", "WorkSynchronized")
+    )
     return BindingState(
         target.name,
         is_deleting=target.binding.deleting or target.is_evicted,
         was_bound=bool(target.binding.spec.resource_snapshot_name or target.works.by_name),
         is_available=outcome == ("Available", True),
-        needs_no_budget=outcome[1] is False or outcome == ("DiffReported", True),
+        needs_no_budget=is_unwritten or outcome[1] is False or outcome == ("DiffReported", True),
         is_online=target.member is not None and target.member.eligible,
     )

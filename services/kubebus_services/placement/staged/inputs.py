@@ -21,7 +21,12 @@ from kubebus_services.placement.staged.stages import Labels
 T = TypeVar("T", bound=kb.Object)
 
 
+class _Policy(kb.Struct):
+    number_of_clusters: int | None = None
+
+
 class _PlacementSpec(kb.Struct):
+    policy: _Policy = struct_field(default_factory=_Policy)
     strategy: RolloutStrategy = struct_field(default_factory=RolloutStrategy)
 
 

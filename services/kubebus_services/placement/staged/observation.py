@@ -38,6 +38,8 @@ def check_plan(run: UpdateRun, inputs: Inputs) -> None:
         raise RunFailure(f"the placement {run.spec.placement_name} has been deleted")
     if placement.spec.strategy.apply_strategy != status.applied_strategy:
         raise RunFailure("the placement's applyStrategy has changed")
+    if placement.spec.policy.number_of_clusters not in (None, status.policy_observed_cluster_count):
+        raise RunFailure("the placement's numberOfClusters has changed")
     if inputs.policy_index is None:
         return  # its bindings are being changed
     if inputs.policy_index != status.policy_snapshot_index_used:

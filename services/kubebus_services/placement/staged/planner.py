@@ -79,9 +79,11 @@ class Plan(NamedTuple):
     wake_at: list[datetime]
 
 
-def advance(status: RunStatus, observed: Observed, *, is_stopped: bool, now: datetime) -> Plan:
+def advance(
+    status: RunStatus, observed: Observed, *, is_stopped: bool, now: datetime, namespace: str = ""
+) -> Plan:
     """Raises `RunFailure` if something else has changed a cluster that the run relies on."""
-    planner = _Planner(observed, is_stopped, now)
+    planner = _Planner(observed, is_stopped, now, namespace)
     assert status.staged_update_strategy_snapshot and status.deletion_stage_status
     stages, deletion = list(status.stages_status), status.deletion_stage_status
     for at, spec in enumerate(status.staged_update_strategy_snapshot.stages):
@@ -141,8 +143,9 @@ def commitments(status: RunStatus) -> set[tuple[str, ...]]:
 
     def reached() -> Iterator[tuple[str, ...]]:
         for stage in status.stages_status:
-            yield stage.stage_name, status.resource_snapshot_index_used, *status.input_uids
+            yield stage.stage_name, status.resource_snapshot_index_used
             for cluster in stage.clusters:
+                yield stage.stage_name, repr(replace(cluster, conditions=()))
                 if holds(cluster.conditions, "Succeeded"):
                     yield stage.stage_name, cluster.cluster_name
             for task in (*stage.before_stage_task_status, *stage.after_stage_task_status):
@@ -202,7 +205,8 @@ def _since(cluster: ClusterUpdate, type: str, now: datetime) -> datetime:
 
 
 class _Planner:
-    def __init__(self, observed: Observed, is_stopped: bool, now: datetime) -> None:
+    def __init__(self, observed: Observed, is_stopped: bool, now: datetime, namespace: str) -> None:
+        self._namespace_flag = f" -n {namespace}" if namespace else ""
         self.actions: list[Action] = []
         self.wake_at: list[datetime] = []
         self.progressing = SetCondition("Progressing", False, "UpdateRunStopped", _STOPPED)
@@ -219,7 +223,7 @@ class _Planner:
         )
         stage = replace(stage, before_stage_task_status=before)
         if not all(map(_has_passed, before)):
-            return self._waiting(stage, "before", [_approval_hint(each) for each in before])
+            return self._waiting(stage, "before", [self._approval_hint(each) for each in before])
         if unfinished := [
             each for each in stage.clusters if not holds(each.conditions, "Succeeded")
         ]:
@@ -288,7 +292,7 @@ class _Planner:
             stage.after_stage_task_status, spec.after_stage_tasks, strict=True
         ):
             if task.type == "Approval":
-                task, hint = self._approval(task, stage, "afterStage"), _approval_hint(task)
+                task, hint = self._approval(task, stage, "afterStage"), self._approval_hint(task)
             else:
                 due = last_success + _ROUNDING + wait_time(declared)
                 task, hint = self._timed_wait(task, due), f"its timed wait ends at {timestamp(due)}"
@@ -327,6 +331,5 @@ class _Planner:
         self.progressing = SetCondition("Progressing", state, f"UpdateRun{of_run}", message)
         return _with(stage, self._now, self.progressing._replace(reason=f"StageUpdating{of_stage}"))
 
-
-def _approval_hint(task: TaskStatus) -> str:
-    return f"it needs `kubebus approve {task.approval_request_name}`"
+    def _approval_hint(self, task: TaskStatus) -> str:
+        return f"it needs `kubebus approve {task.approval_request_name}{self._namespace_flag}`"

@@ -104,7 +104,10 @@ async def _plan(ctx: kb.Context, run: UpdateRun, inputs: Inputs) -> planner.Plan
         waiting = _PLANNED if run.spec.state == "Initialize" else _RESCHEDULING
         return planner.Plan(run.status, [waiting], [], [])
     observed = observe(run, inputs, await ctx.children(scope_of(run).approval))
-    plan = planner.advance(run.status, observed, is_stopped=run.spec.state == "Stop", now=ctx.now)
+    is_stopped, namespace = run.spec.state == "Stop", run.key.namespace
+    plan = planner.advance(
+        run.status, observed, is_stopped=is_stopped, now=ctx.now, namespace=namespace
+    )
     going = {name for name, binding in inputs.bindings.items() if binding.deleting}
     return plan._replace(
         actions=[a for a in plan.actions if a.verb != "unbind" or a.name not in going]
