@@ -23,6 +23,8 @@ from kubebus_schemas.wire.subjects import Subjects
 
 GATEWAY = "gateway"
 
+_STREAM_VERBS = ("STREAM.INFO", "STREAM.MSG.GET", "CONSUMER.NAMES")
+
 
 class Options(Struct):
     system_credentials: Annotated[
@@ -43,16 +45,10 @@ class Gateway:
 
     def permissions(self) -> permissions.Permissions:
         subjects = Subjects(permissions.ANY_CLUSTER)
-        read = (subjects.status, subjects.history, subjects.presence, subjects.reports)
         publish = {*permissions.lease_subjects(GATEWAY), subjects.cursors.subject("*", "*")}
-        for stream in (*read, subjects.cursors):
-            publish.update(permissions.stream_api_subjects(stream, "STREAM.INFO", "STREAM.MSG.GET"))
-        for stream in read:
-            named = permissions.stream_api_subjects(
-                stream, "CONSUMER.CREATE", "CONSUMER.INFO", "CONSUMER.DELETE"
-            )
-            publish.update([f"{each}.*" for each in named])
-            publish.update(permissions.stream_api_subjects(stream, "CONSUMER.NAMES"))
+        # A member's streams are named after it, and a wildcard cannot match part of a name.
+        publish.update(f"$JS.API.{verb}.*" for verb in _STREAM_VERBS)
+        publish.update(f"$JS.API.CONSUMER.{verb}.*.*" for verb in ("CREATE", "INFO", "DELETE"))
         return permissions.Permissions(
             "service",
             home_rules=permissions.policy_rules(

@@ -321,36 +321,18 @@ gateway:
     - patch
     - watch
   publish:
-  - $JS.API.CONSUMER.CREATE.kubebus_history_CLUSTER.*
+  - $JS.API.CONSUMER.CREATE.*.*
   - $JS.API.CONSUMER.CREATE.kubebus_presence_CLUSTER
-  - $JS.API.CONSUMER.CREATE.kubebus_presence_CLUSTER.*
-  - $JS.API.CONSUMER.CREATE.kubebus_report_CLUSTER.*
-  - $JS.API.CONSUMER.CREATE.kubebus_status_CLUSTER.*
-  - $JS.API.CONSUMER.DELETE.kubebus_history_CLUSTER.*
-  - $JS.API.CONSUMER.DELETE.kubebus_presence_CLUSTER.*
-  - $JS.API.CONSUMER.DELETE.kubebus_report_CLUSTER.*
-  - $JS.API.CONSUMER.DELETE.kubebus_status_CLUSTER.*
-  - $JS.API.CONSUMER.INFO.kubebus_history_CLUSTER.*
-  - $JS.API.CONSUMER.INFO.kubebus_presence_CLUSTER.*
-  - $JS.API.CONSUMER.INFO.kubebus_report_CLUSTER.*
-  - $JS.API.CONSUMER.INFO.kubebus_status_CLUSTER.*
-  - $JS.API.CONSUMER.NAMES.kubebus_history_CLUSTER
-  - $JS.API.CONSUMER.NAMES.kubebus_presence_CLUSTER
-  - $JS.API.CONSUMER.NAMES.kubebus_report_CLUSTER
-  - $JS.API.CONSUMER.NAMES.kubebus_status_CLUSTER
+  - $JS.API.CONSUMER.DELETE.*.*
+  - $JS.API.CONSUMER.INFO.*.*
+  - $JS.API.CONSUMER.NAMES.*
   - $JS.API.INFO
   - $JS.API.STREAM.CREATE.kubebus_presence_CLUSTER
-  - $JS.API.STREAM.INFO.kubebus_cursor_CLUSTER
-  - $JS.API.STREAM.INFO.kubebus_history_CLUSTER
+  - $JS.API.STREAM.INFO.*
   - $JS.API.STREAM.INFO.kubebus_presence_CLUSTER
-  - $JS.API.STREAM.INFO.kubebus_report_CLUSTER
-  - $JS.API.STREAM.INFO.kubebus_status_CLUSTER
   - $JS.API.STREAM.MSG.DELETE.kubebus_presence_CLUSTER
-  - $JS.API.STREAM.MSG.GET.kubebus_cursor_CLUSTER
-  - $JS.API.STREAM.MSG.GET.kubebus_history_CLUSTER
+  - $JS.API.STREAM.MSG.GET.*
   - $JS.API.STREAM.MSG.GET.kubebus_presence_CLUSTER
-  - $JS.API.STREAM.MSG.GET.kubebus_report_CLUSTER
-  - $JS.API.STREAM.MSG.GET.kubebus_status_CLUSTER
   - $JS.FC.kubebus_presence_CLUSTER.>
   - kubebus.cursor.CLUSTER.*.*
   - kubebus.presence.CLUSTER.gateway.>
@@ -1601,15 +1583,15 @@ staged-update:
   - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_approvalrequests-d9a248c30371
   - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_clusterapprovalrequests-97adcb158233
   - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_clusterresourcebindings-cc338a341944
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_clusterresourceplacements-3fa049cdb432
   - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_clusterresourceplacements-56ce924ed8b2
-  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_clusterresourceplacements-c82eab9e8bc5
   - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_clusterschedulingpolicysnapshots-2d2734c8e32f
   - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_clusterschedulingpolicysnapshots-c0a014e09ed1
   - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_clusterstagedupdateruns-bba0ab26c683
   - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_memberclusters-e09ffd1e5841
   - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_resourcebindings-bc42bd99b23f
-  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_resourceplacements-0980bded25a3
   - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_resourceplacements-39e71eaf6fe0
+  - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_resourceplacements-8b9d78991d4d
   - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_schedulingpolicysnapshots-0c2c5c4ff471
   - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_schedulingpolicysnapshots-d7f4f9a9d9c8
   - $JS.API.CONSUMER.CREATE.kubebus_mirror_CLUSTER_stagedupdateruns-6c3e3a11995d
@@ -1620,15 +1602,15 @@ staged-update:
   - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_approvalrequests-d9a248c30371
   - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_clusterapprovalrequests-97adcb158233
   - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_clusterresourcebindings-cc338a341944
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_clusterresourceplacements-3fa049cdb432
   - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_clusterresourceplacements-56ce924ed8b2
-  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_clusterresourceplacements-c82eab9e8bc5
   - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_clusterschedulingpolicysnapshots-2d2734c8e32f
   - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_clusterschedulingpolicysnapshots-c0a014e09ed1
   - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_clusterstagedupdateruns-bba0ab26c683
   - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_memberclusters-e09ffd1e5841
   - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_resourcebindings-bc42bd99b23f
-  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_resourceplacements-0980bded25a3
   - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_resourceplacements-39e71eaf6fe0
+  - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_resourceplacements-8b9d78991d4d
   - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_schedulingpolicysnapshots-0c2c5c4ff471
   - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_schedulingpolicysnapshots-d7f4f9a9d9c8
   - $JS.API.STREAM.INFO.kubebus_mirror_CLUSTER_stagedupdateruns-6c3e3a11995d
@@ -1641,15 +1623,15 @@ staged-update:
   - $JS.FC.kubebus_mirror_CLUSTER_approvalrequests-d9a248c30371.>
   - $JS.FC.kubebus_mirror_CLUSTER_clusterapprovalrequests-97adcb158233.>
   - $JS.FC.kubebus_mirror_CLUSTER_clusterresourcebindings-cc338a341944.>
+  - $JS.FC.kubebus_mirror_CLUSTER_clusterresourceplacements-3fa049cdb432.>
   - $JS.FC.kubebus_mirror_CLUSTER_clusterresourceplacements-56ce924ed8b2.>
-  - $JS.FC.kubebus_mirror_CLUSTER_clusterresourceplacements-c82eab9e8bc5.>
   - $JS.FC.kubebus_mirror_CLUSTER_clusterschedulingpolicysnapshots-2d2734c8e32f.>
   - $JS.FC.kubebus_mirror_CLUSTER_clusterschedulingpolicysnapshots-c0a014e09ed1.>
   - $JS.FC.kubebus_mirror_CLUSTER_clusterstagedupdateruns-bba0ab26c683.>
   - $JS.FC.kubebus_mirror_CLUSTER_memberclusters-e09ffd1e5841.>
   - $JS.FC.kubebus_mirror_CLUSTER_resourcebindings-bc42bd99b23f.>
-  - $JS.FC.kubebus_mirror_CLUSTER_resourceplacements-0980bded25a3.>
   - $JS.FC.kubebus_mirror_CLUSTER_resourceplacements-39e71eaf6fe0.>
+  - $JS.FC.kubebus_mirror_CLUSTER_resourceplacements-8b9d78991d4d.>
   - $JS.FC.kubebus_mirror_CLUSTER_schedulingpolicysnapshots-0c2c5c4ff471.>
   - $JS.FC.kubebus_mirror_CLUSTER_schedulingpolicysnapshots-d7f4f9a9d9c8.>
   - $JS.FC.kubebus_mirror_CLUSTER_stagedupdateruns-6c3e3a11995d.>

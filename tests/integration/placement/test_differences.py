@@ -181,15 +181,15 @@ async def test_the_end_of_report_diff_is_rolled_out_within_the_budget(role, memb
 
 async def test_an_agent_of_an_earlier_release_is_not_asked_to_compare(role, members, monkeypatch):
     await members["m1"].stop_agent()
-    monkeypatch.setattr(protocol, "VERSION", 1)
+    monkeypatch.setattr(protocol, "VERSION", 1)  # the hub has imported its own
     await members["m1"].start_agent()
-    monkeypatch.undo()
     await role.create()
     await role.place(policy=ONLY_M1, strategy=applying(whenToApply="IfNotDrifted"))
     status = await role.status(0, {"m1": NOT_APPLIED})
     assert "too old for this Work; upgrade it" in entries(status)["m1"]["conditions"][-1]["message"]
     assert await role.copies() == {}
     await members["m1"].stop_agent()
+    monkeypatch.undo()
     await members["m1"].start_agent()
     await role.settled(0, ["m1"])
 

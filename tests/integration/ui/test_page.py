@@ -87,7 +87,7 @@ async def test_the_page_follows_a_rollout_a_broken_image_and_a_lost_bridge(world
         await expect(rows).to_contain_text(["/web", "/api"])
         await fits_both_widths(page, "objects")
 
-        await page.get_by_role("link", name="Services").click()
+        await page.get_by_role("link", name="Services", exact=True).click()
         await expect(page.locator("[data-service=collaset-update]")).to_contain_text("shards 16")
         await fits_both_widths(page, "services")
         await world.kill(BRIDGE)

@@ -56,6 +56,7 @@ so its copies must never be deleted. `overridden` and `staged` have an override,
 broken. No copy of theirs may ever be without it."""
 OVERRIDDEN = ("overridden", "staged")
 STAGES = (stage("canary", "m2", after=True, wait="1s"), stage("prod", "m1", "m3"))
+UNATTENDED_STAGES = (stage("canary", "m2"), stage("prod", "m1", "m3", maxConcurrency=2))
 ADOPTED = "both"
 """A ConfigMap that the members have before the hub places its own."""
 WATCHED = (ConfigMap.api, Secret.api, PersistentVolumeClaim.api)
@@ -127,7 +128,7 @@ class Placements(Workload):
             if role in OVERRIDDEN:
                 await self._override(role, "first")
             await app.place(**SPECS[role])
-        await self._start_run(*STAGES)
+        await self._start_run(*UNATTENDED_STAGES)
 
     async def _override(self, role, suffix):
         """It gives `settings` a key of the cluster's own. The suffix `broken` makes it fail."""
@@ -144,7 +145,7 @@ class Placements(Workload):
 
     async def _edit_runs(self, edit_random):
         choice, run = edit_random.randrange(8), self.runs[-1]
-        if choice == 0:
+        if choice == 0 or len(self.runs) == 1:
             await self.apps["staged"].configure(str(edit_random.randrange(5)))
             await self._start_run(
                 *STAGES, **edit_random.choice([{}, {"resourceSnapshotIndex": "0"}])
@@ -218,7 +219,7 @@ class Placements(Workload):
         for run in self.runs:
             with contextlib.suppress(NotFound):
                 await run.set_state("Stop")
-        await self._start_run(stage("canary", "m2"), stage("prod", "m1", "m3", maxConcurrency=2))
+        await self._start_run(*UNATTENDED_STAGES)
 
     async def _toggle_extra(self, app):
         if await self.kube.get(ConfigMap.api, Key(app.name, "extra")):

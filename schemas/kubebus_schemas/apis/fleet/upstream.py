@@ -31,12 +31,8 @@ _WORK = StatusRules(
 
 def _differences(*parent: str, drifts: str, diffs: str) -> tuple[FieldPath, ...]:
     """Even a path may quote an object, since it has the keys of maps."""
-    return ("status", *parent, drifts, "observedDrifts"), (
-        "status",
-        *parent,
-        diffs,
-        "observedDiffs",
-    )
+    entry = ("status", *parent)
+    return (*entry, drifts, "observedDrifts"), (*entry, diffs, "observedDiffs")
 
 
 _LISTS = {"drifts": "driftedPlacements", "diffs": "diffedPlacements"}
@@ -101,6 +97,7 @@ UPSTREAM = Upstream(
         f"resourcebindings.{_GROUP}": _BINDING_DIFFERENCES,
         f"clusterresourceplacements.{_GROUP}": _PLACEMENT_DIFFERENCES,
         f"resourceplacements.{_GROUP}": _PLACEMENT_DIFFERENCES,
+        f"clusterresourceplacementstatuses.{_GROUP}": (("sourceStatus",),),
         f"clusterresourcesnapshots.{_GROUP}": _SELECTED,
         f"resourcesnapshots.{_GROUP}": _SELECTED,
         f"clusterresourceenvelopes.{_GROUP}": (("data",),),
