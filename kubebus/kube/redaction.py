@@ -19,7 +19,9 @@ _CHECK_POLICIES = "check its admission policies"
 _ANNOTATIONS = ("metadata", "annotations")
 
 
-def redact_error(error: Exception, manifest: Json | None = None) -> str:
+def redact_error(
+    error: Exception, manifest: Json | None = None, *, keep_numbers: bool = False
+) -> str:
     """The text of `error`, made safe for a status, an Event or a log.
 
     The values of `manifest` are replaced with `***`. A webhook may quote a Secret in any encoding,
@@ -38,7 +40,7 @@ def redact_error(error: Exception, manifest: Json | None = None) -> str:
     metadata, text = manifest.get("metadata", {}), str(error)
     public = [*map(manifest.get, ("apiVersion", "kind")), *map(metadata.get, ("name", "namespace"))]
     identity = " ".join(filter(None, public))
-    values = set(_scalars(manifest))
+    values = {str(each) for each in _scalars(manifest) if isinstance(each, str) or not keep_numbers}
     for value in sorted(values, key=lambda each: (-len(each), each)):
         if len(value) >= _SHORTEST_HIDDEN and value not in identity:
             text = text.replace(json.dumps(value)[1:-1], "***").replace(value, "***")
@@ -102,9 +104,9 @@ def _without_message(error: ApiError, advice: str) -> str:
     return f"{refusal}{f' for {fields}' if fields else ''}; {advice}"[:_LONGEST_MESSAGE]
 
 
-def _scalars(value: Any) -> Iterator[str]:
+def _scalars(value: Any) -> Iterator[str | float]:
     if isinstance(value, str | int | float) and not isinstance(value, bool):
-        yield str(value)
+        yield value
     elif isinstance(value, dict | list):
         for inner in value.values() if isinstance(value, dict) else value:
             yield from _scalars(inner)

@@ -154,6 +154,8 @@ def test_numbers_and_short_texts_are_hidden_where_an_error_gives_them_as_values(
     assert kb.redact_error(kb.ApiError(422, {"message": message}), manifest).endswith(
         'ports[1]: Invalid value: ***, Invalid value: ***, {Value:***}, "***" is not abc'
     )
+    kept = kb.redact_error(kb.ApiError(422, {"message": message}), manifest, keep_numbers=True)
+    assert kept.endswith(message.replace('"ab"', '"***"'))
 
 
 def test_an_api_error_is_reported_without_the_manifests_values():

@@ -178,7 +178,9 @@ class BatchSync:
                 if isinstance(error, ManifestError):
                     reason = error.reason
                     self._add_details(manifest, error.details)
-                message = kb.redact_error(error, manifest.content)
+                # Only Fleet has overrides, whose numbers are secret. A Service's ports are not.
+                is_karmada = manifest.request.work.family == "karmada"
+                message = kb.redact_error(error, manifest.content, keep_numbers=is_karmada)
                 failure = ConditionResult(False, failure_reason or reason, message)
                 result = ManifestResult(manifest.identifier, failure)
             results[manifest.request.work.uid].append(result)
