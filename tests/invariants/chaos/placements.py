@@ -145,7 +145,7 @@ class Placements(Workload):
 
     async def _edit_runs(self, edit_random):
         choice, run = edit_random.randrange(8), self.runs[-1]
-        if choice == 0 or len(self.runs) == 1:
+        if choice == 0:
             await self.apps["staged"].configure(str(edit_random.randrange(5)))
             await self._start_run(
                 *STAGES, **edit_random.choice([{}, {"resourceSnapshotIndex": "0"}])
@@ -169,6 +169,10 @@ class Placements(Workload):
     async def keep_editing(self):
         async with self.lock:
             await self._create_member_objects()
+            # How many random edits follow depends on how long the faults take.
+            await self._make_typo(0)
+            await self.apps["staged"].configure("next")
+            await self._start_run(*STAGES)
         while True:
             await asyncio.sleep(self.random.expovariate(EDITS_PER_SECOND))
             # Drawn before anything is read, so that a seed gives the same edits on every run.
@@ -194,10 +198,7 @@ class Placements(Workload):
         elif role == "moving":
             await app.edit(policy=pick_fixed(*edit_random.sample(ALL, edit_random.choice([1, 2]))))
         elif role == "typos" and choice < 3:
-            typos = [{"resourceSelectors": [namespaces(name=f"{app.name}x")]}]
-            typos += [{"policy": requiring({KF + "member-name": "m0"})}]
-            await app.edit(**self._correct_spec() | [*typos, {}][choice])
-            self.typos_made += choice < len(typos)
+            await self._make_typo(choice)
         elif role == "brief" and choice < 2:
             await (app.delete() if await app.get() else app.place(**SPECS[role]))
         elif role == "scaled" and choice == 0:
@@ -209,6 +210,14 @@ class Placements(Workload):
         else:
             await app.configure(str(edit_random.randrange(5)))
 
+    async def _make_typo(self, choice):
+        """The choice 2 corrects the last one."""
+        app = self.apps["typos"]
+        typos = [{"resourceSelectors": [namespaces(name=f"{app.name}x")]}]
+        typos += [{"policy": requiring({KF + "member-name": "m0"})}]
+        await app.edit(**self._correct_spec() | [*typos, {}][choice])
+        self.typos_made += choice < len(typos)
+
     def _correct_spec(self):
         selectors = [namespaces(name=self.apps["typos"].name)]
         return {"resourceSelectors": selectors, "policy": {"affinity": None}}
@@ -219,6 +228,7 @@ class Placements(Workload):
         for run in self.runs:
             with contextlib.suppress(NotFound):
                 await run.set_state("Stop")
+        await self.apps["staged"].configure("last")
         await self._start_run(*UNATTENDED_STAGES)
 
     async def _toggle_extra(self, app):
