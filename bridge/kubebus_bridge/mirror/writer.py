@@ -18,7 +18,7 @@ from kubebus.runtime.clock import until_tick
 from kubebus.runtime.errors import explain
 from kubebus.runtime.tasks import together
 from kubebus_bridge.mirror.index import MirrorIndex, encode_entry
-from kubebus_bridge.mirror.loader import MirrorLoader
+from kubebus_bridge.mirror.loader import MirrorLoader, StreamDamaged
 from kubebus_bridge.mirror.publisher import OrderedPublisher, not_as_left
 from kubebus_schemas.core.objects import Json, Key
 from kubebus_schemas.wire import redaction
@@ -85,7 +85,11 @@ class MirrorWriter:
         if info.state.messages > _LARGE_MIRROR:
             await loader.read_marker()
         if not (in_background := loader.marker.state == "complete"):
-            await loader.read_all()
+            try:
+                await loader.read_all()
+            except StreamDamaged:
+                await self._delete_stream("has lost messages")
+                raise
         self.marker, self._marker_sequence = loader.marker, loader.marker_sequence
         if loader.needs_list:
             self.marker = Marker(self.marker.epoch, "syncing")  # only a list can complete it
@@ -96,12 +100,15 @@ class MirrorWriter:
             # If a full disk refused the first write after a purge, NATS expects another sequence
             # than it reports. If nobody else has written, every retry would be refused too.
             if (await client.info()).state.last_seq == info.state.last_seq:
-                self._guard()
-                await client.delete()
-                log.warning("rebuilding %s, which refuses every write", client.stream.name)
+                await self._delete_stream("refuses every write")
             raise
         if in_background:
             self._loading = asyncio.create_task(loader.read_until_later_message())
+
+    async def _delete_stream(self, why: str) -> None:
+        self._guard()
+        await self._client.delete()
+        log.warning("rebuilding %s, which %s", self._client.stream.name, why)
 
     def _record(self, shard: int, entry: Entry, sequence: int) -> None:
         self.index.record(shard, entry)
