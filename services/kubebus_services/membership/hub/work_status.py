@@ -97,18 +97,19 @@ def _fleet_status(
     return fleet_work.WorkStatus(_conditions(work, work.status, summary, now), tuple(listed))
 
 
-def _diff_reported(manifests: Sequence[ManifestResult], problem: str) -> ConditionResult:
+def _failures(manifests: Sequence[ManifestResult], verb: str) -> str:
     failed = [(each, each.applied) for each in manifests if not each.applied.holds]
-    if failed or problem:
-        message = _summary(failed, "compared") if failed else problem
+    return _summary(failed, verb) if failed else ""
+
+
+def _diff_reported(manifests: Sequence[ManifestResult], problem: str) -> ConditionResult:
+    if message := _failures(manifests, "compared") or problem:
         return ConditionResult(False, "SomeManifestsHaveNotReportedDiff", message)
     return ConditionResult(True, "AllManifestsDiffReported", "every manifest has been compared")
 
 
 def _applied(manifests: Sequence[ManifestResult], problem: str) -> ConditionResult:
-    failed = [(each, each.applied) for each in manifests if not each.applied.holds]
-    if failed or problem:
-        message = _summary(failed, "applied") if failed else problem
+    if message := _failures(manifests, "applied") or problem:
         return ConditionResult(False, "SomeManifestsAreNotApplied", message)
     return ConditionResult(True, "AllManifestsApplied", "every manifest is applied")
 
